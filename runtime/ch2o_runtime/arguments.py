@@ -1,0 +1,259 @@
+"""Checks a call's arguments against the signature, and turns them into the graph's inputs.
+
+Each spec becomes a closure once, at load time, to keep a call cheap.
+"""
+
+from __future__ import annotations
+
+import collections
+import reprlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from ch2o_runtime.errors import Error
+from ch2o_runtime.signature import Signature, Spec, describe, fingerprint, leaves
+
+import numpy as np
+
+Feed = dict[str, Any]
+_Feeder = Callable[[Any, Feed], None]
+
+SCALAR_TYPES: dict[str, tuple[type, type]] = {
+    "int": (int, np.int64),
+    "float": (float, np.float64),
+    "bool": (bool, np.bool_),
+}
+_INT_LIMIT = 2**62  # leaves the graph room to notice an overflow
+
+
+class Binder:
+    """Maps calls to feeds, for one signature."""
+
+    def __init__(self, signature: Signature) -> None:
+        parameters = signature["parameters"]
+        self._pins = collections.defaultdict(list)
+        for pin in signature["pins"]:
+            self._pins[pin["input"]].append(pin)
+        self._axes: dict[str, list[tuple[str, int, str]]] = collections.defaultdict(list)
+        self.feeders = {p["name"]: self._feeder(p["spec"], p["name"]) for p in parameters}
+        self.required = [p["name"] for p in parameters if any(leaves(p["spec"]))]
+        self._positional = [p["name"] for p in parameters if not p["keyword_only"]]
+        self._in_order = [self.feeders[name] for name in self._positional]
+        self._complete_counts = {
+            count
+            for count in range(len(self._positional) + 1)
+            if set(self.required) <= set(self._positional[:count])
+        }
+        self._shared_axes = [(name, uses) for name, uses in self._axes.items() if len(uses) > 1]
+
+    def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Feed:
+        feed: Feed = {}
+        if not kwargs and len(args) in self._complete_counts:
+            for feeder, value in zip(self._in_order, args):
+                feeder(value, feed)
+        else:
+            for name, value in self.by_name(args, kwargs).items():
+                self.feeders[name](value, feed)
+        # onnxruntime trusts equal axis names without checking them.
+        for name, ((first, first_axis, first_label), *others) in self._shared_axes:
+            size = feed[first].shape[first_axis]
+            for other, axis, label in others:
+                if feed[other].shape[axis] != size:
+                    raise Error(
+                        f"axis {axis} of `{label}` has size {feed[other].shape[axis]} and axis "
+                        f"{first_axis} of `{first_label}` has size {size}, but both are `{name}`"
+                    )
+        return feed
+
+    def by_name(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        if len(args) > len(self._positional):
+            raise Error(
+                f"the model takes {len(self._positional)} positional argument(s) "
+                f"({', '.join(self._positional)}), but got {len(args)}"
+            )
+        values = dict(zip(self._positional, args))
+        for name, value in kwargs.items():
+            if name not in self.feeders:
+                raise Error(f"unknown argument `{name}`: the model takes {', '.join(self.feeders)}")
+            if name in values:
+                raise Error(f"argument `{name}` is given twice")
+            values[name] = value
+        if missing := [f"`{name}`" for name in self.required if name not in values]:
+            raise Error(f"missing argument {', '.join(missing)}")
+        return values
+
+    def _feeder(self, spec: Spec, label: str) -> _Feeder:
+        kind = spec["kind"]
+        if kind in ("tuple", "list"):
+            return self._tuple_feeder(spec, label)
+        if kind == "dict":
+            return self._dict_feeder(spec, label)
+        if kind in ("constant", "object"):
+            return _constant_feeder(spec, label)
+
+        name = spec["name"]
+        convert = converter(spec, f"argument `{label}`", self._pins[name])
+        if kind == "tensor":
+            for axis, size in enumerate(spec["shape"] or ()):
+                if isinstance(size, str):
+                    self._axes[size].append((name, axis, label))
+
+        def feed_leaf(value: Any, feed: Feed) -> None:
+            feed[name] = convert(value)
+
+        return feed_leaf
+
+    def _tuple_feeder(self, spec: Spec, label: str) -> _Feeder:
+        items = [self._feeder(item, f"{label}[{i}]") for i, item in enumerate(spec["items"])]
+        why = _why([pin for pin in self._pins[label] if pin["what"] == "length"])
+
+        def feed_tuple(value: Any, feed: Feed) -> None:
+            if not isinstance(value, list | tuple) or len(value) != len(items):
+                wanted = f"a {spec['kind']} of {len(items)}"
+                raise Error(f"argument `{label}` must be {wanted}{why}, not {_brief(value)}")
+            for feeder, item in zip(items, value):
+                feeder(item, feed)
+
+        return feed_tuple
+
+    def _dict_feeder(self, spec: Spec, label: str) -> _Feeder:
+        items = {key: self._feeder(item, f"{label}[{key!r}]") for key, item in spec["items"]}
+        keys, any_order = list(items), spec.get("any_order", False)
+
+        def feed_dict(value: Any, feed: Feed) -> None:
+            if not isinstance(value, Mapping) or value.keys() != items.keys():
+                raise Error(f"argument `{label}` must have the keys {keys}, not be {_brief(value)}")
+            if not any_order and list(value) != keys:
+                raise Error(f"argument `{label}` must have its keys in the order {keys}")
+            for key, feeder in items.items():
+                feeder(value[key], feed)
+
+        return feed_dict
+
+
+def _constant_feeder(spec: Spec, label: str) -> _Feeder:
+    def check_constant(value: Any, feed: Feed) -> None:
+        if spec["kind"] == "object":
+            same = fingerprint(value) == spec["fingerprint"]
+        else:  # repr tells 1 from 1.0, and finds NaN equal to itself
+            same = repr(str(value) if isinstance(value, np.str_) else value) == repr(spec["value"])
+        if not same:
+            raise Error(
+                f"argument `{label}` was compiled in as {describe(spec)}, and {_brief(value)} "
+                "differs: leave it out, or compile again"
+            )
+
+    return check_constant
+
+
+def converter(spec: Spec, what: str, pins: Sequence[Spec] = ()) -> Callable[[Any], Any]:
+    """A function that checks a value for one input of the graph, and gives what to feed it."""
+    convert: Callable[[Any], Any]
+    match spec["kind"]:
+        case "tensor":
+            convert = _tensor_converter(spec, what, pins)
+        case "scalar":
+            convert = _scalar_converter(spec, what)
+        case "sequence":
+            convert = _list_converter(spec, what, _tensor_converter(spec, f"each of {what}", pins))
+        case "numbers":
+            numbers = _list_converter(spec, what, _scalar_converter(spec, f"each of {what}"))
+            dtype = SCALAR_TYPES[spec["type"]][1]
+            convert = lambda value: np.array(numbers(value), dtype)  # noqa: E731
+        case "opaque":
+            convert = lambda value: value  # noqa: E731
+        case kind:
+            raise ValueError(f"unknown kind {kind!r}")
+    for pin in pins:
+        if pin["what"] != "axis":
+            convert = _pinned(convert, pin, what)
+    return convert
+
+
+def _tensor_converter(spec: Spec, what: str, pins: Sequence[Spec]) -> Callable[[Any], np.ndarray]:
+    dtype, shape = np.dtype(spec["dtype"]), spec["shape"]
+    rank = None if shape is None else len(shape)
+    sizes = {axis: size for axis, size in enumerate(shape or ()) if isinstance(size, int)}
+    sizes |= {pin["axis"]: pin["value"] for pin in pins if pin["what"] == "axis"}
+    fixed = tuple(sizes.items())
+    wanted = describe({**spec, "kind": "tensor"})
+
+    def convert(value: Any) -> np.ndarray:
+        if type(value) is not np.ndarray:
+            array = getattr(value, "array", value)
+            # Masked arrays and matrices compute differently from the arrays that they wrap.
+            if not isinstance(array, np.ndarray | np.generic) or _is_special_array(array):
+                raise Error(f"{what} must be an array {wanted}, not {_brief(value)}")
+            value = np.asarray(array)
+        if value.dtype != dtype:
+            raise Error(f"{what} must have dtype {dtype}, not {value.dtype}")
+        actual = value.shape
+        if len(actual) != rank and rank is not None:
+            raise Error(f"{what} must have rank {rank}, as {wanted} has, not shape {actual}")
+        for axis, size in fixed:
+            if actual[axis] != size:
+                why = _why([pin for pin in pins if pin.get("axis") == axis])
+                raise Error(f"axis {axis} of {what} must have size {size}{why}, not {actual[axis]}")
+        return value
+
+    return convert
+
+
+def _is_special_array(array: Any) -> bool:
+    return isinstance(array, np.matrix) or hasattr(array, "mask")
+
+
+def _scalar_converter(spec: Spec, what: str) -> Callable[[Any], np.ndarray]:
+    python_type, dtype = SCALAR_TYPES[spec["type"]]
+
+    def convert(value: Any) -> np.ndarray:
+        # Python's answer depends on the exact type: 7 // 2 is not 7.0 // 2.
+        if type(value) is not python_type:
+            raise Error(
+                f"{what} must be a Python {spec['type']}, as it was when compiled, "
+                f"not {_brief(value)}"
+            )
+        if type(value) is int and not -_INT_LIMIT < value < _INT_LIMIT:
+            raise Error(f"{what} is too large: its magnitude must be below 2**62")
+        return np.array(value, dtype)
+
+    return convert
+
+
+def _list_converter(spec: Spec, what: str, convert: Callable[[Any], Any]) -> Callable[[Any], list]:
+    def convert_list(value: Any) -> list:
+        if not isinstance(value, list | tuple):
+            raise Error(f"{what} must be a {describe(spec)}, not {_brief(value)}")
+        return [convert(item) for item in value]
+
+    return convert_list
+
+
+def _pinned(convert: Callable[[Any], Any], pin: Spec, what: str) -> Callable[[Any], Any]:
+    def convert_pinned(value: Any) -> Any:
+        converted = convert(value)
+        actual = len(converted) if pin["what"] == "length" else converted.tolist()
+        if repr(actual) != repr(pin["value"]):
+            raise Error(
+                f"{what} must have the {pin['what']} {pin['value']}{_why([pin])}, not {actual}"
+            )
+        return converted
+
+    return convert_pinned
+
+
+def _why(pins: Sequence[Spec]) -> str:
+    if not pins:
+        return ""
+    source = pins[0]["source"]
+    return " (pinned on request)" if source == "requested" else f" (pinned by {source})"
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, np.ndarray):
+        return f"{type(value).__name__} {value.dtype}{list(value.shape)}"
+    if isinstance(value, list | tuple):
+        return f"a {type(value).__name__} of {len(value)}"
+    if isinstance(value, Mapping):
+        return f"a dict with the keys {list(value)}"
+    return f"{type(value).__name__} {reprlib.repr(value)}"

@@ -1,0 +1,148 @@
+"""Loading a compiled model and calling it."""
+
+from __future__ import annotations
+
+import copy
+import os
+import threading
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ch2o_runtime import results, signature
+from ch2o_runtime.arguments import Binder
+from ch2o_runtime.errors import Error, explain
+from ch2o_runtime.state import StateLayout
+
+import onnxruntime
+
+_ONLY_FATAL = 4  # onnxruntime would also log each failure that it raises
+
+
+class Model:
+    """A loaded graph, called as the Python code was. Safe to call from several threads."""
+
+    def __init__(self, session: onnxruntime.InferenceSession) -> None:
+        self.session = session
+        self.signature = signature.of_session(session)
+        self._outputs = [output.name for output in session.get_outputs()]
+        positions = {name: i for i, name in enumerate(self._outputs)}
+        try:
+            self._binder = Binder(self.signature)
+            self._build = results.builder(self.signature["result"], positions)
+            self._layout = StateLayout(self.signature, session.get_inputs(), positions)
+            specs = [parameter["spec"] for parameter in self.signature["parameters"]]
+            fed = {leaf["name"] for spec in specs for leaf in signature.leaves(spec)}
+        except (KeyError, TypeError, ValueError) as error:
+            raise Error(f"the model's signature does not fit its graph: {error!r}") from None
+        self._unused = fed - {value.name for value in session.get_inputs()}
+        self._run_options = onnxruntime.RunOptions()
+        self._run_options.log_severity_level = _ONLY_FATAL
+        self._states = self._layout.initial
+        self._lock = threading.Lock()
+
+    @property
+    def input_names(self) -> list[str]:
+        """The parameters that a call must give, in order. Constants may be left out."""
+        return list(self._binder.required)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        feed = self._binder.bind(args, kwargs)
+        for name in self._unused:
+            del feed[name]
+        if not self._states:
+            return self._build(self._run(feed))
+        with self._lock:
+            feed.update(self._states)
+            outputs = self._run(feed)
+            self._states = self._layout.after(outputs)
+        return self._build(outputs)
+
+    def feed(self, batch: Mapping[str, Any]) -> Any:
+        """Call the model on those fields of `batch` that it has parameters for."""
+        return self(**{name: batch[name] for name in self._binder.feeders if name in batch})
+
+    def get_states(self) -> dict[str, Any]:
+        """A copy of each state, by name."""
+        return self._layout.by_name(self._states)
+
+    def set_states(self, states: Mapping[str, Any]) -> None:
+        """Replace the given states, and keep the others. A bad one changes nothing."""
+        values = self._layout.checked(states)
+        with self._lock:
+            self._states = self._states | values
+
+    def reset_states(self) -> None:
+        """Go back to the state that the model had when it was compiled."""
+        with self._lock:
+            self._states = self._layout.initial
+
+    def new_stream(self) -> Model:
+        """A model with fresh state of its own, which shares this one's session and weights."""
+        stream = copy.copy(self)
+        stream._states, stream._lock = self._layout.initial, threading.Lock()
+        return stream
+
+    def _run(self, feed: dict[str, Any]) -> list[Any]:
+        try:
+            return self.session.run(self._outputs, feed, self._run_options)
+        except Exception as failure:  # onnxruntime's exceptions share no narrower base
+            raise Error(explain(failure)) from None
+
+
+def load(
+    model: Any,
+    *,
+    threads: int | None = None,
+    providers: Sequence[Any] | None = None,
+    session_options: onnxruntime.SessionOptions | None = None,
+) -> Model:
+    """Load a model from a path, from bytes or from an `onnx.ModelProto`.
+
+    `threads` is the number that one call may use; the default is one for each core.
+    `providers` (the CPU by default) and `session_options` go to onnxruntime.
+    """
+    options = session_options
+    if options is None:
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = _ONLY_FATAL
+    if threads is not None:
+        if not isinstance(threads, int) or threads < 1:
+            raise Error(f"threads must be a positive integer, not {threads!r}")
+        options.intra_op_num_threads = threads
+    providers = list(providers or ["CPUExecutionProvider"])
+    available = onnxruntime.get_available_providers()
+    for provider in providers:
+        # onnxruntime would fall back to the CPU with only a warning.
+        if (name := provider if isinstance(provider, str) else provider[0]) not in available:
+            raise Error(f"provider {name!r} is not available: onnxruntime has {available}")
+
+    source = _path_or_bytes(model)
+    try:
+        session = onnxruntime.InferenceSession(source, options, providers)
+    except Exception as failure:
+        what = source if isinstance(source, str) else "the model"
+        cause = explain(failure)
+        if "protobuf parsing failed" in cause.lower() or "graph was found" in cause.lower():
+            cause = "it is not an ONNX model, or it is truncated or corrupt"
+        raise Error(f"cannot load {what}: {cause}") from None
+    session.disable_fallback()
+    return Model(session)
+
+
+def _path_or_bytes(model: Any) -> str | bytes:
+    if isinstance(model, str | os.PathLike):
+        path = os.fsdecode(model)
+        if not os.path.isfile(path):
+            raise Error(f"cannot load {path}: no such file")
+        return path
+    if isinstance(model, bytes | bytearray | memoryview):
+        return bytes(model)
+    if not hasattr(model, "SerializeToString"):
+        raise Error(f"expected a path, bytes or an onnx.ModelProto, not {type(model).__name__}")
+    try:
+        return model.SerializeToString()
+    except Exception as failure:
+        raise Error(
+            f"cannot serialise the model ({failure}): "
+            "past 2 GB, write it with ch2o.save and load the file"
+        ) from None

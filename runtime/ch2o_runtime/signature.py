@@ -1,0 +1,183 @@
+"""The signature: how Python arguments, results and state map to a graph's inputs and outputs.
+
+It is JSON in the model's `metadata_props`; docs/formats.md describes it.
+"""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import json
+import types
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ch2o_runtime.errors import Error
+
+import numpy as np
+
+KEY = "ch2o.signature"
+VERSION = 1
+
+Signature = dict[str, Any]
+Spec = dict[str, Any]
+
+_ONNX_DTYPES = {"float": "float32", "double": "float64"}
+
+
+def parse(text: str) -> Signature:
+    try:
+        signature = json.loads(text)
+        version = int(signature["version"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise Error(f"the model's signature is corrupt: {error!r}") from None
+    if version > VERSION:
+        raise Error(
+            f"the model has format version {version}, and this ch2o_runtime reads up to "
+            f"version {VERSION}: upgrade it"
+        )
+    return signature
+
+
+def of_session(session: Any) -> Signature:
+    """The model's own signature or, for a plain ONNX file, one made of its inputs and outputs."""
+    if (text := session.get_modelmeta().custom_metadata_map.get(KEY)) is not None:
+        return parse(text)
+    results = [plain_spec(output) for output in session.get_outputs()]
+    return {
+        "version": VERSION,
+        "parameters": [
+            {"name": value.name, "keyword_only": False, "spec": plain_spec(value)}
+            for value in session.get_inputs()
+        ],
+        "result": results[0] if len(results) == 1 else {"kind": "tuple", "items": results},
+        "state": [],
+        "pins": [],
+        "guard": None,
+        "random": False,
+    }
+
+
+def plain_spec(value: Any) -> Spec:
+    """The spec of an input or output, as onnxruntime describes it."""
+    *wrappers, element = value.type.rstrip(")").split("(")
+    kind = {("tensor",): "tensor", ("seq", "tensor"): "sequence"}.get(tuple(wrappers))
+    dtype = _ONNX_DTYPES.get(element, element)
+    if kind is None or dtype not in np.sctypeDict:
+        return {"kind": "opaque", "name": value.name, "type": value.type}
+    # onnxruntime gives an unknown rank as [], and other exporters reuse axis names loosely.
+    shape = [size if isinstance(size, int) else None for size in value.shape] or None
+    return {"kind": kind, "name": value.name, "dtype": dtype, "shape": shape}
+
+
+def leaves(spec: Spec) -> Iterator[Spec]:
+    """The parts of a spec that are inputs or outputs of the graph, in order."""
+    match spec["kind"]:
+        case "tuple" | "list":
+            for item in spec["items"]:
+                yield from leaves(item)
+        case "dict":
+            for _, item in spec["items"]:
+                yield from leaves(item)
+        case "each":
+            yield from leaves(spec["item"])
+        case "one_of":
+            for option in spec["options"]:
+                if option["when"] is not None:
+                    yield {"kind": "scalar", "name": option["when"], "type": "bool"}
+                yield from leaves(option["spec"])
+        case "constant" | "object":
+            pass
+        case _:
+            yield spec
+
+
+def describe(spec: Spec) -> str:
+    """A spec for people to read, such as `(float32[batch, 10], int)`."""
+    match spec["kind"]:
+        case "tensor":
+            sizes = ["..."] if spec["shape"] is None else spec["shape"]
+            return f"{spec['dtype']}[{', '.join('?' if n is None else str(n) for n in sizes)}]"
+        case "sequence":
+            return f"list of {describe({**spec, 'kind': 'tensor'})}"
+        case "numbers":
+            return f"list of {spec['type']}"
+        case "each":
+            return f"{spec['container']} of {describe(spec['item'])}"
+        case "tuple":
+            comma = "," if len(spec["items"]) == 1 else ""
+            return f"({', '.join(map(describe, spec['items']))}{comma})"
+        case "list":
+            return f"[{', '.join(map(describe, spec['items']))}]"
+        case "dict":
+            return f"{{{', '.join(f'{key!r}: {describe(item)}' for key, item in spec['items'])}}}"
+        case "one_of":
+            return " or ".join(describe(option["spec"]) for option in spec["options"])
+        case "constant":
+            return repr(spec["value"])
+        case "object":
+            return "a constant object"
+    return spec["type"]
+
+
+def encode_array(array: Any) -> dict[str, Any]:
+    array = np.asarray(array)
+    data = array.astype(array.dtype.newbyteorder("<")).tobytes()
+    return {
+        "dtype": array.dtype.name,
+        "shape": list(array.shape),
+        "base64": base64.b64encode(data).decode(),
+    }
+
+
+def decode_array(encoded: Mapping[str, Any]) -> np.ndarray:
+    dtype = np.dtype(encoded["dtype"])
+    flat = np.frombuffer(base64.b64decode(encoded["base64"]), dtype.newbyteorder("<"))
+    return flat.astype(dtype).reshape(encoded["shape"])
+
+
+def fingerprint(value: Any) -> str:
+    """A digest of an object's contents that is the same in every process."""
+    seen: dict[int, tuple[Any, str]] = {}  # holding each object keeps its id taken
+
+    def digest(item: Any) -> str:
+        if id(item) not in seen:
+            seen[id(item)] = item, "cycle"
+            label, parts = _contents(item)
+            digests = [digest(part) for part in parts]
+            if isinstance(item, set | frozenset):
+                digests.sort()
+            text = repr((type(item).__qualname__, label, digests))
+            seen[id(item)] = item, hashlib.sha256(text.encode()).hexdigest()[:32]
+        return seen[id(item)][1]
+
+    return digest(value)
+
+
+def _contents(item: Any) -> tuple[str, list[Any]]:
+    """What tells an object from others of its type: a label, and the objects that it holds."""
+    if item is None or type(item) in (bool, int, float, complex, str, bytes):
+        return repr(item), []
+    if isinstance(item, np.ndarray | np.generic) and not item.dtype.hasobject:
+        return f"{item.dtype}{item.shape}{hashlib.sha256(item.tobytes()).hexdigest()}", []
+    if type(item) in (list, tuple, set, frozenset):
+        return "", list(item)
+    if type(item) is dict:
+        return "", list(item.items())
+    if isinstance(item, types.ModuleType | np.ufunc):
+        return item.__name__, []
+    if isinstance(item, types.CodeType):
+        return item.co_code.hex(), [item.co_names, item.co_consts]
+    if isinstance(item, types.FunctionType) and "<" in item.__qualname__:
+        # Lambdas and closures share their names with others that differ.
+        cells = [cell.cell_contents for cell in item.__closure__ or () if cell != types.CellType()]
+        return "", [item.__code__, item.__defaults__, item.__kwdefaults__, cells]
+    if isinstance(item, type | types.FunctionType):
+        return f"{item.__module__}.{item.__qualname__}", []
+    try:
+        reduced = item.__reduce_ex__(4)
+    except Exception:  # a lock, a file or the like, which cannot be copied
+        return "", [getattr(item, "__dict__", None)]
+    if isinstance(reduced, str):
+        return f"{getattr(item, '__module__', '')}.{reduced}", []
+    return "", [list(part) if isinstance(part, Iterator) else part for part in reduced]

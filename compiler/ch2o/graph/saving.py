@@ -1,0 +1,106 @@
+"""Writes models so that a failure or a kill leaves the earlier file whole."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import hashlib
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import onnx
+
+# Protocol buffers end at 2 GiB; the margin is for the nodes.
+_INLINE_LIMIT = 2**31 - 2**26
+
+
+def save(model: onnx.ModelProto, path: str | os.PathLike[str]) -> None:
+    """Write a model atomically. Past 2 GB its weights go into a `.data` file beside it."""
+    if not isinstance(model, onnx.ModelProto):
+        raise TypeError(f"save takes an onnx.ModelProto, then a path, not {type(model).__name__}")
+    target = Path(os.path.realpath(path))
+    with staging(target) as folder:
+        write_model(model, folder / target.name)
+        publish_model(folder / target.name, target)
+
+
+def graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
+    """A graph and its subgraphs at every depth."""
+    yield graph
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                yield from graphs(attribute.g)
+
+
+def weight_bytes(model: onnx.ModelProto) -> int:
+    total = 0
+    for graph in graphs(model.graph):
+        for tensor in graph.initializer:
+            size = onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
+            for length in tensor.dims:
+                size *= length
+            total += size
+    return total
+
+
+def needs_external_data(model: onnx.ModelProto) -> bool:
+    return weight_bytes(model) > _INLINE_LIMIT
+
+
+@contextlib.contextmanager
+def staging(target: Path) -> Iterator[Path]:
+    """A scratch folder beside `target`, from which a file moves into place in one step."""
+    if target.exists() and not target.is_file():
+        raise OSError(errno.EINVAL, "Not a regular file", str(target))
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".ch2o-", dir=target.parent) as folder:
+            yield Path(folder)
+    except OSError as error:  # name the file that the user asked for, not the scratch one
+        raise OSError(error.errno, error.strerror or str(error), str(target)) from None
+
+
+def write_model(model: onnx.ModelProto, path: Path) -> None:
+    if not needs_external_data(model):
+        path.write_bytes(model.SerializeToString())
+        return
+    import onnx_ir  # slow to import, and rarely needed
+
+    # The name depends on the weights, so the data of the model being replaced is never touched.
+    digest = hashlib.sha256()
+    for graph in graphs(model.graph):
+        for tensor in graph.initializer:
+            digest.update(tensor.raw_data or tensor.SerializeToString())
+    data = f"{path.name}.{digest.hexdigest()[:16]}.data"
+    onnx_ir.save(onnx_ir.from_proto(model), path, "protobuf", external_data=data)
+
+
+def publish_model(staged: Path, target: Path) -> None:
+    """Move a model into place after its data, then drop the data that only the old one used."""
+    fresh = {data.name for data in _data_files(staged)}
+    stale = [data for data in _data_files(target) if data.name not in fresh]
+    for name in fresh:
+        publish(staged.with_name(name), target.with_name(name))
+    publish(staged, target)
+    for data in stale:
+        data.unlink()
+
+
+def publish(staged: Path, target: Path) -> None:
+    with open(staged, "rb+") as stream:
+        os.fsync(stream.fileno())
+    if target.exists():
+        shutil.copymode(target, staged)
+    os.replace(staged, target)
+
+
+def _data_files(model: Path) -> list[Path]:
+    pattern = re.compile(re.escape(model.name) + r"\.[0-9a-f]{16}\.data")
+    beside = [path for path in model.parent.iterdir() if pattern.fullmatch(path.name)]
+    contents = model.read_bytes() if beside and model.exists() else b""
+    return [path for path in beside if os.fsencode(path.name) in contents]

@@ -1,0 +1,1 @@
+"""Checks graphs against native execution, and writes and replays test cases."""

@@ -1,0 +1,111 @@
+"""Runs a model as Python runs it, for the answers that its graph must give."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import dataclasses
+import inspect
+import sys
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from ch2o.testing.comparison import flatten, is_array, plain
+from ch2o.testing.snapshot import Snapshot
+
+import numpy as np
+
+Inputs = Sequence[Any] | Mapping[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Raised:
+    """The outcome of a call that raised."""
+
+    error: Exception
+
+    def __str__(self) -> str:
+        lines = [line for line in str(self.error).splitlines() if line.strip()]
+        return f"{type(self.error).__name__}: {' '.join(lines)}".removesuffix(": ")
+
+
+def call(function: Any, inputs: Inputs) -> Any:
+    """Call with a list by position, or a dict by name."""
+    return function(**inputs) if isinstance(inputs, Mapping) else function(*inputs)
+
+
+def is_link(value: Any) -> bool:
+    return isinstance(value, getattr(sys.modules.get("chainer"), "Link", ()))
+
+
+def link_of(model: Any) -> Any:
+    """The link that `model` is, or is a method of; None for anything else."""
+    owner = getattr(model, "__self__", model)
+    return owner if is_link(owner) else None
+
+
+def instantiate(model: Any, inputs: Inputs) -> Any:
+    """The model itself, or what it makes if it is a class or a factory."""
+    if isinstance(model, type):
+        return model()
+    if is_link(model) or not inputs:
+        return model
+    try:
+        parameters = inspect.signature(model)
+        parameters.bind()
+    except (TypeError, ValueError):
+        return model
+    # It needs no argument. Unless it is a function of defaults or of *args, it is a factory.
+    try:
+        call(parameters.bind, inputs)
+    except TypeError:
+        return model()
+    return model
+
+
+class Native:
+    """Runs calls on the model itself, and then undoes whatever they changed."""
+
+    def __init__(self, model: Any, *, train: bool = False, backprop: bool = False) -> None:
+        self.model, self.train, self.backprop = model, train, backprop
+        self._snapshot = Snapshot(model)
+
+    def run(self, calls: Iterable[Inputs]) -> list[Any]:
+        """The `plain` result, or `Raised`, of each of some calls that follow one another."""
+        try:
+            return [self._outcome(copy.deepcopy(inputs)) for inputs in calls]
+        finally:
+            self._snapshot.restore()
+
+    def _outcome(self, inputs: Inputs) -> Any:
+        with contextlib.ExitStack() as scope:
+            scope.enter_context(warnings.catch_warnings(action="ignore"))
+            if chainer := sys.modules.get("chainer"):
+                scope.enter_context(chainer.using_config("train", self.train))
+                scope.enter_context(chainer.using_config("enable_backprop", self.backprop))
+            try:
+                result = call(self.model, inputs)
+                return (plain(result), self._gradients(result)) if self.backprop else plain(result)
+            except Exception as error:
+                return Raised(error)
+
+    def _gradients(self, result: Any) -> dict[str, np.ndarray]:
+        """Of the sum of all the float Variables in `result`."""
+        import chainer
+
+        link = link_of(self.model)
+        params = {} if link is None else dict(link.namedparams(include_uninit=False))
+        outputs = [
+            chainer.functions.sum(leaf)
+            for _, leaf in flatten(result)
+            if is_array(leaf) and getattr(leaf, "requires_grad", False) and leaf.dtype.kind == "f"
+        ]
+        for param in params.values():
+            param.cleargrad()
+        for output in outputs:
+            output.backward()
+        return {
+            name: np.zeros_like(param.array) if param.grad is None else param.grad.copy()
+            for name, param in params.items()
+        }

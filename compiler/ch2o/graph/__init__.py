@@ -1,0 +1,1 @@
+"""The typed graph: its sizes, its construction and its export as ONNX."""

@@ -1,0 +1,168 @@
+"""Appends nodes to the graph under construction, folding and sharing them as it goes."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import dataclasses
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ch2o.errors import Location, Unsupported
+from ch2o.graph.folding import fold
+from ch2o.graph.ir import RANDOM_OPS, Graph, Node, Type, Value
+from ch2o.graph.sizes import Size
+
+MOST_NODES = 500_000
+SMALL_CONSTANT = 64  # elements
+
+_active: contextvars.ContextVar[Builder] = contextvars.ContextVar("builder")
+
+
+def current() -> Builder:
+    return _active.get()
+
+
+@dataclasses.dataclass(eq=False)
+class Scope:
+    """A graph being built, with what is known in it and in its subgraphs.
+
+    `known` maps a node's key to its outputs, a `Size` to a scalar that holds it, and a bool `Value`
+    to its truth.
+    """
+
+    graph: Graph
+    known: dict[Hashable, Any] = dataclasses.field(default_factory=dict)
+
+
+class Builder:
+    def __init__(self, differentiable: bool = False) -> None:
+        self.graph = Graph()
+        self.scopes = [Scope(self.graph)]
+        self.location: Location | None = None
+        self.differentiable = differentiable  # whether to record where gradients stop
+        self.pinnable: dict[tuple[Value, int | str], int | float] = {}  # with the example's value
+        self.starts_as: dict[Value, Value] = {}  # each loop variable's value on the first trip
+        self.warnings: dict[str, None] = {}
+        self._constants: dict[Hashable, Value] = {}
+        self._emitted = 0
+
+    @contextlib.contextmanager
+    def activate(self) -> Iterator[Builder]:
+        token = _active.set(self)
+        try:
+            yield self
+        finally:
+            _active.reset(token)
+
+    @property
+    def scope(self) -> Scope:
+        return self.scopes[-1]
+
+    @contextlib.contextmanager
+    def inside(self, scope: Scope) -> Iterator[Scope]:
+        """Build in a subgraph of the current graph."""
+        self.scopes.append(scope)
+        try:
+            yield scope
+        finally:
+            self.scopes.pop()
+
+    def splice(self, scope: Scope) -> None:
+        """Move a finished subgraph's nodes into the current graph."""
+        self.scope.graph.nodes.extend(scope.graph.nodes)
+        self.scope.known.update(scope.known)
+
+    def mark(self) -> tuple[int, int]:
+        return len(self.scope.graph.nodes), len(self.scope.known)
+
+    def rewind(self, mark: tuple[int, int]) -> None:
+        """Forget what the current graph gained since `mark`."""
+        del self.scope.graph.nodes[mark[0] :]
+        while len(self.scope.known) > mark[1]:
+            self.scope.known.popitem()
+
+    def recall(self, key: Hashable) -> Any:
+        for scope in reversed(self.scopes):
+            if key in scope.known:
+                return scope.known[key]
+        return None
+
+    def assume(self, condition: Value, truth: bool) -> None:
+        """Note that a bool scalar has this value from here on."""
+        self.scope.known[condition] = truth
+        if node := condition.made_by("Not"):
+            self.assume(node.inputs[0], not truth)
+        elif node := condition.made_by("And" if truth else "Or"):
+            for operand in node.inputs:
+                if self.recall(operand) is None:
+                    self.assume(operand, truth)
+
+    def truth(self, condition: Value) -> bool | None:
+        """The value of a bool scalar here, if it is known."""
+        if condition.const is not None:
+            return bool(condition.const)
+        known = self.recall(condition)
+        if known is None and (node := condition.made_by("Not")):
+            opposite = self.truth(node.inputs[0])
+            return None if opposite is None else not opposite
+        return known
+
+    def holds_size(self, size: Size) -> bool:
+        """Whether some tensor's axis has this size, which proves that it is not negative."""
+        return self.recall(size) is not None
+
+    def warn(self, message: str) -> None:
+        self.warnings[f"{self.location.user}: {message}" if self.location else message] = None
+
+    def constant(self, array: Any, name: str | None = None) -> Value:
+        array = np.asarray(array)
+        small = array.size <= SMALL_CONSTANT and name is None
+        key = (array.dtype, array.shape, array.tobytes()) if small else None
+        if key not in self._constants:
+            value = Value(Type(array.dtype, array.shape), name=name)
+            value.const = array
+            if not small:
+                return value
+            self._constants[key] = value
+        return self._constants[key]
+
+    def emit(
+        self, op: str, inputs: Sequence[Value | None], results: Sequence[Type], **attributes: Any
+    ) -> list[Value]:
+        """Add a node whose results have the given types. Every size in them must be proven."""
+        if len(results) == 1 and (array := fold(op, inputs, results[0], attributes)) is not None:
+            return [self.constant(array)]
+        key = node_key(op, inputs, len(results), attributes)
+        if key is not None and (outputs := self.recall(key)) is not None:
+            return outputs
+        self._emitted += 1
+        if self._emitted > MOST_NODES:
+            raise Unsupported(
+                f"the graph grew past {MOST_NODES:,} nodes",
+                "Loop over an array or a run-time range, so that the loop is not unrolled.",
+            )
+        node = Node(op, list(inputs), attributes, self.location)
+        node.outputs = [Value(result, node) for result in results]
+        self.scope.graph.nodes.append(node)
+        if key is not None:
+            self.scope.known[key] = node.outputs
+        return node.outputs
+
+
+def node_key(
+    op: str, inputs: Sequence[Value | None], results: int, attributes: dict[str, Any]
+) -> Hashable | None:
+    """Equal for nodes that compute the same; None for a node that must not be shared."""
+    if op in RANDOM_OPS or op == "SequenceEmpty":  # each empty sequence has a type of its own
+        return None
+    frozen: list[Hashable] = []
+    for name, value in attributes.items():
+        if isinstance(value, Graph):
+            return None
+        if isinstance(value, np.ndarray):
+            value = value.dtype, value.shape, value.tobytes()
+        frozen.append((name, tuple(value) if isinstance(value, list) else value))
+    return op, tuple(inputs), results, frozenset(frozen)

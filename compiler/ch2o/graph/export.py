@@ -1,0 +1,141 @@
+"""Writes a lowered graph as an ONNX model."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper
+
+from ch2o.graph.builder import SMALL_CONSTANT
+from ch2o.graph.ir import Graph, Node, Value
+from ch2o.graph.sizes import Dim
+
+
+def export(
+    graph: Graph, output_names: Sequence[str], axis_names: dict[Dim, str], opset: int
+) -> onnx.ModelProto:
+    """Inputs must have names. `axis_names` names the run-time sizes of inputs and outputs."""
+    imports = [helper.make_opsetid("", opset)]
+    model = onnx.ModelProto(
+        producer_name="ch2o",
+        opset_import=imports,
+        ir_version=helper.find_min_ir_version_for(imports),
+    )
+    _Writer(model.graph, axis_names).write_main(graph, output_names)
+    return model
+
+
+def _element_type(dtype: np.dtype) -> int:
+    return helper.np_dtype_to_tensor_dtype(dtype)
+
+
+def _store(array: np.ndarray, proto: onnx.TensorProto) -> None:
+    proto.data_type = _element_type(array.dtype)
+    proto.dims.extend(array.shape)
+    proto.raw_data = array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()
+
+
+class _Writer:
+    def __init__(self, main: onnx.GraphProto, axis_names: dict[Dim, str]) -> None:
+        self.main, self.axis_names = main, axis_names
+        self.names: dict[Value, str] = {}
+        self.taken: set[str] = set()
+        self.numbers = itertools.count()
+
+    def unique(self, wanted: str | None) -> str:
+        name = wanted or f"v{next(self.numbers)}"
+        while name in self.taken:
+            name = f"{wanted or 'v'}_{next(self.numbers)}"
+        self.taken.add(name)
+        return name
+
+    def write_main(self, graph: Graph, output_names: Sequence[str]) -> None:
+        for value in graph.inputs:
+            self.names[value] = self.unique(value.name)
+        self.taken.update(output_names)
+        for value, name in zip(graph.outputs, output_names, strict=True):
+            if value.node is not None:
+                self.names.setdefault(value, name)
+        self.write(graph, self.main, output_names)
+        self.main.name = "main"
+
+    def write(self, graph: Graph, proto: onnx.GraphProto, wanted: Sequence[str] = ()) -> None:
+        proto.name = f"graph{next(self.numbers)}"
+        small: dict[Value, str] = {}
+        for value in graph.inputs:
+            self.declare(value, self.define(value), proto.input.add(), proto)
+        for node in graph.nodes:
+            self.write_node(node, proto, small)
+
+        own = {*graph.inputs, *(value for node in graph.nodes for value in node.outputs)}
+        for position, value in enumerate(graph.outputs):
+            name = self.use(value, proto, small)
+            if name != wanted[position] if wanted else value not in own:
+                copy = wanted[position] if wanted else self.unique(None)
+                label = self.label(Node("Identity", [], {}, value.node and value.node.location))
+                proto.node.add(op_type="Identity", name=label, input=[name], output=[copy])
+                name = copy
+            own.discard(value)
+            self.declare(value, name, proto.output.add(), proto)
+
+    def define(self, value: Value) -> str:
+        if value not in self.names:
+            self.names[value] = self.unique(None)
+        return self.names[value]
+
+    def use(self, value: Value | None, proto: onnx.GraphProto, small: dict[Value, str]) -> str:
+        if value is None:
+            return ""
+        array = value.stored
+        if array is None:
+            return self.names[value]
+        # Shape inference cannot see an outer graph's constants, so each graph has its own axes.
+        local = value.name is None and array.size <= SMALL_CONSTANT
+        names, home = (small, proto) if local else (self.names, self.main)
+        if value not in names:
+            names[value] = self.unique(value.name)
+            _store(array, home.initializer.add(name=names[value]))
+        return names[value]
+
+    def label(self, node: Node) -> str:
+        where = f"{node.location.link}|{node.location.user}" if node.location else "|"
+        if "label" in node.attributes:
+            return f"{where}|{node.attributes['label']}|{next(self.numbers)}"
+        return f"{where}|{node.op}_{next(self.numbers)}"
+
+    def write_node(self, node: Node, graph: onnx.GraphProto, small: dict[Value, str]) -> None:
+        inputs = [self.use(value, graph, small) for value in node.inputs]
+        while inputs and not inputs[-1] and node.op != "Loop":
+            inputs.pop()
+        proto = graph.node.add(op_type=node.op, name=self.label(node), input=inputs)
+        for name, value in sorted(node.attributes.items()):
+            if name != "label" and value is not None:
+                self.write_attribute(name, value, proto)
+        proto.output.extend(self.define(value) for value in node.outputs)
+
+    def write_attribute(self, name: str, value: Any, node: onnx.NodeProto) -> None:
+        if isinstance(value, Graph):
+            self.write(value, node.attribute.add(name=name, type=onnx.AttributeProto.GRAPH).g)
+        elif isinstance(value, np.ndarray):
+            _store(value, node.attribute.add(name=name, type=onnx.AttributeProto.TENSOR).t)
+        else:
+            plain = _element_type(value) if isinstance(value, np.dtype) else value
+            node.attribute.append(helper.make_attribute(name, plain))
+
+    def declare(
+        self, value: Value, name: str, info: onnx.ValueInfoProto, graph: onnx.GraphProto
+    ) -> None:
+        info.name = name
+        kind = info.type.sequence_type.elem_type if value.sequence else info.type
+        kind.tensor_type.elem_type = _element_type(value.dtype)
+        kind.tensor_type.shape.SetInParent()
+        for size in value.shape:
+            dim = kind.tensor_type.shape.dim.add()
+            if isinstance(size, int):
+                dim.dim_value = size
+            elif graph is self.main and size in self.axis_names:
+                dim.dim_param = self.axis_names[size]

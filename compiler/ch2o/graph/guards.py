@@ -1,0 +1,94 @@
+"""Lowers `Check`, `Checked` and `StopGradient` to standard operators.
+
+A check is a `Gather` whose index is out of range when it fails. The checks of a graph form a chain
+that ends in one more output, the token, which is always 0; otherwise a runtime would drop them.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ch2o.graph.builder import Scope, current
+from ch2o.graph.ir import BOOL, INT64, Graph, Node, Type, Value
+from ch2o.graph.rewriting import rewrite
+
+_TOKEN = Type(INT64, ())
+
+
+def lower_guards(graph: Graph) -> bool:
+    """Lower in place, and tell whether the graph gained the token as its last output."""
+    rewrite(graph, _lower_pure)
+    token = _thread(graph, None)
+    if token is not None:
+        graph.outputs.append(token)
+    return token is not None
+
+
+def _one(op: str, inputs: list[Value], result: Type, **attributes: Any) -> Value:
+    return current().emit(op, inputs, [result], **attributes)[0]
+
+
+def _failing_gather(check: Node, data: Value, index: Value, result: Type) -> Value:
+    label = f"{check.attributes['error'].__name__}: {check.attributes['message']}"
+    node = Node("Gather", [data, index], {"label": label}, check.location)
+    node.outputs = [Value(result, node)]
+    current().scope.graph.nodes.append(node)
+    return node.outputs[0]
+
+
+def _lower_pure(node: Node) -> list[Value] | None:
+    if node.op == "StopGradient":
+        return node.inputs
+    if node.op != "Checked":
+        return None
+    value, failed = node.inputs
+    axes = current().constant(np.zeros(1, INT64))
+    wrapped = _one("Unsqueeze", [value, axes], Type(value.dtype, (1, *value.shape)))
+    return [_failing_gather(node, wrapped, _one("Cast", [failed], _TOKEN, to=INT64), value.type)]
+
+
+def _thread(graph: Graph, token: Value | None) -> Value | None:
+    builder = current()
+    zero = builder.constant(np.int64(0))
+    nodes, graph.nodes = graph.nodes, []
+    with builder.inside(Scope(graph)):
+        for node in nodes:
+            builder.location = node.location
+            if node.op == "Check":
+                index = _one("Cast", node.inputs, _TOKEN, to=INT64)
+                if token is not None:
+                    index = _one("Add", [index, token], _TOKEN)
+                token = _failing_gather(node, builder.constant(np.zeros(1, INT64)), index, _TOKEN)
+                continue
+            if node.subgraphs and node.contains("Check"):
+                token = _thread_through(node, token or zero)
+            elif token is not None and node.contains("Loop"):
+                _start_after(node, token)
+            graph.nodes.append(node)
+    return token
+
+
+def _thread_through(node: Node, token: Value) -> Value:
+    result = Value(_TOKEN, node)
+    if node.op == "If":
+        for branch in node.subgraphs:
+            branch.outputs.append(_thread(branch, token) or token)
+        node.outputs.append(result)
+        return result
+    (body,) = node.subgraphs
+    carried = len(node.inputs) - 2
+    node.inputs.append(token)
+    body.inputs.append(Value(_TOKEN))
+    body.outputs.insert(carried + 1, _thread(body, body.inputs[-1]) or token)
+    node.outputs.insert(carried, result)
+    return result
+
+
+def _start_after(node: Node, token: Value) -> None:
+    """A loop may never end on input that an earlier check rejects, so make it wait."""
+    position = 0 if node.op == "If" else 1
+    if node.inputs[position] is not None:
+        failed = _one("Cast", [token], Type(BOOL, ()), to=BOOL)
+        node.inputs[position] = _one("Xor", [node.inputs[position], failed], Type(BOOL, ()))

@@ -1,0 +1,1 @@
+"""Symbolic evaluation of Python. It knows no framework: libraries register what they offer."""

@@ -1,0 +1,133 @@
+"""How libraries teach the interpreter their functions and classes.
+
+A target is a function, matched by identity, or `member(cls, "name")`: a method, operator or
+attribute of a class and its subclasses. Members of `np.ndarray` also serve NumPy scalars.
+
+There are three kinds of definition:
+
+- A `rule` computes on values. It has the target's signature. Arrays and Variables arrive as
+  `Tensor`, and so do Python and NumPy scalars that are known only at run time; static scalars
+  arrive as they are. A list or tuple of run-time length arrives as `TensorList`. It may return any
+  of these, nested in tuples and lists, and it must set the kind of each tensor that it returns. It
+  raises what the target would raise, or `Unsupported`.
+- A `replacement` is Python that is compiled instead of the target.
+- An `intrinsic` gets the interpreter and then the raw arguments, and works on the heap.
+
+A call to a `pure` function whose arguments are all static is made natively, in preference to any
+of these. Python functions with no definition are compiled from their source.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple, TypeVar
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Memory(enum.Enum):
+    """How a rule's result relates to its first argument."""
+
+    FRESH = enum.auto()  # it shares no memory
+    VIEW = enum.auto()  # the rule only moves elements, and the result is a view where NumPy's is
+    MAYBE_SHARED = enum.auto()  # after a write to either one, reading the other is refused
+    UPDATES = enum.auto()  # the rule gives the argument's new contents, and the call gives None
+    UPDATES_AND_RETURNS = enum.auto()  # the same, but the call gives the argument, as `+=` does
+
+
+class Member(NamedTuple):
+    owner: type
+    name: str
+    is_attribute: bool = False
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Definition:
+    style: str  # "rule", "replacement" or "intrinsic"
+    function: Callable[..., Any]
+    memory: Memory | Callable[..., Memory] = Memory.FRESH
+    ignores_kinds: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class TensorClass:
+    """A framework's tensor class."""
+
+    array_of: Callable[[Any], Any]  # an instance's ndarray, or None if it has none yet
+    is_parameter: Callable[[Any], bool]
+
+
+FUNCTIONS: dict[int, tuple[Any, Definition]] = {}
+MEMBERS: dict[tuple[type, str], tuple[Member, Definition]] = {}
+TENSOR_CLASSES: dict[type, TensorClass] = {}
+PURITY_TESTS: list[Callable[[Any], bool]] = []
+# Each gives (path, object) for the layers, parameters and arrays of a model that it knows.
+NAMERS: list[Callable[[Any], Any]] = []
+# Packages that users call but do not edit: errors point at their caller.
+FRAMEWORKS: set[str] = {"ch2o", "numpy", "six"}
+
+
+def member(owner: type, name: str) -> Member:
+    """A method or operator. Its definition gets the instance first."""
+    return Member(owner, name)
+
+
+def attribute(owner: type, name: str) -> Member:
+    """A computed attribute. Its definition is called with the instance when it is read."""
+    return Member(owner, name, is_attribute=True)
+
+
+def _definer(
+    targets: tuple[Any, ...], style: str, **options: Any
+) -> Callable[[Function], Function]:
+    def define(function: Function) -> Function:
+        definition = Definition(style, function, **options)
+        for target in targets:
+            if isinstance(target, Member):
+                MEMBERS[target.owner, target.name] = target, definition
+            else:
+                FUNCTIONS[id(target)] = target, definition
+        return function
+
+    return define
+
+
+def rule(
+    *targets: Hashable,
+    memory: Memory | Callable[..., Memory] = Memory.FRESH,
+    ignores_kinds: bool = False,
+) -> Callable[[Function], Function]:
+    """Define targets by a rule.
+
+    `memory` may be a function of the rule's arguments. With `ignores_kinds`, a value that is an
+    ndarray on one path and a Variable on another is passed as either, with no `If`.
+    """
+    return _definer(targets, "rule", memory=memory, ignores_kinds=ignores_kinds)
+
+
+def replacement(*targets: Hashable) -> Callable[[Function], Function]:
+    return _definer(targets, "replacement")
+
+
+def intrinsic(*targets: Hashable) -> Callable[[Function], Function]:
+    return _definer(targets, "intrinsic")
+
+
+def pure(test: Function) -> Function:
+    """Register a test for callables with no effects, whose result depends only on the arguments.
+
+    A method is offered as the function or descriptor in its class.
+    """
+    PURITY_TESTS.append(test)
+    return test
+
+
+def definition_of(function: Any) -> Definition | None:
+    entry = FUNCTIONS.get(id(function))
+    return None if entry is None else entry[1]
+
+
+def is_pure(function: Any) -> bool:
+    return any(test(function) for test in PURITY_TESTS)

@@ -1,0 +1,127 @@
+"""`If` and `Loop` over tensors and sequences."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Callable, Iterator, Sequence
+
+from ch2o.graph import sizes
+from ch2o.graph.builder import Scope, current
+from ch2o.graph.ir import BOOL, INT64, Graph, Type, Value
+from ch2o.graph.sizes import Dim, Size, Symbol
+from ch2o.tensor import ops
+from ch2o.tensor.core import PYTHON, Int, Operand, Tensor, as_tensor
+
+
+def emit_if(condition: Value, then: Graph, otherwise: Graph, results: list[Type]) -> list[Value]:
+    return current().emit("If", [condition], results, then_branch=then, else_branch=otherwise)
+
+
+def cond(
+    condition: Operand,
+    then: Callable[[], Sequence[Tensor]],
+    otherwise: Callable[[], Sequence[Tensor]],
+) -> list[Tensor]:
+    """The results of one function or the other, which agree in dtypes and ranks."""
+    builder, test = current(), as_tensor(condition).value
+    if (truth := builder.truth(test)) is not None:
+        return list(then() if truth else otherwise())
+    graphs = Graph(), Graph()
+    for graph, function in zip(graphs, (then, otherwise), strict=True):
+        with builder.inside(Scope(graph)):
+            builder.assume(test, function is then)
+            graph.outputs = [result.value for result in function()]
+    types = [a.type.join(b.type) for a, b in zip(*(g.outputs for g in graphs), strict=True)]
+    return [Tensor(value) for value in emit_if(test, *graphs, types)]
+
+
+class Body:
+    """The body of a `Loop` under construction."""
+
+    def __init__(self) -> None:
+        index = Value(Type(INT64, ()))
+        index.symbolic = Size.of(Symbol(index, None, (0, math.inf)))
+        self.index = Tensor(index, PYTHON)
+        self.graph = Graph([index, Value(Type(BOOL, ()))])
+        self.scope = Scope(self.graph)
+
+    @contextlib.contextmanager
+    def building(self) -> Iterator[None]:
+        with current().inside(self.scope):
+            yield
+
+    def carry(self, of: Type) -> Value:
+        """A new loop variable. Its type must hold on every trip."""
+        self.graph.inputs.append(Value(of))
+        return self.graph.inputs[-1]
+
+    def outer_type(self, of: Type) -> Type:
+        """`of` without the sizes that may change from trip to trip."""
+        inner = {*self.graph.inputs, *(v for node in self.graph.walk() for v in node.outputs)}
+
+        def varies(dim: Dim | None) -> bool:
+            return dim is None or any(symbol.source in inner for symbol in sizes.symbols(dim))
+
+        return of._replace(shape=tuple(None if varies(dim) else dim for dim in of.shape))
+
+    def finish(
+        self,
+        trips: Int | None,
+        enter: Operand | None,
+        starts: Sequence[Value],
+        repeat: Value | None,
+        ends: Sequence[Value],
+        scans: Sequence[Value] = (),
+    ) -> tuple[list[Value], list[Value]]:
+        """Emit the loop, and give the final loop variables and the stacked `scans`.
+
+        It runs at most `trips` times, starts if `enter`, and goes on while `repeat`. A scanned
+        value has one shape on all trips; after zero trips, only its static sizes are kept.
+        """
+        self.graph.outputs = [repeat or self.graph.inputs[1], *ends, *scans]
+        if enter is None and repeat is not None:
+            enter = True
+        limit = None if trips is None else as_tensor(trips, INT64).value
+        first = None if enter is None else as_tensor(enter).value
+        results = [self.outer_type(value.type) for value in self.graph.inputs[2:]]
+        count = None
+        if trips is not None and enter is None and ops.is_size(ops.dim_of(trips)):
+            count = ops.dim_of(trips)
+        for value in scans:
+            results.append(Type(value.dtype, (count, *value.type.fixed_sizes_only().shape)))
+        outputs = current().emit("Loop", [limit, first, *starts], results, body=self.graph)
+        return outputs[: len(starts)], outputs[len(starts) :]
+
+
+def loop(
+    trips: Int | None,
+    starts: Sequence[Tensor],
+    step: Callable[..., Sequence[Tensor]],
+    proceed: Callable[..., Tensor] | None = None,
+) -> list[Tensor]:
+    """Repeat `carried = step(i, *carried)`, at most `trips` times and while `proceed(*carried)`.
+
+    `step` may be traced several times. Any results beyond the carried ones are stacked over the
+    trips and returned after them; each must keep one shape.
+    """
+    types = [start.value.type for start in starts]
+    while True:
+        body = Body()
+        with body.building():
+            results = step(body.index, *(Tensor(body.carry(each)) for each in types))
+            ends, scans = results[: len(starts)], results[len(starts) :]
+            repeat = None if proceed is None else proceed(*ends).value
+        joined = [each.join(end.value.type) for each, end in zip(types, ends, strict=True)]
+        if joined == types:
+            break
+        types = joined
+    enter = None if proceed is None else proceed(*starts)
+    values = [[x.value for x in group] for group in (starts, ends, scans)]
+    finals, stacks = body.finish(trips, enter, values[0], repeat, values[1], values[2])
+    return [Tensor(value) for value in finals + stacks]
+
+
+def scan(count: Int, item: Callable[[Tensor], Tensor]) -> Tensor:
+    """`item(i)` for `i` in `range(count)`, stacked."""
+    return loop(count, [], lambda i: [item(i)])[0]

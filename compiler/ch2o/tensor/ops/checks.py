@@ -1,0 +1,46 @@
+"""Failures at run time, and where gradients stop."""
+
+from __future__ import annotations
+
+from ch2o.graph.builder import current
+from ch2o.graph.sizes import Size
+from ch2o.tensor.core import Operand, Tensor, as_tensor, nodes, symbolic
+
+
+def require(condition: Operand, error: Exception) -> None:
+    """Fail the run unless a bool scalar is true. This gives the graph a guard output."""
+    from ch2o.tensor.static import pin_if_forced
+
+    builder, holds = current(), as_tensor(condition)
+    truth = builder.truth(holds.value)
+    if truth is False:
+        raise error
+    if truth:
+        return
+    if equal := holds.value.made_by("Equal"):
+        for size, wanted in (equal.inputs, equal.inputs[::-1]):
+            if isinstance(size.symbolic, Size) and wanted.const is not None:
+                pin_if_forced(size.symbolic, symbolic(Tensor(wanted)))  # type: ignore[arg-type]
+    nodes("Check", [~holds], [], error=type(error), message=str(error))
+    builder.assume(holds.value, True)
+
+
+def checked(operand: Operand, condition: Operand, error: Exception) -> Tensor:
+    """`operand`, whose every use fails unless a bool scalar is true.
+
+    It needs no guard output and orders the check before the uses, but it copies the operand: give
+    it an index, a size or a divisor rather than a large tensor.
+    """
+    x, holds = as_tensor(operand), as_tensor(condition)
+    if holds.const is not None:
+        if not holds.const:
+            raise error
+        return x
+    attributes = {"error": type(error), "message": str(error)}
+    return nodes("Checked", [x, ~holds], [x.value.type], **attributes)[0].of_kind(x.kind)
+
+
+def stop_gradient(x: Tensor) -> Tensor:
+    if not current().differentiable or x.dtype.kind != "f":
+        return x
+    return nodes("StopGradient", [x], [x.value.type])[0].of_kind(x.kind)

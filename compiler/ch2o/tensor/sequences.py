@@ -1,0 +1,151 @@
+"""Lists of like tensors whose length is known only at run time."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from ch2o.graph.builder import current
+from ch2o.graph.ir import INT64, Type, Value
+from ch2o.graph.sizes import Size, Symbol
+from ch2o.tensor import control, ops
+from ch2o.tensor.core import PYTHON, Int, Tensor, as_tensor, node, symbolic
+from ch2o.tensor.static import static
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class TensorList:
+    """An ONNX sequence. Iterating over it or asking for its `len` pins its length."""
+
+    value: Value
+    length: Int
+    kind: type = np.ndarray  # of the elements
+    container: type = list
+
+    @staticmethod
+    def of_value(value: Value) -> TensorList:
+        length = node("SequenceLength", [value], Type(INT64, ())).of_kind(PYTHON)
+        if length.value.symbolic is None:
+            length.value.symbolic = Size.of(Symbol(length.value, None, (0, math.inf)))
+        return TensorList(value, length)
+
+    @staticmethod
+    def empty(element: Type) -> TensorList:
+        return TensorList(_sequence("SequenceEmpty", [], element, dtype=element.dtype), 0)
+
+    @staticmethod
+    def of(items: Sequence[Tensor]) -> TensorList:
+        """From one or more tensors of one dtype and rank."""
+        element = items[0].value.type
+        for item in items:
+            element = element.join(item.value.type)
+        values = [item.value for item in items]
+        return TensorList(
+            _sequence("SequenceConstruct", values, element), len(items), items[0].kind
+        )
+
+    @staticmethod
+    def unstack(x: Tensor, axis: int = 0) -> TensorList:
+        axis = ops.normalize_axis(axis, x.ndim)
+        element = Type(x.dtype, x.dims[:axis] + x.dims[axis + 1 :])
+        value = _sequence("SplitToSequence", [x.value], element, axis=axis, keepdims=0)
+        return TensorList(value, ops.length(x, axis))
+
+    @staticmethod
+    def split(x: Tensor, lengths: Tensor, axis: int = 0) -> TensorList:
+        """Cut `x` into parts, given a vector of lengths that add up to the axis."""
+        axis = ops.normalize_axis(axis, x.ndim)
+        element = Type(x.dtype, (*x.dims[:axis], None, *x.dims[axis + 1 :]))
+        operands = [x.value, as_tensor(lengths, INT64).value]
+        value = _sequence("SplitToSequence", operands, element, axis=axis)
+        return TensorList(value, ops.length(lengths, 0))
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.value.dtype
+
+    @property
+    def element(self) -> Type:
+        return Type(self.dtype, self.value.shape)
+
+    def __len__(self) -> int:
+        return static(self.length, "the length of this list")
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return (self.at(i) for i in range(len(self)))
+
+    def _unstacked_from(self) -> tuple[Tensor, int] | None:
+        split = self.value.made_by("SplitToSequence")
+        if split is None or len(split.inputs) > 1:
+            return None
+        return Tensor(split.inputs[0]), split.attributes["axis"]
+
+    def at(self, index: Int) -> Tensor:
+        if source := self._unstacked_from():
+            return ops.take(source[0], index, source[1]).of_kind(self.kind)
+        item = node("SequenceAt", [self.value, as_tensor(index, INT64)], self.element)
+        return item.of_kind(self.kind)
+
+    def insert(self, item: Tensor, index: Int | None = None) -> TensorList:
+        """With `item` before `index`, or at the end."""
+        element = self.element.join(item.value.type)
+        position = [] if index is None else [as_tensor(index, INT64).value]
+        value = _sequence("SequenceInsert", [self.value, item.value, *position], element)
+        return dataclasses.replace(self, value=value, length=self.length + 1)
+
+    def erase(self, index: Int) -> TensorList:
+        operands = [self.value, as_tensor(index, INT64).value]
+        value = _sequence("SequenceErase", operands, self.element)
+        return dataclasses.replace(self, value=value, length=self.length - 1)
+
+    def concat(self, axis: int = 0) -> Tensor:
+        """Join along an existing axis. The run fails if the list is empty."""
+        shape = self.value.shape
+        axis = ops.normalize_axis(axis, len(shape))
+        total = None if shape[axis] is None else shape[axis] * symbolic(self.length)
+        result = Type(self.dtype, (*shape[:axis], total, *shape[axis + 1 :]))
+        return node("ConcatFromSequence", [self.value], result, axis=axis)
+
+    def stack(self, axis: int = 0) -> Tensor:
+        """Join along a new axis. The run fails if the list is empty."""
+        shape = self.value.shape
+        axis = ops.normalize_axis(axis, len(shape) + 1)
+        result = Type(self.dtype, (*shape[:axis], symbolic(self.length), *shape[axis:]))
+        return node("ConcatFromSequence", [self.value], result, axis=axis, new_axis=1)
+
+    def as_vector(self) -> Tensor:
+        """A list of scalars, which may be empty, as a vector."""
+        if source := self._unstacked_from():
+            return source[0]
+        padded = self.insert(as_tensor(0, self.dtype)).stack()
+        return ops.slice_axis(padded, 0, None, self.length)
+
+    def sizes(self, axis: int = 0) -> Tensor:
+        """Each element's size on one axis, as a vector."""
+        split = self.value.made_by("SplitToSequence")
+        if split and len(split.inputs) > 1 and split.attributes["axis"] == axis:
+            return Tensor(split.inputs[1])
+        return control.scan(self.length, lambda i: as_tensor(ops.length(self.at(i), axis)))
+
+    def map(self, function: Callable[[Tensor], Tensor]) -> TensorList:
+        return TensorList.generate(self.length, lambda i: function(self.at(i)))
+
+    @staticmethod
+    def generate(count: Int, item: Callable[[Tensor], Tensor]) -> TensorList:
+        """The list of `item(i)` for `i` in `range(count)`."""
+        body = control.Body()
+        with body.building():
+            element = item(body.index)
+            kept = body.outer_type(element.value.type)
+            carried = body.carry(kept._replace(sequence=True))
+            grown = _sequence("SequenceInsert", [carried, element.value], kept)
+        start = TensorList.empty(kept).value
+        (value,), _ = body.finish(count, None, [start], None, [grown])
+        return TensorList(value, count, element.kind)
+
+
+def _sequence(op: str, inputs: list[Value], element: Type, **attributes: object) -> Value:
+    return current().emit(op, inputs, [element._replace(sequence=True)], **attributes)[0]

@@ -1,0 +1,66 @@
+"""Asking for a value at compile time, which may pin inputs to the example."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ch2o.errors import ShapeMismatch, Unsupported
+from ch2o.graph.builder import current
+from ch2o.graph.dependence import Aspect, sources
+from ch2o.graph.sizes import Size, Symbol
+from ch2o.tensor.core import PYTHON, SCALAR, Tensor
+
+
+class NeedsStatic(Unsupported):
+    """Compiling starts again with `pins` fixed to the example. Without any, this is a refusal."""
+
+    def __init__(self, what: str, *aspects: Aspect) -> None:
+        super().__init__(
+            f"{what} must be known at compile time, but depends on the contents of an array",
+            "Compute it from shapes, constants or Python number arguments.",
+        )
+        self.sources = sources(*aspects)
+        self.pins = [aspect for aspect in self.sources if aspect in current().pinnable]
+
+
+def static(operand: Any, what: str = "this value") -> Any:
+    """The plain Python or NumPy value, also inside tuples and lists."""
+    if type(operand) in (tuple, list):
+        return type(operand)(static(item, what) for item in operand)
+    if not isinstance(operand, Tensor):
+        return operand
+    array = operand.const
+    if array is None:
+        raise NeedsStatic(what, (operand.value, "value"))
+    if operand.kind is PYTHON:
+        return array.item()
+    return array[()] if operand.kind is SCALAR else array
+
+
+def expect_size(x: Tensor, axis: int, size: int, what: str) -> None:
+    """Declare that the operation about to be emitted fails unless the axis has this size.
+
+    A mismatch is reported, and an input's axis is pinned if every run gets here. Nothing is
+    checked at run time: that is left to the operation.
+    """
+    dim = x.dims[axis]
+    if isinstance(dim, int) and dim != size:
+        raise ShapeMismatch(f"{what} needs {size} on axis {axis}, but got {x.value.type}")
+    example = _example_of(dim)
+    if example is not None and example != size:
+        raise ShapeMismatch(f"{what} needs {size} on axis {axis}, but the example has {example}")
+    pin_if_forced(dim, size)
+
+
+def pin_if_forced(dim: Any, size: int) -> None:
+    """Pin `dim` if it is an input's axis that every run needs to be `size`, as in the example."""
+    if _example_of(dim) == size:
+        raise NeedsStatic("this size", (dim.atom.source, dim.atom.axis))
+
+
+def _example_of(dim: Any) -> int | float | None:
+    builder = current()
+    symbol = dim.atom if isinstance(dim, Size) else None
+    if len(builder.scopes) == 1 and isinstance(symbol, Symbol) and symbol.axis is not None:
+        return builder.pinnable.get((symbol.source, symbol.axis))
+    return None

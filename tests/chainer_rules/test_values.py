@@ -64,7 +64,7 @@ def test_matches_chainer(row, dtype):
 
     onnx.checker.check_model(proto, full_check=True)
     compiled = ch2o_runtime.load(proto, threads=1)
-    assert row.pins or not compiled.signature.pins
+    assert row.pins or not compiled.signature["pins"]
     for i, (inputs, want) in enumerate(zip(calls, wanted)):
         assert not isinstance(want, Raised), f"call {i}: {want}"
         if not row.stateful:

@@ -1,0 +1,202 @@
+"""Making Variables, and their attributes and methods."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from ch2o.errors import Unsupported
+from ch2o.graph.builder import current
+from ch2o.graph.ir import BOOL, FLOAT64, INT64
+from ch2o.interpreter.registry import Member, Memory, attribute, member, rule
+from ch2o.tensor import PYTHON, Int, Tensor, ops
+
+import chainer
+import numpy as np
+from chainer import Parameter, Variable
+
+
+def _attributes(*names: str) -> list[Member]:
+    return [attribute(Variable, name) for name in names]
+
+
+def _methods(*names: str) -> list[Member]:
+    """Those of Parameter too, which overrides some."""
+    return [member(owner, name) for owner in (Variable, Parameter) for name in names]
+
+
+def _expect_ndarray(data: Any) -> None:
+    if data is None:
+        raise Unsupported("a Variable without an array cannot be in a graph", "Use None itself.")
+    given = data.python_type if isinstance(data, Tensor) else type(data)
+    if given is not np.ndarray:
+        raise TypeError(f"a Variable is made from an ndarray, not from {given.__name__}")
+
+
+def _expect_standard(layout: Any) -> None:
+    if layout is not None:
+        raise Unsupported("a memory layout other than the standard one", "Use F.transpose.")
+
+
+def expect_cpu(device: Any) -> None:
+    if chainer.get_device(device).xp is not np:
+        raise Unsupported(
+            f"a graph cannot move data to the device {device}",
+            "Keep the model on the CPU: the runtime chooses where the graph runs.",
+        )
+
+
+@rule(Variable, memory=Memory.VIEW)
+def variable(
+    data: Any = None,
+    *,
+    name: str | None = None,
+    grad: Tensor | None = None,
+    requires_grad: bool = True,
+    layout: Any = None,
+) -> Tensor:
+    _expect_ndarray(data)
+    _expect_standard(layout)
+    return (data if requires_grad else ops.stop_gradient(data)).of_kind(Variable)
+
+
+@rule(chainer.as_variable, memory=Memory.VIEW)
+def as_variable(obj: Any) -> Tensor:
+    if isinstance(obj, Tensor) and issubclass(obj.kind, Variable):
+        return obj
+    return variable(obj)
+
+
+@rule(*_attributes("array", "data", "raw_array"), memory=Memory.VIEW)
+def array(self: Tensor) -> Tensor:
+    return ops.stop_gradient(self).of_kind(np.ndarray)
+
+
+@rule(*_methods("__copy__"), memory=Memory.VIEW)
+def copy(self: Tensor) -> Tensor:
+    return ops.stop_gradient(self)
+
+
+@rule(*_attributes("shape"))
+def shape(self: Tensor) -> tuple[Int, ...]:
+    return self.shape
+
+
+@rule(*_attributes("ndim"))
+def ndim(self: Tensor) -> int:
+    return self.ndim
+
+
+@rule(*_attributes("size"))
+def size(self: Tensor) -> Int:
+    return self.size
+
+
+@rule(*_attributes("dtype"), attribute(Parameter, "dtype"))
+def dtype(self: Tensor) -> np.dtype:
+    return self.dtype
+
+
+@rule(*_attributes("xp"))
+def xp(self: Tensor) -> Any:
+    return np
+
+
+@rule(*_attributes("device"))
+def device(self: Tensor) -> Any:
+    return chainer.backend.CpuDevice()
+
+
+@rule(*_attributes("layout"))
+def layout(self: Tensor) -> None:
+    return None
+
+
+@rule(*_methods("as_layout"), memory=Memory.VIEW)
+def as_layout(self: Tensor, layout: Any) -> Tensor:
+    _expect_standard(layout)
+    return self
+
+
+@rule(attribute(Parameter, "is_initialized"))
+def is_initialized(self: Tensor) -> bool:
+    return True
+
+
+@rule(*_methods("item"))
+def item(self: Tensor) -> Tensor:
+    python_dtype = {"b": BOOL, "f": FLOAT64}.get(self.dtype.kind, INT64)
+    return ops.cast(ops.reshape(ops.stop_gradient(self), ()), python_dtype).of_kind(PYTHON)
+
+
+@rule(*_methods("to_cpu", "from_chx", "retain_data", "cleargrad", "zerograd"))
+def bookkeeping(self: Tensor) -> None:
+    """What these change cannot be read in a graph."""
+
+
+@rule(*_methods("to_device"))
+def to_device(self: Tensor, device: Any) -> None:
+    expect_cpu(device)
+
+
+@rule(*_methods("copydata"), memory=Memory.UPDATES)
+def copydata(self: Tensor, var: Tensor) -> Tensor:
+    if current().differentiable:
+        raise Unsupported("`copydata` changes what the backward pass reads", "Rebind the name.")
+    return ops.reshape(ops.broadcast_to(ops.cast(var, self.dtype), self.shape), self.shape)
+
+
+def _has_history(x: Tensor) -> bool:
+    builder = current()
+    leaf = x.value in builder.graph.inputs or x.value.stored is not None
+    return builder.differentiable and x.dtype.kind == "f" and not leaf
+
+
+def _unchaining(self: Tensor) -> Memory:
+    return Memory.UPDATES if _has_history(self) else Memory.FRESH
+
+
+def _too_late(method: str) -> Unsupported:
+    return Unsupported(
+        f"`{method}` here would cut gradients of results that are already computed",
+        "Go on with `chainer.Variable(x.array)`, which stops the gradient from there on.",
+    )
+
+
+@rule(*_methods("unchain"), memory=_unchaining)
+def unchain(self: Tensor) -> Tensor | None:
+    if not _has_history(self):
+        return None
+    nodes = current().scope.graph.nodes
+    uses = (node for node in nodes if node.op not in ("Shape", "StopGradient"))
+    if self.value.node not in nodes or any(self.value in node.reads() for node in uses):
+        raise _too_late("unchain")
+    return ops.stop_gradient(self)
+
+
+@rule(*_methods("unchain_backward"))
+def unchain_backward(self: Tensor) -> None:
+    if _has_history(self):
+        raise _too_late("unchain_backward")
+
+
+def _refusal(name: str, way_out: str) -> Callable[..., NoReturn]:
+    def refuse(self: Tensor, *args: Any, **keywords: Any) -> NoReturn:
+        raise Unsupported(f"`Variable.{name}` has no counterpart in a graph", way_out)
+
+    return refuse
+
+
+_GRADIENTS = "Use ch2o.compile_gradients or ch2o.compile_training_step."
+_HISTORY = "Move this out of the compiled code: a graph holds only a Variable's array."
+_DEVICES = "Keep the model on the CPU: the runtime chooses where the graph runs."
+
+for _targets, _way_out in [
+    (_attributes("grad", "grad_var") + _methods("backward", "addgrad", "update"), _GRADIENTS),
+    (_attributes("name", "label", "requires_grad", "creator", "creator_node", "node"), _HISTORY),
+    (_attributes("rank") + _methods("set_creator", "set_creator_node", "debug_print"), _HISTORY),
+    (_methods("summary"), _HISTORY),
+    (_attributes("chx_array") + _methods("to_gpu", "to_intel64", "to_chx"), _DEVICES),
+]:
+    for _target in _targets:
+        rule(_target)(_refusal(_target.name, _way_out))

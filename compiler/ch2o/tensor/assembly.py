@@ -1,0 +1,75 @@
+"""Making one tensor of nested lists, and the shape checks that ONNX's operators leave out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ch2o.errors import ShapeMismatch, Unsupported
+from ch2o.graph.ir import FLOAT64, Type
+from ch2o.tensor import ops
+from ch2o.tensor.core import Int, Operand, Tensor, as_tensor, node
+from ch2o.tensor.sequences import TensorList
+
+
+def leaves(nested: Any) -> Iterator[Any]:
+    if isinstance(nested, list | tuple):
+        for item in nested:
+            yield from leaves(item)
+    else:
+        yield nested
+
+
+def assemble(nested: Any, dtype: Any = None) -> Tensor:
+    """The array that `np.array` makes of scalars, tensors and lists of them."""
+    if isinstance(nested, Tensor):
+        return as_tensor(nested, dtype)
+    parts = list(leaves(nested))
+    if not any(isinstance(part, Tensor | TensorList) for part in parts):
+        return as_tensor(np.array(nested, dtype))
+    if dtype is None:
+        typed = [p if isinstance(p, Tensor | TensorList) else np.asarray(p) for p in parts]
+        dtype = np.result_type(*{part.dtype for part in typed} or {FLOAT64})
+    if np.dtype(dtype).kind not in "biuf":
+        raise Unsupported(
+            f"{np.dtype(dtype)} data cannot be in a graph", "Use bools, integers or floats."
+        )
+    if isinstance(nested, TensorList):
+        return ops.cast(nested.stack() if nested.element.shape else nested.as_vector(), dtype)
+    return ops.stack(alike([assemble(item, dtype) for item in nested]), 0)
+
+
+def alike(parts: Sequence[Tensor], except_axis: int | None = None) -> list[Tensor]:
+    """The parts, which fail unless they have one shape. `Concat` lets an empty one differ."""
+    first, same = parts[0], as_tensor(True)
+    for part in parts[1:]:
+        if part.ndim != first.ndim:
+            raise ShapeMismatch(f"cannot join {first.value.type} and {part.value.type}")
+        for axis in range(first.ndim):
+            if axis != except_axis and part.dims[axis] != first.dims[axis]:
+                same &= ops.length(part, axis) == ops.length(first, axis)
+    if same.const is not None:  # static sizes are for `concat` to report
+        return list(parts)
+    return [ops.checked(first, same, ValueError("the arrays' shapes do not match")), *parts[1:]]
+
+
+def broadcast_exactly(x: Tensor, shape: Sequence[Int]) -> Tensor:
+    """NumPy's `broadcast_to`: unlike `Expand`, it fails if `x` is the larger on any axis."""
+    dims = tuple(map(ops.dim_of, shape))
+    if x.dims == dims:
+        return x
+    if x.ndim > len(dims):
+        raise ShapeMismatch(f"cannot broadcast {x.value.type} to {len(dims)} axes")
+    fits: Operand = True
+    for axis in range(-x.ndim, 0):
+        have, want = x.dims[axis], dims[axis]
+        if have == 1 or have == want:
+            continue
+        if isinstance(have, int) and isinstance(want, int):
+            raise ShapeMismatch(f"cannot broadcast {x.value.type} to shape {dims}")
+        size = as_tensor(ops.length(x, axis))
+        fits = ((size == 1) | (size == shape[axis])) & fits
+    target = ops.checked(ops.int_vector(shape), fits, ValueError("could not broadcast the array"))
+    return node("Expand", [x, target], Type(x.dtype, dims))

@@ -1,0 +1,129 @@
+"""The geometry of sliding windows, which convolutions and poolings share."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ch2o.errors import ShapeMismatch
+from ch2o.tensor import Int, Operand, Tensor, ops
+
+
+def simplest(size: Any) -> Int:
+    """An int if the size is known at compile time, otherwise an int64 scalar."""
+    dim = ops.dim_of(size)
+    return dim if isinstance(dim, int) else ops.cast(size, np.int64)
+
+
+def per_axis(argument: Any, count: int) -> list[Int]:
+    """An argument that is one integer for all axes of space, or one for each."""
+    several = argument.ndim if isinstance(argument, Tensor) else hasattr(argument, "__len__")
+    items = list(argument) if several else [argument] * count
+    if len(items) != count:
+        raise ValueError(f"expected {count} sizes, but got {len(items)}")
+    return [simplest(item) for item in items]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Window:
+    """How a window slides along one axis. With `cover_all`, the last one may hang over the end."""
+
+    size: Int
+    stride: Int
+    pad: Int
+    cover_all: bool = False
+    dilation: Int = 1
+
+    @property
+    def is_static(self) -> bool:
+        return all(isinstance(each, int) for each in (self.size, self.stride, self.pad))
+
+    @property
+    def span(self) -> Int:
+        return (self.size - 1) * self.dilation + 1
+
+    @property
+    def pads(self) -> tuple[Any, Any]:
+        """The padding with which only whole windows need to be counted."""
+        return self.pad, self.pad + self.stride - 1 if self.cover_all else self.pad
+
+    def count(self, length: Int) -> Int:
+        """How many windows an axis has. Having none is a failure."""
+        room = length + sum(self.pads) - self.span
+        ok = (room >= 0) & (self.size > 0)
+        stride = checked_size(self.stride, self.stride > 0, "a stride must be positive")
+        return simplest(
+            checked_size(room, ok, "the input is smaller than the window") // stride + 1
+        )
+
+    def covered(self, count: Int) -> Int:
+        """The length that `count` windows came from, by Chainer's convention."""
+        return simplest(self.stride * (count - 1) + self.span - sum(self.pads))
+
+
+def checked_size(size: Int, condition: Operand, message: str) -> Int:
+    """`size`, with all that is proven about it, unless the condition fails."""
+    result = ops.checked(size, condition, ShapeMismatch(message))
+    if result.const is not None:
+        return int(result.const)
+    dim = ops.dim_of(size)
+    if not isinstance(dim, int):
+        result.value.symbolic = dim
+    return result
+
+
+def windows_of(
+    x: Tensor, size: Any, stride: Any, pad: Any, cover_all: Any = False, dilation: Any = 1
+) -> list[Window]:
+    """One window for each axis of space. Without a stride, they do not overlap."""
+    if x.ndim < 3:
+        raise ShapeMismatch(f"{x.value.type} has no axis after the batch and the channels")
+    arguments = size, size if stride is None else stride, pad, dilation
+    columns = [per_axis(argument, x.ndim - 2) for argument in arguments]
+    return [Window(k, s, p, bool(cover_all), d) for k, s, p, d in zip(*columns, strict=True)]
+
+
+def expect_rank(x: Tensor, rank: int) -> None:
+    if x.ndim != rank:
+        raise ShapeMismatch(f"expected {rank} axes, but got {x.value.type}")
+
+
+def pad_axis(x: Tensor, axis: int, widths: tuple[Int, Int], fill: float = 0) -> Tensor:
+    return ops.pad(x, [widths if each == axis else (0, 0) for each in range(x.ndim)], fill)
+
+
+def unfold(x: Tensor, axis: int, window: Window, fill: float = 0) -> Tensor:
+    """Replace an axis by two: the place within a window, then the window."""
+    starts = ops.arange(0, window.count(ops.length(x, axis))) * window.stride
+    offsets = ops.unsqueeze(ops.arange(0, window.size) * window.dilation, 1)
+    return ops.take(pad_axis(x, axis, window.pads, fill), offsets + starts, axis)
+
+
+def along(vector: Tensor, axis: int, ndim: int) -> Tensor:
+    """Give it trailing axes, so that it broadcasts from `axis` of a tensor of rank `ndim`."""
+    return ops.unsqueeze(vector, list(range(vector.ndim, ndim - axis)))
+
+
+def fit(x: Tensor, space: Sequence[Int]) -> Tensor:
+    """Crop the axes of space, or extend them with zeros, at their ends."""
+    ends = [simplest(want - have) for want, have in zip(space, x.shape[2:], strict=True)]
+    return ops.pad(x, [(0, 0), (0, 0), *((0, end) for end in ends)])
+
+
+def output_size(window: Window, count: Int, wanted: Int | None) -> Int:
+    """The length that an axis of `count` windows is spread over: `wanted`, if that is possible."""
+    if wanted is None:
+        return window.covered(count)
+    exact = dataclasses.replace(window, cover_all=False).covered(count)
+    ok = (wanted - exact < window.stride) & (exact - wanted < window.stride)
+    return checked_size(wanted, ok, "outsize does not fit the input's size")
+
+
+def output_sizes(x: Tensor, windows: Sequence[Window], outsize: Any) -> list[Int]:
+    wanted: Sequence[Int | None] = [None] * len(windows)
+    if outsize is not None:
+        wanted = [None if size is None else simplest(size) for size in outsize]
+    return [output_size(*axis) for axis in zip(windows, x.shape[2:], wanted, strict=True)]

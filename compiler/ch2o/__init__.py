@@ -13,15 +13,15 @@ if TYPE_CHECKING:
     from ch2o.compile import compile_model as compile_model
     from ch2o.custom_rules import onnx_rule as onnx_rule
     from ch2o.graph.saving import save as save
+    from ch2o.testing.report import VerificationError as VerificationError
     from ch2o.testing.testcase import generate_testcase as generate_testcase
-    from ch2o.testing.verification import VerificationError as VerificationError
     from ch2o.testing.verification import verify as verify
     from ch2o.training import compile_gradients as compile_gradients
     from ch2o.training import compile_training_step as compile_training_step
 
 # Loaded on first use, so that commands that compile nothing start quickly.
 _HOMES = {
-    "VerificationError": "ch2o.testing.verification",
+    "VerificationError": "ch2o.testing.report",
     "compile_gradients": "ch2o.training",
     "compile_model": "ch2o.compile",
     "compile_training_step": "ch2o.training",

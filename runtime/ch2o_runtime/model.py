@@ -50,10 +50,10 @@ class Model:
         for name in self._unused:
             del feed[name]
         if not self._states:
-            return self._build(self._run(feed))
+            return self._build(self.run_graph(feed))
         with self._lock:
             feed.update(self._states)
-            outputs = self._run(feed)
+            outputs = self.run_graph(feed)
             self._states = self._layout.after(outputs)
         return self._build(outputs)
 
@@ -82,7 +82,8 @@ class Model:
         stream._states, stream._lock = self._layout.initial, threading.Lock()
         return stream
 
-    def _run(self, feed: dict[str, Any]) -> list[Any]:
+    def run_graph(self, feed: Mapping[str, Any]) -> list[Any]:
+        """Run on the graph's own inputs, state included, and give all its outputs, flat."""
         try:
             return self.session.run(self._outputs, feed, self._run_options)
         except Exception as failure:  # onnxruntime's exceptions share no narrower base

@@ -42,15 +42,11 @@ class Snapshot:
         """Note how to restore `item`, and give the objects that it refers to."""
         if isinstance(item, np.ndarray):
             if item.flags.writeable:
-                self._later(np.copyto, item, item.copy())
-        elif isinstance(item, dict):
-            self._later(_refill, item, item.update, dict(item))
-            yield from item.values()
-        elif isinstance(item, list | set | collections.deque):
-            self._later(
-                _refill, item, item.update if isinstance(item, set) else item.extend, [*item]
-            )
-            yield from item
+                self._later(_put_array, item, item.copy())
+        elif isinstance(item, dict | list | set | collections.deque):
+            members = _members(item)
+            self._later(_put_members, item, members)
+            yield from members
         elif isinstance(item, tuple):
             yield from item
         elif isinstance(item, types.MethodType):
@@ -105,9 +101,27 @@ def _slots(kind: type) -> list[str]:
     ]
 
 
-def _refill(container: Any, add: Callable[[Any], None], contents: Any) -> None:
+def _members(container: Any) -> list[Any]:
+    return [*container, *container.values()] if isinstance(container, dict) else [*container]
+
+
+def _put_members(container: Any, members: list[Any]) -> None:
+    if list(map(id, _members(container))) == list(map(id, members)):
+        return
     container.clear()
-    add(contents)
+    if isinstance(container, dict):
+        half = len(members) // 2
+        for key, value in zip(members[:half], members[half:]):
+            container[key] = value
+    elif isinstance(container, set):
+        container.update(members)
+    else:
+        container.extend(members)
+
+
+def _put_array(array: np.ndarray, saved: np.ndarray) -> None:
+    if array.dtype.hasobject or not np.array_equal(array, saved):
+        np.copyto(array, saved)
 
 
 def _put_attribute(owner: Any, name: str, value: Any) -> None:

@@ -1,0 +1,72 @@
+"""Replays stored test cases on onnxruntime. Needs no Chainer and no compiler."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import ch2o_runtime
+from ch2o.testing import layout
+from ch2o.testing.comparison import Comparison, compare, flatten
+
+
+@dataclasses.dataclass
+class Replay:
+    case: str
+    data_sets: int = 0
+    largest_error: float = 0.0
+    random_outputs: list[str] = dataclasses.field(default_factory=list)
+    problems: list[str] = dataclasses.field(default_factory=list)
+
+
+def find_cases(folder: Path) -> list[Path]:
+    """The folder if it is a case, or else the cases at any depth below it."""
+    if (folder / layout.MODEL).exists() or layout.data_set_folders(folder):
+        return [folder]
+    children = [path for path in sorted(folder.iterdir()) if not path.name.startswith(".")]
+    return [case for path in children if path.is_dir() for case in find_cases(path)]
+
+
+def replay(folder: Path, tolerance: float | None = None) -> Replay:
+    result = Replay(str(folder))
+    try:
+        settings = layout.Settings.read(folder)
+        model = ch2o_runtime.load(folder / layout.MODEL)
+    except (ch2o_runtime.Error, ValueError) as error:
+        result.problems.append(str(error))
+        return result
+    if tolerance is not None:
+        settings.tolerance = tolerance
+    result.random_outputs = settings.random_outputs
+
+    for data_set in layout.data_set_folders(folder):
+        result.data_sets += 1
+        try:
+            feed = layout.read_values(data_set, "input", model.session.get_inputs())
+            wanted = layout.read_values(data_set, "output", model.session.get_outputs())
+            given = model.run_graph(feed)
+        except (ch2o_runtime.Error, ValueError) as error:
+            result.problems.append(f"{data_set.name}: {error}")
+            continue
+        for i, ((name, want), got) in enumerate(zip(wanted.items(), given)):
+            for each in compare_output(name, want, got, settings):
+                result.largest_error = max(result.largest_error, each.error or 0)
+                if each.problem:
+                    file = f"{data_set.name}/output_{i}.pb"
+                    result.problems.append(f"{file} ({each.where}): {each.problem}")
+    if not result.data_sets:
+        result.problems.append("there is no test_data_set_N folder, so nothing was checked")
+    return result
+
+
+def compare_output(
+    name: str, want: Any, got: Any, settings: layout.Settings
+) -> Iterator[Comparison]:
+    if name not in settings.random_outputs:
+        yield from compare(want, got, settings.tolerance, settings.floor, name)
+        return
+    for (where, wanted), (_, given) in zip(flatten(want, name), flatten(got, name)):
+        if (wanted.dtype, wanted.ndim) != (given.dtype, given.ndim):
+            yield from compare(wanted, given, where=where)

@@ -1,0 +1,71 @@
+"""What `ch2o.verify` found."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any, Literal
+
+from ch2o.testing.comparison import Comparison
+
+_SHOWN_OUTPUTS = 8
+
+
+@dataclasses.dataclass
+class CallReport:
+    """One call. A generated input that proves nothing either way is "skipped"."""
+
+    label: str
+    inputs: str
+    status: Literal["match", "mismatch", "skipped"]
+    outputs: list[Comparison] = dataclasses.field(default_factory=list)
+    note: str = ""
+    divergence: str | None = None
+
+    def __str__(self) -> str:
+        errors = [each.error for each in self.outputs if each.error is not None]
+        verdict = self.status.upper() if self.status == "mismatch" else self.status
+        if self.status == "match" and errors:
+            verdict += f", largest error {max(errors):.2g}"
+        wrong = [f"{each.where}: {each.problem}" for each in self.outputs if each.problem]
+        if len(wrong) > _SHOWN_OUTPUTS:
+            wrong[_SHOWN_OUTPUTS:] = [f"... and {len(wrong) - _SHOWN_OUTPUTS} more outputs"]
+        details = [*wrong, self.note, self.divergence and f"first diverges at {self.divergence}"]
+        return "\n    ".join([f"{self.label} ({self.inputs}): {verdict}", *filter(None, details)])
+
+
+@dataclasses.dataclass
+class Report:
+    """True if no call gave a mismatch. `unreached` lists the branches that no input entered."""
+
+    calls: list[CallReport]
+    unreached: list[str]
+    random: bool
+
+    @property
+    def ok(self) -> bool:
+        return all(call.status != "mismatch" for call in self.calls)
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __str__(self) -> str:
+        lines = list(map(str, self.calls))
+        if self.random:
+            lines.append("the model draws random numbers: what varies is compared in distribution")
+        return "\n".join(lines + [f"no input reached {branch}" for branch in self.unreached])
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"ok": self.ok, **dataclasses.asdict(self)}
+
+
+class VerificationError(Exception):
+    """A graph does not give what the Python code gives."""
+
+    __module__ = "ch2o"
+
+    def __init__(self, report: Report) -> None:
+        super().__init__(report)
+        self.report = report
+
+    def __str__(self) -> str:
+        return f"the graph does not match native execution\n{self.report}"

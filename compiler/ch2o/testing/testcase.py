@@ -1,0 +1,119 @@
+"""Generates ONNX test cases whose expected outputs are Python's own."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ch2o.testing import layout
+from ch2o.testing.comparison import DEFAULT_TOLERANCE
+from ch2o.testing.native import Inputs, Raised, call, instantiate
+from ch2o.testing.randomness import random_outputs
+from ch2o.testing.report import VerificationError
+from ch2o.testing.verification import Verifier, compile_graph, labelled
+from ch2o_runtime.signature import Spec, leaves
+
+import numpy as np
+
+# `ch2o testcase SCRIPT` adds to the options of the script's calls, and learns what they wrote.
+forced_options: dict[str, Any] = {}
+written: list[Path] = []
+
+
+def generate_testcase(
+    model: Any,
+    inputs: Inputs,
+    subname: str | None = None,
+    output_dir: str | os.PathLike[str] | None = None,
+    backprop: bool = False,
+    *,
+    more_inputs: Sequence[Inputs] = (),
+    stateful: bool = False,
+    tolerance: float = DEFAULT_TOLERANCE,
+    train: bool = False,
+    **compile_options: Any,
+) -> Path:
+    """Compile a model, check the graph against it, and write both as an ONNX test case.
+
+    `model` may be a class or a factory. The folder is `output_dir`, or else the script's first
+    argument, plus `_subname`. There is a data set for `inputs` and for each of `more_inputs` that
+    Python answers; where Python raises, the graph must fail too. With `stateful`, each call starts
+    in the state that the one before it left. Raises VerificationError, and writes nothing, on a
+    mismatch. Gives the folder.
+    """
+    folder = _folder(output_dir, subname)
+    backprop = forced_options.get("backprop", backprop)
+    tolerance = forced_options.get("tolerance", tolerance)
+    model = instantiate(model, inputs)
+    graph = compile_graph(model, inputs, backprop=backprop, train=train, **compile_options)
+    calls = labelled([inputs, *more_inputs])
+
+    with Verifier(model, graph, tolerance, train=train, backprop=backprop) as verifier:
+        if stateful:
+            wanted = verifier.check(calls)
+        else:
+            wanted = [verifier.check(verifier.repeated(*each))[0] for each in calls]
+        if not (report := verifier.report()):
+            raise VerificationError(report)
+
+        settings = layout.Settings(tolerance, random_outputs=random_outputs(graph))
+        compiled, data_sets = verifier.compiled.new_stream(), []
+        for (_, each), want in zip(calls, wanted):
+            if isinstance(want, Raised):
+                continue
+            feed = verifier.feed(each, compiled.get_states())
+            # State and guards have no counterpart in Python's result, so they are the graph's own.
+            outputs = dict(
+                zip([value.name for value in graph.graph.output], compiled.run_graph(feed))
+            )
+            if not settings.random_outputs:
+                _put_result(compiled.signature["result"], want, outputs)
+            data_sets.append(layout.DataSet(feed, outputs))
+            settings.floor = max(settings.floor, verifier.floor(want))
+            if stateful:
+                call(compiled, each)
+
+    layout.write_case(folder, graph, data_sets, settings)
+    written.append(folder)
+    return folder
+
+
+def _folder(output_dir: str | os.PathLike[str] | None, subname: str | None) -> Path:
+    if output_dir is None:
+        if len(sys.argv) < 2 or sys.argv[1].startswith("-"):
+            raise ValueError(
+                "no folder for the test case: pass output_dir, or give it as the script's first "
+                f"argument, as in `python {os.path.basename(sys.argv[0])} out/my_case`"
+            )
+        output_dir = sys.argv[1]
+    folder = Path(output_dir)
+    return folder if subname is None else Path(f"{folder}_{subname}")
+
+
+def _put_result(spec: Spec, result: Any, outputs: dict[str, Any]) -> None:
+    """Replace the graph's outputs with the parts of Python's result that they stand for."""
+    match spec["kind"]:
+        case "tuple" | "list":
+            for item, value in zip(spec["items"], result):
+                _put_result(item, value, outputs)
+        case "dict":
+            for key, item in spec["items"]:
+                if key in result:
+                    _put_result(item, result[key], outputs)
+        case "one_of":
+            chosen = (o for o in spec["options"] if o["when"] is None or outputs[o["when"]])
+            _put_result(next(chosen)["spec"], result, outputs)
+        case "each":
+            names = {leaf["name"] for leaf in leaves(spec["item"])}
+            for i, value in enumerate(result):
+                row = {name: outputs[name][i] for name in names}
+                _put_result(spec["item"], value, row)
+                for name in names:
+                    outputs[name][i] = row[name]
+        case "sequence":
+            outputs[spec["name"]] = list(map(np.asarray, result))
+        case "tensor" | "scalar" | "numbers":
+            outputs[spec["name"]] = np.asarray(result, outputs[spec["name"]].dtype)

@@ -1,8 +1,10 @@
 """Passes that make a graph faster without changing its results."""
 
 from ch2o.graph.ir import Graph
-from ch2o.graph.rewriting import remove_unused
+from ch2o.optimize.pruning import prune
+
+__all__ = ["optimize", "prune"]
 
 
 def optimize(graph: Graph) -> None:
-    remove_unused(graph)
+    prune(graph)

@@ -71,7 +71,8 @@ class _Writer:
         for node in graph.nodes:
             self.write_node(node, proto, small)
 
-        own = {*graph.inputs, *(value for node in graph.nodes for value in node.outputs)}
+        # onnxruntime counts the trips in place, so a body must return a copy of its first input.
+        own = {*graph.inputs[1:], *(value for node in graph.nodes for value in node.outputs)}
         for position, value in enumerate(graph.outputs):
             name = self.use(value, proto, small)
             if name != wanted[position] if wanted else value not in own:

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from ch2o.errors import ShapeMismatch
 from ch2o.graph import sizes
 from ch2o.graph.builder import current
@@ -15,6 +13,8 @@ from ch2o.graph.sizes import Dim
 from ch2o.tensor import ops
 from ch2o.tensor.core import Int, Tensor, as_tensor, node, nodes
 from ch2o.tensor.static import expect_size
+
+import numpy as np
 
 Pads = Sequence[tuple[int, int]]  # before and after, for each axis of space
 

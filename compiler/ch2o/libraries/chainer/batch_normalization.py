@@ -9,10 +9,6 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import chainer
-import chainer.functions as F
-import numpy as np
-
 from ch2o.errors import ShapeMismatch
 from ch2o.interpreter import registry
 from ch2o.interpreter.registry import replacement
@@ -20,6 +16,10 @@ from ch2o.libraries.chainer.normalization import centred, deviation, expect_chan
 from ch2o.libraries.chainer.rules import as_variables, rule
 from ch2o.tensor import Int, Operand, Tensor, control, nn, ops, static
 from ch2o.tensor.core import as_tensor
+
+import chainer
+import chainer.functions as F
+import numpy as np
 
 _ROOT_STEPS = 56  # each gains a factor of 2.25 in the smallest eigenvalue, so this spans float64
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import chainer.functions as F
-
 from ch2o.graph import sizes
 from ch2o.libraries.chainer.rules import rule
 from ch2o.tensor import Int, Tensor, ops
+
+import chainer.functions as F
 
 
 def _sigmoid(x: Tensor) -> Tensor:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import chainer.functions as F
-
 from ch2o.libraries.chainer.rules import rule
 from ch2o.tensor import Int, Tensor, nn, ops, static
 from ch2o.tensor.core import as_tensor
+
+import chainer.functions as F
 
 
 def with_weights(x: Tensor, w: Tensor, b: Tensor | None) -> tuple[Tensor, Tensor, Tensor | None]:

@@ -5,13 +5,11 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import chainer.functions as F
-
+from ch2o.libraries.chainer.arguments import expect_rank
 from ch2o.libraries.chainer.connection import with_weights
 from ch2o.libraries.chainer.rules import rule
 from ch2o.libraries.chainer.windows import (
     Window,
-    expect_rank,
     fit,
     output_sizes,
     per_axis,
@@ -20,6 +18,8 @@ from ch2o.libraries.chainer.windows import (
     windows_of,
 )
 from ch2o.tensor import Tensor, nn, ops, static
+
+import chainer.functions as F
 
 
 def _attributes(windows: list[Window]) -> tuple[list[int], list[int]]:

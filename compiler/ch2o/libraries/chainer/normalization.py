@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
-import chainer.functions as F
-import numpy as np
-
 from ch2o.errors import ShapeMismatch
 from ch2o.graph.builder import current
+from ch2o.libraries.chainer.arguments import aligned, expect_rank
 from ch2o.libraries.chainer.rules import rule
-from ch2o.libraries.chainer.windows import Window, along, expect_rank, unfold
+from ch2o.libraries.chainer.windows import Window, unfold
 from ch2o.tensor import Int, Operand, Tensor, nn, ops, static
 from ch2o.tensor.core import as_tensor
 from ch2o.tensor.static import expect_size
+
+import chainer.functions as F
+import numpy as np
 
 
 def widened(x: Tensor, *others: Tensor) -> Tensor:
@@ -66,7 +67,7 @@ def group_normalization(
     else:
         y = _standardised(grouped, eps)
     y = ops.reshape(y, (batch, channels, *space))
-    return ops.cast(y * along(gamma, 1, x.ndim) + along(beta, 1, x.ndim), x.dtype)
+    return ops.cast(y * aligned(gamma, x) + aligned(beta, x), x.dtype)
 
 
 @rule(F.normalize)

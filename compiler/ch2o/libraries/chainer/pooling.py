@@ -6,16 +6,13 @@ import dataclasses
 import math
 from typing import Any
 
-import chainer.functions as F
-
 from ch2o.graph.builder import current
 from ch2o.graph.ir import FLOAT64
 from ch2o.interpreter import registry
+from ch2o.libraries.chainer.arguments import aligned, expect_rank
 from ch2o.libraries.chainer.rules import as_variables, rule
 from ch2o.libraries.chainer.windows import (
     Window,
-    along,
-    expect_rank,
     fit,
     output_sizes,
     simplest,
@@ -24,6 +21,8 @@ from ch2o.libraries.chainer.windows import (
 )
 from ch2o.tensor import Int, Tensor, nn, ops
 from ch2o.tensor.core import as_tensor
+
+import chainer.functions as F
 
 
 def _is(size: Int, number: int) -> bool:
@@ -56,7 +55,7 @@ def _pool(op: str, x: Tensor, windows: list[Window], fill: float) -> Tensor:
     for axis, window in enumerate(windows, 2):
         if fill and max(window.pads) >= window.size:  # onnxruntime may clamp -inf
             inside = _overlaps(window, ops.length(x, axis), ops.length(y, axis)) > 0
-            y = ops.where(along(inside, axis, x.ndim), y, fill)
+            y = ops.where(aligned(inside, x, axis), y, fill)
     return y
 
 
@@ -132,7 +131,7 @@ def average_pooling_nd(
     for axis, window in enumerate(windows, 2):
         if pad_value is None and not _is(window.pad, 0):
             counts = ops.cast(_overlaps(window, ops.length(x, axis), ops.length(y, axis)), x.dtype)
-            y = y * along(as_tensor(window.size, x.dtype) / counts, axis, x.ndim)
+            y = y * aligned(as_tensor(window.size, x.dtype) / counts, x, axis)
     return y
 
 
@@ -150,7 +149,7 @@ def _spread(x: Tensor, axis: int, window: Window, length: Int) -> Tensor:
     covers = (sources >= 0) & (sources < ops.length(x, axis))
     covers &= places - sources * window.stride < window.size
     terms = ops.take(x, ops.where(covers, sources, 0), axis)
-    return ops.reduce("Sum", ops.where(along(covers, axis, terms.ndim), terms, 0), axis)
+    return ops.reduce("Sum", ops.where(aligned(covers, terms, axis), terms, 0), axis)
 
 
 def _unpool(x: Tensor, windows: list[Window], space: list[Int]) -> Tensor:

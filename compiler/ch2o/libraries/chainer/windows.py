@@ -6,10 +6,10 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from ch2o.errors import ShapeMismatch
 from ch2o.tensor import Int, Operand, Tensor, ops
+
+import numpy as np
 
 
 def simplest(size: Any) -> Int:
@@ -86,11 +86,6 @@ def windows_of(
     return [Window(k, s, p, bool(cover_all), d) for k, s, p, d in zip(*columns, strict=True)]
 
 
-def expect_rank(x: Tensor, rank: int) -> None:
-    if x.ndim != rank:
-        raise ShapeMismatch(f"expected {rank} axes, but got {x.value.type}")
-
-
 def pad_axis(x: Tensor, axis: int, widths: tuple[Int, Int], fill: float = 0) -> Tensor:
     return ops.pad(x, [widths if each == axis else (0, 0) for each in range(x.ndim)], fill)
 
@@ -100,11 +95,6 @@ def unfold(x: Tensor, axis: int, window: Window, fill: float = 0) -> Tensor:
     starts = ops.arange(0, window.count(ops.length(x, axis))) * window.stride
     offsets = ops.unsqueeze(ops.arange(0, window.size) * window.dilation, 1)
     return ops.take(pad_axis(x, axis, window.pads, fill), offsets + starts, axis)
-
-
-def along(vector: Tensor, axis: int, ndim: int) -> Tensor:
-    """Give it trailing axes, so that it broadcasts from `axis` of a tensor of rank `ndim`."""
-    return ops.unsqueeze(vector, list(range(vector.ndim, ndim - axis)))
 
 
 def fit(x: Tensor, space: Sequence[Int]) -> Tensor:

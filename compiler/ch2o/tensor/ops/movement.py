@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,11 +14,14 @@ from ch2o.graph.sizes import Dim
 from ch2o.tensor.core import Int, Operand, Tensor, as_tensor, node, nodes
 from ch2o.tensor.ops.elementwise import promote, where
 from ch2o.tensor.ops.shapes import (
+    arange,
+    broadcast_to,
     is_size,
     dim_of,
     int_vector,
     length,
     normalize_axis,
+    reshape,
     unsqueeze,
 )
 
@@ -138,8 +142,21 @@ def gather_nd(x: Tensor, indices: Tensor) -> Tensor:
 
 def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, reduction: str | None = None) -> Tensor:
     """The inverse of `gather_nd`. `reduction` is "add", "mul", "max" or "min"."""
-    operands = [x, as_tensor(indices, INT64), as_tensor(updates, x.dtype)]
-    return node("ScatterND", operands, x.value.type, reduction=reduction)
+    indices, updates = as_tensor(indices, INT64), as_tensor(updates, x.dtype)
+    if reduction is None or all(dim == 1 for dim in indices.dims[:-1]):
+        return node("ScatterND", [x, indices, updates], x.value.type, reduction=reduction)
+
+    # On several threads, onnxruntime's ScatterND loses updates that meet in one place.
+    depth = indices.dims[-1]
+    assert isinstance(depth, int)
+    table, rest = x.shape[:depth], x.shape[depth:]
+    count, size = math.prod(indices.shape[:-1]), math.prod(table)
+    if depth > 1:
+        indices = gather_nd(reshape(arange(0, size), table), indices)
+    rows = reshape(updates, [count, *rest])
+    places = broadcast_to(reshape(indices, [count, *[1] * len(rest)]), rows.shape)
+    flat = reshape(x, [size, *rest])
+    return reshape(scatter_elements(flat, places, rows, 0, reduction), x.shape)
 
 
 def scatter_elements(

@@ -1,0 +1,47 @@
+"""Rewrites the nodes that ONNX or onnxruntime's CPU provider lacks, or would compute wrongly."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ch2o.graph.builder import current
+from ch2o.graph.ir import Graph, Node, Value
+from ch2o.graph.legalize import float64, integers, widening
+from ch2o.graph.legalize.terms import Term
+from ch2o.graph.rewriting import rewrite
+
+import numpy as np
+
+OPSETS = range(18, 29)
+
+
+def legalize(graph: Graph, opset: int = 18) -> None:
+    """Rewrite in place, for one of `OPSETS`."""
+    if opset not in OPSETS:
+        raise ValueError(f"opset must be from {OPSETS[0]} to {OPSETS[-1]}, not {opset}")
+    # Each step may emit nodes that only a later one makes legal.
+    for step in (_compose, widening.widen, integers.make_exact):
+        rewrite(graph, step)
+    if opset >= 20:
+        for node in graph.walk():
+            _lift_to_20(node)
+
+
+def _compose(node: Node) -> Sequence[Value] | None:
+    formula = float64.FORMULAS.get(node.op) or integers.FORMULAS.get(node.op)
+    if formula is None:
+        return None
+    dtype = node.inputs[0].dtype
+    if not (dtype == np.float64 if node.op in float64.FORMULAS else dtype.kind != "f"):
+        return None
+    operands = [None if value is None else Term(value) for value in node.inputs]
+    attributes = {name: value for name, value in node.attributes.items() if value is not None}
+    return [formula(*operands, **attributes).value]
+
+
+def _lift_to_20(node: Node) -> None:
+    if node.op == "GridSample" and node.attributes.get("mode"):
+        node.attributes["mode"] = node.attributes["mode"].removeprefix("bi")
+    elif node.op == "DFT":
+        axis = current().constant(np.int64(node.attributes.pop("axis", 1)))
+        node.inputs = [*node.inputs, None][:2] + [axis]

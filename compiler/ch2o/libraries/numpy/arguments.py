@@ -1,0 +1,146 @@
+"""Reads arguments as NumPy does: arrays, dtypes, shapes and axes."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any
+
+from ch2o.errors import Unsupported
+from ch2o.graph.ir import INT64
+from ch2o.tensor import PYTHON, SCALAR, Int, Operand, Tensor, TensorList, ops, static
+from ch2o.tensor.assembly import assemble
+from ch2o.tensor.core import as_tensor, symbolic
+
+import numpy as np
+
+# Before NumPy 2, a scalar's value decides how it promotes, and a Python int may wrap around.
+VALUE_BASED = np.lib.NumpyVersion(np.__version__) < "2.0.0"
+
+
+def is_foreign(value: Any) -> bool:
+    """Whether it holds a framework's tensors, which NumPy takes for Python objects."""
+    return isinstance(value, Tensor | TensorList) and value.kind not in (PYTHON, SCALAR, np.ndarray)
+
+
+def dtype_of(spec: Any, default: Any = np.float64) -> np.dtype:
+    dtype = np.dtype(default if spec is None else spec)
+    if dtype.kind not in "biuf" or dtype.itemsize > 8 or not dtype.isnative:
+        raise Unsupported(f"{dtype} data cannot be in a graph", "Use bools, integers or floats.")
+    return dtype
+
+
+def array(value: Any, dtype: Any = None) -> Tensor:
+    """What `np.asarray` gives."""
+    dtype = None if dtype is None else dtype_of(dtype)
+    return assemble(_convertible(value, dtype), dtype).of_kind(np.ndarray)
+
+
+def _convertible(value: Any, dtype: np.dtype | None) -> Any:
+    if isinstance(value, list | tuple):
+        return [_convertible(item, dtype) for item in value]
+    if is_foreign(value):
+        raise Unsupported(
+            f"NumPy takes a {value.kind.__name__} for a Python object, not for an array",
+            "Pass its `.array`, or use the framework's own function.",
+        )
+    if not isinstance(value, Tensor | TensorList) or value.kind is not PYTHON or dtype is None:
+        return value
+    if isinstance(value, TensorList):
+        return _in_range(value.as_vector(), dtype)
+    return _in_range(value, dtype) if value.const is None else static(value)
+
+
+def _in_range(number: Tensor, dtype: np.dtype) -> Tensor:
+    """Python numbers, which fail where NumPy will not make integers of them."""
+    if dtype.kind not in "iu" or number.dtype.kind == "b" or number.dtype == dtype:
+        return number
+    limits = np.iinfo(INT64 if VALUE_BASED and dtype.itemsize < 8 else dtype)
+    if number.dtype.kind == "f":
+        fits = (number > math.nextafter(limits.min, -math.inf) - 1) | (number >= limits.min)
+        fits &= number < float(limits.max + 1)
+    elif VALUE_BASED:
+        return number
+    else:
+        fits = (number >= limits.min) & (number <= min(limits.max, np.iinfo(INT64).max))
+    return ensure(number, fits, OverflowError(f"a Python number is out of bounds for {dtype}"))
+
+
+def ensure(x: Operand, condition: Operand, error: Exception) -> Tensor:
+    """`x`, whose uses fail unless every element of `condition` is true."""
+    return ops.checked(x, ops.reduce("Min", as_tensor(condition)), error)
+
+
+def ensure_size(size: Int, condition: Operand, error: Exception) -> Int:
+    """The same for a size, of which as much stays proven."""
+    result = ensure(size, condition, error)
+    if result.const is not None:
+        return size
+    proven = symbolic(size)
+    if not isinstance(proven, int):
+        result.value.symbolic = proven
+    return result
+
+
+def integer(value: Any) -> Int:
+    """What `operator.index` gives."""
+    if not isinstance(value, Tensor) or value.const is not None:
+        return operator.index(static(value))
+    if value.ndim or value.dtype.kind == "f":
+        raise TypeError(f"{value!r} cannot be interpreted as an integer")
+    return as_tensor(value, INT64).of_kind(PYTHON)
+
+
+def natural(value: Any, what: str) -> Int:
+    """An integer that must not be negative."""
+    count = integer(value)
+    return ensure_size(count, count >= 0, ValueError(f"{what} must not be negative"))
+
+
+def is_sequence(value: Any) -> bool:
+    return isinstance(value, list | tuple | range | TensorList) or getattr(value, "ndim", 0) > 0
+
+
+def integers(value: Any) -> list[Int]:
+    """One integer or several, as in a shape."""
+    return [integer(each) for each in (value if is_sequence(value) else [value])]
+
+
+def axes_of(axis: Any, ndim: int) -> list[int]:
+    axis = static(axis, "an axis")
+    if not ndim and isinstance(axis, int) and axis in (0, -1):
+        return []
+    return ops.normalize_axes(axis, ndim)
+
+
+def flat(x: Tensor) -> Tensor:
+    return ops.reshape(x, [-1])
+
+
+def along(a: Any, axis: Any) -> tuple[Tensor, int]:
+    """An array and one of its axes. No axis means the flattened array."""
+    x = array(a)
+    if axis is None or not x.ndim:
+        x, axis = flat(x), 0 if axis is None else axis
+    return x, ops.normalize_axis(static(axis, "an axis"), x.ndim)
+
+
+def to_rank(x: Tensor, ndim: int) -> Tensor:
+    """With leading axes added, to have at least `ndim`."""
+    return ops.unsqueeze(x, range(ndim - x.ndim))
+
+
+def on_axis(vector: Tensor, axis: int, ndim: int) -> Tensor:
+    """A vector that broadcasts along one axis of `ndim`."""
+    return ops.unsqueeze(vector, [each for each in range(ndim) if each != axis])
+
+
+def resized(x: Tensor, axis: int, *lengths: Int) -> list[Int]:
+    """The shape of `x` with one axis replaced."""
+    return [*x.shape[:axis], *lengths, *x.shape[axis + 1 :]]
+
+
+def expect_option(name: str, value: Any, *supported: Any) -> None:
+    if static(value, f"`{name}`") not in supported:
+        choices = " or ".join(map(repr, supported))
+        raise Unsupported(f"{name}={value!r} is not supported here", f"Use {choices}.")

@@ -1,0 +1,214 @@
+"""The attributes of arrays, and conversions between arrays, scalars and lists."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+from ch2o.errors import Unsupported
+from ch2o.graph.ir import BOOL, FLOAT64, INT64
+from ch2o.interpreter.registry import Memory, attribute, replacement
+from ch2o.libraries.numpy.arguments import (
+    array,
+    dtype_of,
+    ensure,
+    expect_option,
+    flat,
+    integers,
+    to_rank,
+)
+from ch2o.libraries.numpy.layout import contiguous_memory
+from ch2o.libraries.numpy.promotion import native, resolve
+from ch2o.libraries.numpy.rules import (
+    array_rule,
+    both,
+    method,
+    plain_rule,
+    preserving_rule,
+    rule,
+)
+from ch2o.tensor import PYTHON, SCALAR, Int, Tensor, TensorList, ops
+
+import numpy as np
+
+_ORDERS = ("C", "K", "A", None)  # of the layout in memory, where it does not change the values
+_LONGEST_UNROLLED = 64
+_SCALAR_TYPES = {np.dtype(code).type for code in "?bBhHiIlLqQefd"}
+
+
+def _any_array(a: Any) -> Tensor:
+    """For the functions that read an attribute, which a Variable has too."""
+    return a if isinstance(a, Tensor) else array(a)
+
+
+@plain_rule(np.shape, attribute(np.ndarray, "shape"))
+def shape(a: Any) -> tuple[Int, ...]:
+    return _any_array(a).shape
+
+
+@plain_rule(np.ndim, attribute(np.ndarray, "ndim"))
+def ndim(a: Any) -> int:
+    return _any_array(a).ndim
+
+
+@plain_rule(np.size, attribute(np.ndarray, "size"))
+def size(a: Any, axis: Any = None) -> Int:
+    return _any_array(a).size if axis is None else ops.length(_any_array(a), axis)
+
+
+_PROPERTIES: dict[str, Callable[[Tensor], Any]] = {
+    "dtype": lambda x: x.dtype,
+    "itemsize": lambda x: x.dtype.itemsize,
+    "nbytes": lambda x: x.size * x.dtype.itemsize,
+}
+for _name, _read in _PROPERTIES.items():
+    plain_rule(attribute(np.ndarray, _name))(_read)
+
+
+@preserving_rule(
+    np.real, attribute(np.ndarray, "real"), *map(method, ["conj", "conjugate"]), memory=Memory.VIEW
+)
+def real(val: Any) -> Tensor:
+    return array(val)
+
+
+@preserving_rule(np.imag, attribute(np.ndarray, "imag"))
+def imag(val: Any) -> Tensor:
+    return ops.full_like(array(val), 0)
+
+
+@plain_rule(np.isscalar)
+def isscalar(element: Any) -> bool:
+    return element.kind in (PYTHON, SCALAR) if isinstance(element, Tensor) else np.isscalar(element)
+
+
+@plain_rule(np.iterable)
+def iterable(y: Any) -> bool:
+    return y.ndim > 0 if isinstance(y, Tensor) else isinstance(y, TensorList) or np.iterable(y)
+
+
+@plain_rule(np.iscomplexobj)
+def iscomplexobj(x: Any) -> bool:
+    return array(x).dtype.kind == "c"
+
+
+@plain_rule(np.result_type)
+def result_type(*arrays_and_dtypes: Any) -> np.dtype:
+    tensors = [each for each in arrays_and_dtypes if isinstance(each, Tensor)]
+    others = [each for each in arrays_and_dtypes if not isinstance(each, Tensor)]
+    return resolve(lambda *samples: np.result_type(*samples, *others), tensors)[0]
+
+
+def _is_kept(a: Any, dtype: Any) -> bool:
+    return isinstance(a, Tensor) and a.kind is np.ndarray and dtype_of(dtype, a.dtype) == a.dtype
+
+
+def _asarray_memory(a: Any = None, dtype: Any = None, order: Any = None, **options: Any) -> Memory:
+    if options.get("copy") or not _is_kept(a, dtype):
+        return Memory.FRESH
+    return contiguous_memory(a) if order == "C" else Memory.VIEW
+
+
+@array_rule(np.asarray, np.asanyarray, memory=_asarray_memory)
+def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Tensor:
+    expect_option("order", order, *_ORDERS)
+    return array(a, dtype)
+
+
+def _array_memory(object: Any = None, dtype: Any = None, **options: Any) -> Memory:
+    return _asarray_memory(object, dtype, **{"copy": True, **options})
+
+
+@array_rule(np.array, memory=_array_memory)
+def new_array(
+    object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: int = 0
+) -> Tensor:
+    return to_rank(asarray(object, dtype, order), ndmin)
+
+
+@array_rule(np.ascontiguousarray, memory=lambda a, dtype=None, **_: _asarray_memory(a, dtype, "C"))
+def ascontiguousarray(a: Any, dtype: Any = None) -> Tensor:
+    return to_rank(array(a, dtype), 1)
+
+
+@replacement(np.fromiter)
+def fromiter(iter: Any, dtype: Any) -> Any:
+    return np.array(list(iter), dtype)
+
+
+@array_rule(np.copy)
+def copy(a: Any, order: Any = "K") -> Tensor:
+    return asarray(a, order=order)
+
+
+preserving_rule(method("copy"), method("__copy__"))(copy)
+
+
+@preserving_rule(method("__deepcopy__"))
+def deep_copy(self: Tensor, memo: Any) -> Tensor:
+    return self
+
+
+def _astype_memory(a: Any, dtype: Any = None, *_: Any, copy: Any = True, **options: Any) -> Memory:
+    return _asarray_memory(a, dtype_of(dtype), options.get("order"), copy=copy)
+
+
+@preserving_rule(*both("astype"), memory=_astype_memory)
+def astype(
+    a: Tensor, dtype: Any, order: Any = "K", casting: Any = "unsafe", *, copy: Any = True
+) -> Tensor:
+    expect_option("casting", casting, "no", "equiv", "safe", "same_kind", "unsafe")
+    native(lambda x: x.astype(dtype, casting=casting), array(a))
+    return asarray(a, dtype_of(dtype), order)
+
+
+@array_rule(method("view"), memory=Memory.MAYBE_SHARED)
+def view(self: Tensor, dtype: Any = None) -> Tensor:
+    wanted = self.dtype if dtype is np.ndarray else dtype_of(dtype, self.dtype)
+    same_bits = wanted.kind in "iu" and self.dtype.kind in "biu"
+    if wanted != self.dtype and not (same_bits and wanted.itemsize == self.dtype.itemsize):
+        raise Unsupported(f"{self.dtype} cannot be viewed as {wanted}", "Convert with `astype`.")
+    return ops.cast(self, wanted)
+
+
+def _define_scalar_type(scalar_type: type) -> None:
+    @rule(
+        scalar_type,
+        memory=lambda value=0: (
+            _asarray_memory(value, scalar_type) if getattr(value, "ndim", 0) else Memory.FRESH
+        ),
+    )
+    def convert(value: Any = 0, /) -> Tensor:
+        return array(value, scalar_type)
+
+
+for _scalar_type in _SCALAR_TYPES:
+    _define_scalar_type(_scalar_type)
+
+
+def _as_python(x: Tensor) -> Tensor:
+    dtype = {"b": BOOL, "f": FLOAT64}.get(x.dtype.kind, INT64)
+    if x.dtype == np.uint64:
+        x = ensure(x, x < np.uint64(2**63), OverflowError("a Python int needs more than 64 bits"))
+    return ops.cast(x, dtype).of_kind(PYTHON)
+
+
+@plain_rule(method("item"))
+def item(self: Tensor, *args: Any) -> Tensor:
+    if not args:
+        return _as_python(ops.reshape(self, []))
+    index = integers(args[0] if len(args) == 1 else args)
+    if len(index) not in (1, self.ndim):
+        raise ValueError("incorrect number of indices for array")
+    return _as_python((flat(self) if len(index) == 1 else self)[tuple(index)])
+
+
+@plain_rule(method("tolist"))
+def tolist(self: Tensor) -> Any:
+    if not self.ndim:
+        return _as_python(self)
+    count = self.dims[0]
+    if self.ndim > 1 or (isinstance(count, int) and count <= _LONGEST_UNROLLED):
+        return [tolist(row) for row in self]
+    return dataclasses.replace(TensorList.unstack(_as_python(self)), kind=PYTHON)

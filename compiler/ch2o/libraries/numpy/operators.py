@@ -1,0 +1,135 @@
+"""The operators of arrays and NumPy scalars, indexing included."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from ch2o.graph import sizes
+from ch2o.graph.ir import BOOL
+from ch2o.interpreter.registry import Memory
+from ch2o.libraries.numpy import ufuncs
+from ch2o.libraries.numpy.arguments import array, is_foreign
+from ch2o.libraries.numpy.promotion import native, operand
+from ch2o.libraries.numpy.rules import array_rule, method, plain_rule, rule, with_kinds
+from ch2o.tensor import PYTHON, SCALAR, Tensor, TensorList, ops
+from ch2o.tensor.assembly import broadcast_exactly, leaves
+from ch2o.tensor.indexing import get_item, is_basic, set_item
+
+import numpy as np
+
+_BINARY = {
+    "add": np.add,
+    "and": np.bitwise_and,
+    "floordiv": np.floor_divide,
+    "lshift": np.left_shift,
+    "mod": np.remainder,
+    "mul": np.multiply,
+    "or": np.bitwise_or,
+    "pow": np.power,
+    "rshift": np.right_shift,
+    "sub": np.subtract,
+    "truediv": np.divide,
+    "xor": np.bitwise_xor,
+}
+_UNARY = {"abs": np.absolute, "invert": np.invert, "neg": np.negative, "pos": np.positive}
+_ARRAY_LIKE = Tensor | TensorList | int | float | complex | np.generic | list | tuple | range
+
+
+def _defers(other: Any) -> bool:
+    return not isinstance(other, _ARRAY_LIKE) or isinstance(other, Tensor) and is_foreign(other)
+
+
+def _define_pair(name: str, function: Callable[[Any, Any], Any]) -> None:
+    def declines(self: Tensor, other: Any) -> bool:
+        repeats = name == "mul" and isinstance(other, list | tuple | TensorList)
+        return _defers(other) or repeats and self.kind is SCALAR
+
+    @rule(method(f"__{name}__"))
+    def forward(self: Tensor, other: Any) -> Any:
+        return NotImplemented if declines(self, other) else function(self, other)
+
+    @rule(method(f"__r{name}__"))
+    def reflected(self: Tensor, other: Any) -> Any:
+        return NotImplemented if declines(self, other) else function(other, self)
+
+
+def _define_in_place(name: str, ufunc: np.ufunc) -> None:
+    @array_rule(method(f"__i{name}__"), memory=Memory.UPDATES_AND_RETURNS)
+    def in_place(self: Tensor, other: Any) -> Any:
+        if _defers(other):
+            return NotImplemented
+        other = operand(other)
+        if isinstance(other, Tensor) and sizes.broadcast(self.dims, other.dims) != self.dims:
+            other = broadcast_exactly(other, self.shape)
+        native(getattr(operator, f"__i{name}__"), self, other)
+        return ops.cast(ufuncs.apply(ufunc, self, other), self.dtype)
+
+
+def _define_comparison(ufunc: np.ufunc, name: str) -> None:
+    @rule(method(f"__{name}__"))
+    def comparison(self: Tensor, other: Any) -> Any:
+        if name in ("eq", "ne") and (other is None or isinstance(other, str)):
+            return ops.full_like(self, name == "ne", BOOL)
+        return NotImplemented if _defers(other) else ufuncs.apply(ufunc, self, other)
+
+
+for _name, _ufunc in _BINARY.items():
+    _typed_as = getattr(operator, f"__{_name}__")
+    _define_pair(_name, functools.partial(ufuncs.apply, _ufunc, typed_as=_typed_as))
+    _define_in_place(_name, _ufunc)
+for _name, _ufunc in _UNARY.items():
+    rule(method(f"__{_name}__"))(functools.partial(ufuncs.apply, _ufunc))
+for _ufunc, _compare in ufuncs.COMPARISONS.items():
+    _define_comparison(_ufunc, _compare.__name__)
+_define_pair("divmod", ufuncs.divide_with_remainder)
+_define_pair("matmul", ufuncs.matmul)
+
+
+@array_rule(method("__imatmul__"), memory=Memory.UPDATES_AND_RETURNS)
+def matmul_in_place(self: Tensor, other: Any) -> Any:
+    if _defers(other):
+        return NotImplemented
+    native(operator.imatmul, self, array(other))
+    product = ops.cast(ufuncs.matmul(self, other), self.dtype)
+    return ops.reshape(product, self.shape)
+
+
+@plain_rule(method("__contains__"))
+def contains(self: Tensor, item: Any) -> Tensor:
+    return ops.reduce("Max", ufuncs.apply(np.equal, self, item)).of_kind(PYTHON)
+
+
+def _index_parts(index: Any) -> list[Any]:
+    return list(index) if isinstance(index, tuple) else [index]
+
+
+def _item_memory(self: Tensor, index: Any) -> Memory:
+    parts = _index_parts(index)
+    is_element = len(parts) == self.ndim and not any(
+        part is None or part is Ellipsis or isinstance(part, slice) for part in parts
+    )
+    is_view = self.kind is not SCALAR and is_basic(index) and not is_element
+    return Memory.VIEW if is_view else Memory.FRESH
+
+
+def _expect_index(index: Any) -> None:
+    if any(map(is_foreign, leaves(index))):
+        raise IndexError("an array cannot be indexed by a Variable: use its `.array`")
+
+
+@plain_rule(method("__getitem__"), memory=_item_memory)
+def item(self: Tensor, index: Any) -> Tensor:
+    _expect_index(index)
+    stays_array = any(part is Ellipsis for part in _index_parts(index))
+    return with_kinds(get_item(self, index), np.ndarray if stays_array else SCALAR)
+
+
+@array_rule(method("__setitem__"), memory=Memory.UPDATES)
+def with_item(self: Tensor, index: Any, value: Any) -> Tensor:
+    if self.kind is SCALAR:
+        raise TypeError("a NumPy scalar does not support item assignment")
+    _expect_index(index)
+    return set_item(self, index, array(value, self.dtype))

@@ -1,0 +1,135 @@
+"""Result dtypes, found by running the installed NumPy on tiny samples."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ch2o.graph.builder import current
+from ch2o.graph.sizes import Dim, Symbol
+from ch2o.libraries.numpy.arguments import VALUE_BASED, array, dtype_of, ensure, is_foreign
+from ch2o.tensor import PYTHON, SCALAR, Tensor, static
+from ch2o.tensor.core import symbolic
+
+import numpy as np
+
+# The last value of each range within which NumPy 1 promotes a scalar in one way.
+_INTEGER_LIMITS = [
+    *(-(2**bits) - 1 for bits in (31, 15, 7)),
+    -1,
+    *(2**bits - 1 for bits in (7, 8, 15, 16, 31, 32, 63)),
+]
+_FLOAT_LIMITS = [math.nextafter(65000, 0), math.nextafter(3.4e38, 0), np.finfo(float).max]
+
+
+def operand(value: Any) -> Any:
+    """A number or a tensor. Python numbers stay such, as they promote weakly."""
+    if isinstance(value, Tensor) and not is_foreign(value):
+        return static(value) if value.const is not None and value.kind is PYTHON else value
+    if isinstance(value, np.generic):
+        return array(value).of_kind(SCALAR)
+    return value if isinstance(value, int | float) else array(value)
+
+
+def sample(x: Any, number: Any = 1) -> Any:
+    """A tiny stand-in for an operand, of its kind, dtype and rank."""
+    if not isinstance(x, Tensor):
+        return x
+    if x.ndim:
+        return np.ones((1,) * x.ndim, x.dtype)
+    value = np.array(number if x.const is None else x.const).astype(x.dtype)
+    return value.item() if x.kind is PYTHON else value[()] if x.kind is SCALAR else value
+
+
+def native(function: Callable[..., Any], *operands: Any, **options: Any) -> Any:
+    """Call NumPy on samples. It raises here for the dtypes and options that it rejects."""
+    with np.errstate(all="ignore"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return function(*map(sample, operands), **options)
+
+
+def native_dtype(function: Callable[..., Any], *operands: Any, **options: Any) -> np.dtype:
+    result = native(function, *operands, **options)
+    return dtype_of(result if isinstance(result, np.dtype) else np.asarray(result).dtype)
+
+
+def resolve(function: Callable[..., Any], values: Sequence[Any]) -> tuple[np.dtype, list[Any]]:
+    """The dtype of a function's result, and the operands.
+
+    Under NumPy 1, a run-time scalar fails the run if its value would give another dtype.
+    """
+    operands = [operand(value) for value in values]
+    if not VALUE_BASED or not any(getattr(x, "ndim", 0) for x in operands):
+        return native_dtype(function, *operands), operands
+    varying = [i for i, x in enumerate(operands) if _is_varying_scalar(x)]
+    typical = {i: _example(operands[i]) for i in varying}
+
+    def dtype_at(numbers: dict[int, Any]) -> np.dtype | None:
+        samples = [sample(x, numbers.get(i, 1)) for i, x in enumerate(operands)]
+        try:
+            return native_dtype(function, *samples)
+        except (TypeError, ValueError):
+            return None
+
+    dtype = dtype_at(typical) or native_dtype(function, *operands)
+    for i in varying:
+        x = operands[i]
+        limits = _limits(x.dtype)
+        holds = [dtype_at({**typical, i: limit}) == dtype for limit in limits]
+        error = ValueError(f"NumPy 1 does not give {dtype} for a scalar of this value")
+        operands[i] = ensure(x, _within(x, limits, holds), error)
+    return dtype, operands
+
+
+def _is_varying_scalar(x: Any) -> bool:
+    return isinstance(x, Tensor) and not x.ndim and x.const is None and x.dtype.kind != "b"
+
+
+def _limits(dtype: np.dtype) -> list[Any]:
+    info: Any = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
+    limits = _FLOAT_LIMITS if dtype.kind == "f" else _INTEGER_LIMITS
+    return [limit for limit in limits if info.min <= limit < info.max] + [info.max]
+
+
+def _within(x: Tensor, limits: list[Any], holds: list[bool]) -> Any:
+    """Whether `x` is in the run of ranges that hold."""
+    first = holds.index(True)
+    last = first + [*holds[first:], False].index(False) - 1
+    size = abs(x) if x.dtype.kind == "f" else x
+    inside: Any = True if first == 0 else size > limits[first - 1]
+    if last < len(limits) - 1:
+        beyond = size > limits[last]
+        inside &= ~(beyond & (size < math.inf) if x.dtype.kind == "f" else beyond)
+    return inside
+
+
+def _example(x: Tensor) -> int:
+    """An integer's value for the example inputs, if sizes and arguments give it, or else 1."""
+    if x.dtype != np.int64:
+        return 1
+    proven: Dim = symbolic(x)
+    total = 0
+    for monomial, coefficient in {} if isinstance(proven, int) else proven.terms.items():
+        for atom, power in monomial:
+            if not isinstance(atom, Symbol):
+                return 1
+            value = current().pinnable.get(
+                (atom.source, "value" if atom.axis is None else atom.axis)
+            )
+            if value is None:
+                return 1
+            coefficient *= int(value) ** power
+        total += coefficient
+    return total
+
+
+def common(*values: Any) -> list[Tensor]:
+    """The operands, in the dtype that `np.result_type` gives."""
+    dtype, operands = resolve(np.result_type, values)
+    return [array(x, dtype) for x in operands]
+
+
+def inexact(x: Tensor) -> Tensor:
+    return x if x.dtype.kind == "f" else array(x, np.float64)

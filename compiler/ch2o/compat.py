@@ -52,6 +52,17 @@ _NUMPY_NAMES: dict[str, Any] = {
 }
 
 
+class _ChainerIsMissing:
+    """The last of the import system's finders, which is asked only when no other succeeds."""
+
+    @staticmethod
+    def find_spec(name: str, path: Any, target: Any = None) -> None:
+        # `importlib.util.find_spec` must go on giving None, so only an import gets the advice.
+        if name == "chainer" and sys._getframe(2).f_code.co_name == "_find_and_load_unlocked":
+            advice = "No module named 'chainer'. Install it with `ch2o install-chainer`."
+            raise ModuleNotFoundError(advice, name=name)
+
+
 def prepare_for_chainer() -> None:
     """Add removed names, and change none that exists. Chainer itself is not imported."""
     for name, value in _NUMPY_NAMES.items():
@@ -64,3 +75,4 @@ def prepare_for_chainer() -> None:
     advice = types.ModuleType("chainer._environment_check")
     vars(advice)["check"] = lambda: None
     sys.modules.setdefault(advice.__name__, advice)
+    sys.meta_path.append(_ChainerIsMissing)

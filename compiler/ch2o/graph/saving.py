@@ -28,6 +28,19 @@ def save(model: onnx.ModelProto, path: str | os.PathLike[str]) -> None:
         publish_model(folder / target.name, target)
 
 
+def read(path: str | os.PathLike[str], *, with_weights: bool = True) -> onnx.ModelProto:
+    """Without `with_weights`, the weights that are in a `.data` file stay there."""
+    try:
+        model = onnx.load(os.fspath(path), "protobuf", load_external_data=with_weights)
+    except OSError:
+        raise
+    except Exception:  # protobuf and onnx each have their own
+        model = onnx.ModelProto()
+    if not model.HasField("graph") or not model.opset_import:
+        raise OSError(errno.EINVAL, "Not an ONNX model, or truncated or corrupt", os.fspath(path))
+    return model
+
+
 def graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
     """A graph and its subgraphs at every depth."""
     yield graph
@@ -46,6 +59,14 @@ def weight_bytes(model: onnx.ModelProto) -> int:
                 size *= length
             total += size
     return total
+
+
+def weights_digest(model: onnx.ModelProto) -> str:
+    digest = hashlib.sha256()
+    for graph in graphs(model.graph):
+        for tensor in graph.initializer:
+            digest.update(tensor.raw_data or tensor.SerializeToString())
+    return digest.hexdigest()[:16]
 
 
 def needs_external_data(model: onnx.ModelProto) -> bool:
@@ -72,11 +93,7 @@ def write_model(model: onnx.ModelProto, path: Path) -> None:
     import onnx_ir  # slow to import, and rarely needed
 
     # The name depends on the weights, so the data of the model being replaced is never touched.
-    digest = hashlib.sha256()
-    for graph in graphs(model.graph):
-        for tensor in graph.initializer:
-            digest.update(tensor.raw_data or tensor.SerializeToString())
-    data = f"{path.name}.{digest.hexdigest()[:16]}.data"
+    data = f"{path.name}.{weights_digest(model)}.data"
     onnx_ir.save(onnx_ir.from_proto(model), path, "protobuf", external_data=data)
 
 

@@ -16,7 +16,7 @@ import onnx
 from onnx import numpy_helper
 
 MODEL = "model.onnx"
-_SETTINGS = "ch2o_check.json"
+SETTINGS = "ch2o_check.json"
 _DATA_SET = re.compile(r"test_data_set_(\d+)")
 _DATA_FILE = re.compile(r"(input|output)_\d+\.pb")
 
@@ -28,14 +28,15 @@ class Settings:
     tolerance: float = DEFAULT_TOLERANCE
     floor: float = 0.0
     random_outputs: list[str] = dataclasses.field(default_factory=list)
+    weights_digest: str | None = None  # a changed weight need not show in the stored outputs
 
     @classmethod
     def read(cls, folder: Path) -> Settings:
-        path = folder / _SETTINGS
+        path = folder / SETTINGS
         try:
             return cls(**json.loads(path.read_text("utf-8"))) if path.exists() else cls()
         except (TypeError, ValueError) as error:
-            raise ValueError(f"{_SETTINGS} is corrupt: {error}") from None
+            raise ValueError(f"{SETTINGS} is corrupt: {error}") from None
 
 
 @dataclasses.dataclass
@@ -57,8 +58,8 @@ def write_case(
     """Write everything aside, then move it into place. Files of other names are left alone."""
     with saving.staging(folder / MODEL) as staged:
         saving.write_model(model, staged / MODEL)
-        files = {Path(_SETTINGS)}
-        (staged / _SETTINGS).write_text(json.dumps(dataclasses.asdict(settings)) + "\n", "utf-8")
+        files = {Path(SETTINGS)}
+        (staged / SETTINGS).write_text(json.dumps(dataclasses.asdict(settings)) + "\n", "utf-8")
         for number, data in enumerate(data_sets):
             subfolder = Path(f"test_data_set_{number}")
             (staged / subfolder).mkdir()

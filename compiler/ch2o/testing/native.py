@@ -56,12 +56,23 @@ def instantiate(model: Any, inputs: Inputs) -> Any:
         parameters.bind()
     except (TypeError, ValueError):
         return model
-    # It needs no argument. Unless it is a function of defaults or of *args, it is a factory.
+    return model if _is_meant_for(parameters, inputs) else model()
+
+
+def _is_meant_for(signature: inspect.Signature, inputs: Inputs) -> bool:
+    """Whether a function that needs no arguments takes these, or only a factory's settings."""
     try:
-        call(parameters.bind, inputs)
+        bound = call(signature.bind, inputs).arguments
     except TypeError:
-        return model()
-    return model
+        return False
+    parameters = signature.parameters
+    if any(each.kind is each.VAR_POSITIONAL for each in parameters.values()):
+        return True
+    return not any(
+        parameters[name].kind is inspect.Parameter.VAR_KEYWORD
+        or (is_array(value) and isinstance(parameters[name].default, int | str))
+        for name, value in bound.items()
+    )
 
 
 class Native:

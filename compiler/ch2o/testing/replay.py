@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import ch2o_runtime
+from ch2o.graph import saving
 from ch2o.testing import layout
 from ch2o.testing.comparison import Comparison, compare, flatten
 
@@ -34,9 +35,15 @@ def replay(folder: Path, tolerance: float | None = None) -> Replay:
     try:
         settings = layout.Settings.read(folder)
         model = ch2o_runtime.load(folder / layout.MODEL)
-    except (ch2o_runtime.Error, ValueError) as error:
+        digest = saving.weights_digest(saving.read(folder / layout.MODEL))
+    except (ch2o_runtime.Error, OSError, ValueError) as error:
         result.problems.append(str(error))
         return result
+    if settings.weights_digest not in (None, digest):
+        result.problems.append(
+            f"{layout.MODEL} has other weights than when the case was generated; to check another "
+            f"model against its data, take weights_digest out of {layout.SETTINGS}"
+        )
     if tolerance is not None:
         settings.tolerance = tolerance
     result.random_outputs = settings.random_outputs

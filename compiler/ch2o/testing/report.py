@@ -12,18 +12,26 @@ _SHOWN_OUTPUTS = 8
 
 @dataclasses.dataclass
 class CallReport:
-    """One call. A generated input that proves nothing either way is "skipped"."""
+    """One call.
+
+    It is "rejected" if the graph fails where Python answers, and "skipped" if it is a generated
+    one that proves nothing either way.
+    """
 
     label: str
     inputs: str
-    status: Literal["match", "mismatch", "skipped"]
+    status: Literal["match", "mismatch", "rejected", "skipped"]
     outputs: list[Comparison] = dataclasses.field(default_factory=list)
     note: str = ""
     divergence: str | None = None
 
+    @property
+    def ok(self) -> bool:
+        return self.status in ("match", "skipped")
+
     def __str__(self) -> str:
         errors = [each.error for each in self.outputs if each.error is not None]
-        verdict = self.status.upper() if self.status == "mismatch" else self.status
+        verdict = self.status if self.ok else self.status.upper()
         if self.status == "match" and errors:
             verdict += f", largest error {max(errors):.2g}"
         wrong = [f"{each.where}: {each.problem}" for each in self.outputs if each.problem]
@@ -35,7 +43,7 @@ class CallReport:
 
 @dataclasses.dataclass
 class Report:
-    """True if no call gave a mismatch. `unreached` lists the branches that no input entered."""
+    """True if every call is `ok`. `unreached` lists the branches that no input entered."""
 
     calls: list[CallReport]
     unreached: list[str]
@@ -43,7 +51,7 @@ class Report:
 
     @property
     def ok(self) -> bool:
-        return all(call.status != "mismatch" for call in self.calls)
+        return all(call.ok for call in self.calls)
 
     def __bool__(self) -> bool:
         return self.ok

@@ -8,19 +8,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from ch2o.graph.saving import weights_digest
 from ch2o.testing import layout
 from ch2o.testing.comparison import DEFAULT_TOLERANCE
 from ch2o.testing.native import Inputs, Raised, call, instantiate
 from ch2o.testing.randomness import random_outputs
 from ch2o.testing.report import VerificationError
+from ch2o.testing.scripts import current_run
 from ch2o.testing.verification import Verifier, compile_graph, labelled
 from ch2o_runtime.signature import Spec, leaves
 
 import numpy as np
-
-# `ch2o testcase SCRIPT` adds to the options of the script's calls, and learns what they wrote.
-forced_options: dict[str, Any] = {}
-written: list[Path] = []
 
 
 def generate_testcase(
@@ -44,12 +42,29 @@ def generate_testcase(
     in the state that the one before it left. Raises VerificationError, and writes nothing, on a
     mismatch. Gives the folder.
     """
-    folder = _folder(output_dir, subname)
-    backprop = forced_options.get("backprop", backprop)
-    tolerance = forced_options.get("tolerance", tolerance)
-    model = instantiate(model, inputs)
-    graph = compile_graph(model, inputs, backprop=backprop, train=train, **compile_options)
-    calls = labelled([inputs, *more_inputs])
+    run, folder = current_run.get(), _folder(output_dir, subname)
+    if backprop and output_dir is None and folder in run.written:
+        folder = Path(f"{folder}_backprop")
+    own = {"backprop": backprop, "stateful": stateful, "tolerance": tolerance, "train": train}
+    options: dict[str, Any] = own | compile_options | run.options
+    _generate(folder, instantiate(model, inputs), [inputs, *more_inputs], **options)
+    run.written.append(folder)
+    return folder
+
+
+def _generate(
+    folder: Path,
+    model: Any,
+    input_sets: list[Inputs],
+    *,
+    backprop: bool,
+    stateful: bool,
+    tolerance: float,
+    train: bool,
+    **compile_options: Any,
+) -> None:
+    graph = compile_graph(model, input_sets[0], backprop=backprop, train=train, **compile_options)
+    calls = labelled(input_sets)
 
     with Verifier(model, graph, tolerance, train=train, backprop=backprop) as verifier:
         if stateful:
@@ -59,7 +74,9 @@ def generate_testcase(
         if not (report := verifier.report()):
             raise VerificationError(report)
 
-        settings = layout.Settings(tolerance, random_outputs=random_outputs(graph))
+        settings = layout.Settings(
+            tolerance, random_outputs=random_outputs(graph), weights_digest=weights_digest(graph)
+        )
         compiled, data_sets = verifier.compiled.new_stream(), []
         for (_, each), want in zip(calls, wanted):
             if isinstance(want, Raised):
@@ -77,8 +94,6 @@ def generate_testcase(
                 call(compiled, each)
 
     layout.write_case(folder, graph, data_sets, settings)
-    written.append(folder)
-    return folder
 
 
 def _folder(output_dir: str | os.PathLike[str] | None, subname: str | None) -> Path:

@@ -53,7 +53,7 @@ def verify(
     if graph is None:
         graph = compile_graph(model, inputs, train=train, backprop=backprop)
     elif not isinstance(graph, onnx.ModelProto):
-        graph = onnx.load(os.fspath(graph))
+        graph = saving.read(graph)
     with Verifier(model, graph, tolerance, train=train, backprop=backprop, seed=seed) as verifier:
         for label, each in labelled([inputs, *more_inputs]):
             verifier.check(verifier.repeated(label, each))
@@ -195,7 +195,7 @@ class Verifier(contextlib.ExitStack):
                 report.status = "mismatch"
         elif wants:
             # A refusal at run time breaks no promise, but the user's own inputs must be taken.
-            report.status = "skipped" if generated else "mismatch"
+            report.status = "skipped" if generated else "rejected"
             report.note = f"Python answers, but the graph fails: {given[0].error}"
         elif not gots:
             report.note = f"both fail; Python raises {wanted[0]}"

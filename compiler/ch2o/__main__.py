@@ -1,0 +1,5 @@
+import sys
+
+from ch2o.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""The `ch2o` command."""

@@ -1,0 +1,136 @@
+"""The commands that run the compiler: `compile` and `testcase`."""
+
+from __future__ import annotations
+
+import argparse
+import inspect
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import ch2o
+from ch2o.cli import description, spec
+from ch2o.cli.console import Failure, Outcome, UsageError, count, say, step
+from ch2o.cli.inputs import parse_call
+from ch2o.cli.weights import load_weights
+from ch2o.testing.native import Inputs, instantiate, is_link, link_of
+from ch2o.testing.scripts import run_script
+
+import numpy as np
+
+_FOR_SPECS = ["inputs", "weights", "prefix", "dynamic", "fixed", "input_names", "output_names"]
+
+
+def compile_command(options: argparse.Namespace) -> Outcome:
+    if os.path.isdir(options.output):
+        raise UsageError(f"-o {options.output} is a folder: name the file to write")
+    model, (inputs, *more_inputs), settings = _subject(options)
+    with step("compiling"):
+        graph = ch2o.compile_model(model, inputs, **settings)
+    summary = description.summarize(graph)
+    lines = description.signature_lines(summary["signature"])
+
+    report = None
+    if options.verify:
+        with step("verifying"):
+            report = ch2o.verify(
+                model,
+                inputs,
+                graph,
+                more_inputs=more_inputs,
+                train=options.train,
+                **_given(options, "tolerance"),
+            )
+        lines += description.section("verification", str(report).splitlines())
+    ok = report is None or report.ok
+    if ok:
+        with step("saving"):
+            ch2o.save(graph, options.output)
+        lines.append(f"wrote {options.output}: {description.size_line(summary)}")
+    else:
+        lines.append(f"verification failed, so {options.output} was not written")
+    data = {"output": options.output if ok else None, **summary}
+    data["verification"] = None if report is None else report.to_dict()
+    return Outcome("\n".join(lines), data, ok)
+
+
+def testcase_command(options: argparse.Namespace) -> Outcome:
+    checks = _given(options, "tolerance", "backprop", "stateful")
+    if options.spec.lower().endswith(".py"):
+        if given := _given(options, *_FOR_SPECS):
+            raise UsageError(
+                f"a script gives its own model and inputs, so it takes no {', '.join(given)}. "
+                f"To compile a model in it, write {options.spec}:EXPRESSION"
+            )
+        if not os.path.isfile(options.spec):
+            raise Failure(f"{options.spec}: no such file")
+        with step(f"running {options.spec}"), spec.users_code(f"running {options.spec}"):
+            folders = run_script(options.spec, options.output, **checks, **_settings(options))
+        if not folders:
+            raise Failure(f"{options.spec} generated no test case")
+    else:
+        model, (inputs, *more_inputs), settings = _subject(options)
+        with step("compiling and verifying"):
+            settings |= {"output_dir": options.output, "more_inputs": more_inputs, **checks}
+            folders = [ch2o.generate_testcase(model, inputs, **settings)]
+    lines = [f"wrote {folder}" for folder in folders]
+    return Outcome("\n".join(lines), {"cases": list(map(str, folders))})
+
+
+def _given(options: argparse.Namespace, *names: str) -> dict[str, Any]:
+    """Those of some options that the user gave. The library has the defaults of the others."""
+    values = {name: getattr(options, name) for name in names}
+    return {name: v for name, v in values.items() if v is not None and v is not False and v != []}
+
+
+def _settings(options: argparse.Namespace) -> dict[str, Any]:
+    settings = _given(options, "fixed", "input_names", "output_names", "opset", "train")
+    if options.dynamic:
+        settings["dynamic_axes"] = dict(options.dynamic)
+    if not options.optimize:
+        settings["optimize"] = False
+    return settings
+
+
+def _subject(options: argparse.Namespace) -> tuple[Any, list[Inputs], dict[str, Any]]:
+    """The model with its weights, the calls to try it on, and the compiler's options."""
+    if options.prefix is not None and options.weights is None:
+        raise UsageError("--prefix goes with --weights")
+    rng = np.random.default_rng(0)
+    calls: list[Inputs] = [parse_call(texts, rng) for texts in options.inputs or [[]]]
+    np.random.seed(0)  # the same command gives the same file, even with random weights
+    with step(f"loading {options.spec}"):
+        made = spec.evaluate(options.spec)
+        with spec.users_code(f"calling `{options.spec}`"):
+            model = instantiate(made, calls[0])
+    if not callable(model):
+        raise Failure(f"{options.spec} gives a {type(model).__name__}, which cannot be called")
+    if options.weights is not None:
+        _load(model, options.weights, options.prefix)
+
+    settings = _settings(options)
+    if isinstance(calls[0], Mapping) and calls[0] and _takes_only_star_args(model):
+        # There are no parameters to name, so the names go to the graph's inputs.
+        names = settings.setdefault("input_names", list(calls[0]))
+        if any(list(each) != list(calls[0]) for each in calls):
+            raise UsageError(f"every call must give {', '.join(names)}, in that order")
+        calls = [list(dict(each).values()) for each in calls]
+    return model, calls, settings
+
+
+def _load(model: Any, path: str, prefix: str | None) -> None:
+    if (link := link_of(model)) is None:
+        raise Failure("--weights needs a Chainer link, or a method of one, as the model")
+    prefix = load_weights(link, path, prefix)
+    loaded = count(sum(p.size for p in link.params(include_uninit=False)), "parameter")
+    say(f"loaded {loaded} from {path}" + (f", under {prefix}" if prefix else ""))
+
+
+def _takes_only_star_args(model: Any) -> bool:
+    inherits_call = is_link(model) and type(model).__call__.__module__ == "chainer.link"
+    function = getattr(model, "forward", model) if inherits_call else model
+    try:
+        first = next(iter(inspect.signature(function).parameters.values()), None)
+    except (TypeError, ValueError):
+        return False
+    return first is not None and first.kind is first.VAR_POSITIONAL

@@ -1,0 +1,205 @@
+"""The commands' options and help. Imports nothing heavy, so that `--help` is quick."""
+
+from __future__ import annotations
+
+import argparse
+import importlib.metadata
+import math
+import textwrap
+from typing import Any
+
+_EXIT_CODES = """\
+exit status:
+  0  success
+  1  the model was refused, does not match or failed to run, or a file is bad
+  2  the command line is wrong
+  3  a fault in ch2o itself"""
+
+_INPUTS = """
+inputs:
+  float32[1,3,224,224]   a random array; integers are 0 or 1
+  int32([4, 0, 2])       an array of these values
+  x.npy, batch.npz:x     an array from a file
+  batch.npz              every array in it, by name
+  3, 0.5, True, "'max'"  Python literals
+  [a.npy, float32[2,3]]  lists, (tuples,) and {key: dicts} of any of these"""
+
+
+def build() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="ch2o",
+        description="Compiles unmodified Chainer and NumPy code to standard ONNX.",
+        epilog=f"`ch2o COMMAND --help` gives options and examples.\n\n{_EXIT_CODES}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+
+    def command(name: str, handler: str, about: str, examples: str) -> argparse.ArgumentParser:
+        sub = commands.add_parser(
+            name,
+            help=about,
+            description=f"{about[0].upper()}{about[1:]}.",
+            epilog="examples:\n" + textwrap.indent(textwrap.dedent(examples).strip(), "  "),
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        sub.add_argument("--json", action="store_true", help="print the report as JSON")
+        sub.set_defaults(handler=handler)
+        return sub
+
+    sub = command(
+        "compile",
+        "compiling:compile_command",
+        "compile a model, verify the graph against it, and write an ONNX file",
+        """
+        ch2o compile model.py:MLP --weights snapshot_iter_600 -i 'x=float32[1,784]' -o mlp.onnx
+        ch2o compile 'model.py:Seq2seq(8000).translate' -i words=words.npy -i limit=50
+        ch2o compile 'chainercv2.model_provider:get_model("resnet18")' \\
+            -i 'x=float32[1,3,224,224]' --dynamic x=0:batch -o resnet18.onnx
+        """,
+    )
+    sub.add_argument(
+        "spec",
+        metavar="SPEC",
+        help="file.py:EXPRESSION or module:EXPRESSION; a class or factory is called. "
+        "This imports and runs that code",
+    )
+    sub.add_argument(
+        "-o", "--output", metavar="FILE", default="model.onnx", help="default: %(default)s"
+    )
+    sub.add_argument("--no-verify", dest="verify", action="store_false", help="only compile")
+    _add_compiler_options(sub)
+
+    sub = command(
+        "testcase",
+        "compiling:testcase_command",
+        "write ONNX test cases whose outputs are Python's own",
+        """
+        ch2o testcase testcases/model/greedy_decoder.py -o out/decoder
+        ch2o testcase model.py:MLP -i 'x=float32[2,784]' --and -i 'x=float32[5,784]' -o out/mlp
+        """,
+    )
+    sub.add_argument(
+        "spec",
+        metavar="SCRIPT_OR_SPEC",
+        help="a script that calls ch2o.generate_testcase, or a SPEC as for `ch2o compile`",
+    )
+    sub.add_argument("-o", "--output", metavar="DIR", required=True, help="the case's folder")
+    sub.add_argument("--backprop", action="store_true", help="store and check gradients too")
+    sub.add_argument("--stateful", action="store_true", help="carry state from call to call")
+    _add_compiler_options(sub)
+
+    sub = command(
+        "check",
+        "running:check_command",
+        "replay test cases on onnxruntime; needs no Chainer",
+        "ch2o check out/mlp\nch2o check out --json",
+    )
+    sub.add_argument("folders", metavar="DIR", nargs="+", help="a case, or a folder of cases")
+    _add_tolerance(sub, "the case's own")
+
+    sub = command(
+        "run",
+        "running:run_command",
+        "run an ONNX file on onnxruntime; needs no Chainer",
+        "ch2o run mlp.onnx -i x=digits.npy -o scores.npz",
+    )
+    sub.add_argument("model", metavar="FILE")
+    sub.add_argument("-o", "--output", metavar="FILE", help="also write the results to an npz file")
+    sub.add_argument("--threads", type=int, metavar="N", help="default: one for each core")
+    _add_inputs(sub)
+
+    sub = command(
+        "inspect",
+        "running:inspect_command",
+        "describe an ONNX file: signature, pins, state and graph",
+        "ch2o inspect mlp.onnx",
+    )
+    sub.add_argument("model", metavar="FILE")
+
+    command(
+        "install-chainer",
+        "install:install_chainer",
+        "install Chainer 7.8.1 into this environment, with pip or uv",
+        "ch2o install-chainer",
+    )
+    return parser
+
+
+def _add_inputs(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = f"{_INPUTS}\n\n{parser.epilog}"
+    shared: dict[str, Any] = {"dest": "inputs", "action": _AddInput}
+    parser.add_argument("-i", "--input", metavar="[NAME=]VALUE", help="an argument", **shared)
+    parser.add_argument("--and", nargs=0, help="start the inputs of a further call", **shared)
+
+
+def _add_tolerance(parser: argparse.ArgumentParser, default: str) -> None:
+    about = f"allowed error, relative to an output's largest magnitude (default: {default})"
+    parser.add_argument("--tolerance", type=_tolerance, metavar="T", help=about)
+
+
+def _add_compiler_options(parser: argparse.ArgumentParser) -> None:
+    _add_inputs(parser)
+    _add_tolerance(parser, "1e-4")
+    add = parser.add_argument
+    add("--weights", metavar="FILE", help="an npz or HDF5 file, or a trainer's snapshot")
+    add("--prefix", help="where the weights are in that file (default: found if unambiguous)")
+    add(
+        "--dynamic",
+        type=_axes,
+        action="append",
+        metavar="NAME=AXES",
+        help="keep only these axes of an input dynamic, as in x=0 or x=0:batch,1:time",
+    )
+    names: dict[str, Any] = {"type": _names, "action": "extend", "metavar": "NAME,..."}
+    add("--fixed", help="arguments to compile in as constants", **names)
+    add("--input-names", help="names for the graph's inputs", **names)
+    add("--output-names", help="names for the graph's outputs", **names)
+    add("--opset", type=int, metavar="N", help="18 (the default) or later")
+    add("--train", action="store_true", help="compile with chainer.config.train set")
+    add("--no-optimize", dest="optimize", action="store_false", help="skip the graph passes")
+
+
+class _AddInput(argparse.Action):
+    """Gathers a list of calls, each a list of texts."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option: Any = None) -> None:
+        calls = namespace.inputs = namespace.inputs or [[]]
+        if option == "--and":
+            calls.append([])
+        else:
+            calls[-1].append(values)
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: Any, namespace: Any, values: Any, option: Any = None) -> None:
+        for distribution in importlib.metadata.distributions(name="ch2o"):
+            print("ch2o", distribution.version)
+            parser.exit()
+        parser.exit(1, "ch2o runs from a checkout that is not installed, so it has no version\n")
+
+
+def _tolerance(text: str) -> float:
+    try:
+        if 0 <= (value := float(text)) < math.inf:
+            return value
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number from 0 up")
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
+def _axes(text: str) -> tuple[str, dict[int, str] | list[int]]:
+    name, equals, axes = text.partition("=")
+    parts = [each.partition(":") for each in axes.split(",") if each.strip()]
+    try:
+        labels = {int(axis): label.strip() for axis, _, label in parts}
+    except ValueError:
+        labels, equals = {}, ""
+    if not equals or any(labels.values()) and not all(labels.values()):
+        raise argparse.ArgumentTypeError(f"{text!r} is not like x=0,2 or x=0:batch,2:time")
+    return name.strip(), labels if any(labels.values()) else list(labels)

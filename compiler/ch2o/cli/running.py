@@ -1,0 +1,91 @@
+"""The commands that use compiled files: `check`, `run` and `inspect`. They need no Chainer."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import ch2o_runtime
+from ch2o.cli import description
+from ch2o.cli.console import Failure, Outcome, count, step
+from ch2o.cli.inputs import parse_call
+from ch2o.graph import saving
+from ch2o.testing.comparison import flatten
+from ch2o.testing.native import call
+from ch2o.testing.replay import Replay, find_cases, replay
+
+import numpy as np
+
+_SHOWN_ELEMENTS = 200
+
+
+def check_command(options: argparse.Namespace) -> Outcome:
+    cases = []
+    for folder in map(Path, options.folders):
+        if not folder.is_dir():
+            raise Failure(f"{folder} is not a folder")
+        if not (found := find_cases(folder)):
+            raise Failure(f"{folder} holds no test case: there is no model.onnx in or below it")
+        cases += found
+    with step(f"checking {count(len(cases), 'case')}"):
+        replays = [replay(case, options.tolerance) for case in cases]
+    failed = sum(bool(each.problems) for each in replays)
+    lines = [*map(_verdict, replays), f"{len(replays) - failed} passed, {failed} failed"]
+    return Outcome("\n".join(lines), {"cases": list(map(dataclasses.asdict, replays))}, not failed)
+
+
+def _verdict(result: Replay) -> str:
+    if result.problems:
+        return "\n     ".join([f"FAIL {result.case}", *result.problems])
+    notes = [count(result.data_sets, "data set"), f"largest error {result.largest_error:.2g}"]
+    if result.random_outputs:
+        notes.append(f"only the types of {', '.join(result.random_outputs)}, which are random")
+    return f"ok   {result.case}: {', '.join(notes)}"
+
+
+def run_command(options: argparse.Namespace) -> Outcome:
+    rng = np.random.default_rng(0)
+    calls = [parse_call(texts, rng) for texts in options.inputs or [[]]]
+    with step(f"running {options.model}"):
+        model = ch2o_runtime.load(options.model, threads=options.threads)
+        results = [call(model, inputs) for inputs in calls]
+    labelled = list(flatten(results[0]) if len(results) == 1 else flatten(results, "call"))
+    lines = [f"{where}: {_shown(value)}" for where, value in labelled]
+    if options.output is not None:
+        _write_npz(Path(options.output), labelled)
+        lines.append(f"wrote {options.output}")
+    return Outcome("\n".join(lines), {"results": _jsonable(results) if options.json else None})
+
+
+def _shown(value: Any) -> str:
+    if not isinstance(value, np.ndarray):
+        return repr(value)
+    elements = np.array2string(value, threshold=_SHOWN_ELEMENTS, precision=6)
+    return f"{value.dtype}{list(value.shape)}\n{elements}"
+
+
+def _jsonable(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return {"dtype": value.dtype.name, "shape": value.shape, "values": value.tolist()}
+    if isinstance(value, Mapping):
+        return {str(key): _jsonable(item) for key, item in value.items()}
+    return list(map(_jsonable, value)) if isinstance(value, list | tuple) else value
+
+
+def _write_npz(path: Path, labelled: list[tuple[str, Any]]) -> None:
+    arrays = {re.sub(r"\['?(.*?)'?\]", r".\1", at): v for at, v in labelled if v is not None}
+    with saving.staging(path) as folder:
+        with open(folder / path.name, "wb") as stream:
+            np.savez(stream, **arrays)
+        saving.publish(folder / path.name, path)
+
+
+def inspect_command(options: argparse.Namespace) -> Outcome:
+    summary = description.summarize(saving.read(options.model, with_weights=False))
+    signature = summary["signature"]
+    lines = description.signature_lines(signature) if signature else ["not compiled by ch2o"]
+    return Outcome("\n".join(lines + description.graph_lines(summary)), summary)

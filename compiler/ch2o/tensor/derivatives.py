@@ -14,21 +14,22 @@ from ch2o.tensor import ops
 from ch2o.tensor.core import Tensor, nodes
 
 
-def displacement(x: Tensor) -> Tensor:
-    """Zeros whose derivative with respect to the finite elements of `x` is one."""
-    return ops.where(abs(x) < math.inf, x - ops.stop_gradient(x), 0)
-
-
 def coefficient(x: Tensor) -> Tensor:
-    """`x` as a factor of a displacement: constant, and finite so that the product is zero."""
+    """`x` as a factor in a differential: constant, and finite so that the product is zero."""
     return ops.stop_gradient(ops.where(abs(x) < math.inf, x, 0))
+
+
+def with_differential(x: Tensor, y: Tensor, differential: Callable[[Tensor], Tensor]) -> Tensor:
+    """`y`, which a small change `dx` of `x` changes by `differential(dx)`, a linear function."""
+    if not current().differentiable or x.dtype.kind != "f":
+        return y
+    displacement = ops.where(abs(x) < math.inf, x - ops.stop_gradient(x), 0)
+    return ops.stop_gradient(y) + differential(displacement)
 
 
 def with_slope(x: Tensor, y: Tensor, slope: Callable[[], Tensor]) -> Tensor:
     """`y`, whose elementwise derivative with respect to `x` is `slope()`."""
-    if not current().differentiable:
-        return y
-    return ops.stop_gradient(y) + displacement(x) * coefficient(ops.cast(slope(), x.dtype))
+    return with_differential(x, y, lambda dx: dx * coefficient(ops.cast(slope(), x.dtype)))
 
 
 def with_backward(

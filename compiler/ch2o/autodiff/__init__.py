@@ -1,0 +1,53 @@
+"""Reverse-mode differentiation, from graph to graph."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ch2o.autodiff import control, rules  # noqa: F401 - they register derivatives
+from ch2o.autodiff.activity import active_values
+from ch2o.autodiff.recurrent import expand_recurrent
+from ch2o.autodiff.scoping import restate_orphaned_sizes
+from ch2o.autodiff.sweep import Sweep
+from ch2o.graph.builder import Scope, current
+from ch2o.graph.ir import Node, Value
+from ch2o.graph.rewriting import rewrite
+from ch2o.tensor import Tensor, TensorList, ops
+
+__all__ = ["differentiate", "drop_markers"]
+
+
+def differentiate(results: Sequence[Value], variables: Sequence[Value]) -> list[Value]:
+    """Append the backward pass to the current graph.
+
+    Gives the gradient, for each variable, of the sum of all the elements of `results`.
+    """
+    builder = current()
+    graph = builder.graph
+    expand_recurrent(graph, active_values(graph, results, variables))
+    restate_orphaned_sizes(graph)
+    sweep = Sweep(graph, active_values(graph, results, variables))
+    forward = list(graph.nodes)
+    builder.scope.known.clear()  # it may name nodes that were pruned
+    with builder.inside(Scope(graph)):  # only the outermost scope pins inputs
+        for result in results:
+            sweep.add(result, _ones_like(result))
+        sweep.run(forward)
+        return [sweep.whole(variable) for variable in variables]
+
+
+def _ones_like(value: Value) -> Value:
+    if value.sequence:
+        return TensorList.of_value(value).map(lambda item: ops.full_like(item, 1)).value
+    return ops.full_like(Tensor(value), 1).value
+
+
+def drop_markers() -> None:
+    """Remove from the current graph the nodes that only steer differentiation."""
+
+    def unmarked(node: Node) -> list[Value] | None:
+        if node.op in ("StopGradient", "WithBackward", "Identity"):
+            return node.inputs[: len(node.outputs)]
+        return None
+
+    rewrite(current().graph, unmarked)

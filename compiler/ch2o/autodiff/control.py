@@ -1,0 +1,166 @@
+"""Derivatives of the nodes that have subgraphs."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from ch2o.autodiff import terms
+from ch2o.autodiff.residuals import connect
+from ch2o.autodiff.scoping import appending_to, defined_in, substitute, without_sizes_of
+from ch2o.autodiff.sweep import Sweep, node_derivative
+from ch2o.autodiff.tapes import Recorder
+from ch2o.autodiff.terms import Rows
+from ch2o.graph.builder import Scope, current
+from ch2o.graph.ir import Graph, Node, Type, Value
+from ch2o.tensor import Tensor, control, ops
+from ch2o.tensor.core import as_tensor
+
+
+def _gradient_type(value: Value) -> Type:
+    return terms.sequence_type(value) if value.sequence else value.type
+
+
+def _outer_operands(node: Node, sweep: Sweep) -> list[Value]:
+    captured = (value for graph in node.subgraphs for value in graph.captures())
+    return [value for value in dict.fromkeys(captured) if value in sweep.active]
+
+
+def _take_rows(sweep: Sweep, outer: Sequence[Value]) -> list[tuple[Value, Rows]]:
+    """Remove the `Rows` from the terms of outer values, to hand them on as they are."""
+    found = []
+    for value in outer:
+        own = sweep.terms.pop(value, [])
+        found += [(value, rows) for rows in terms.joined(own)]
+        if rest := [term for term in own if not isinstance(term, Rows)]:
+            sweep.terms[value] = rest
+    return found
+
+
+@node_derivative("If")
+def branch(sweep: Sweep, node: Node) -> None:
+    builder = current()
+    seeds = {i: sweep.gradient(y) for i, y in enumerate(node.outputs) if y in sweep.terms}
+    outer = _outer_operands(node, sweep)
+    forwards = [node.attributes["then_branch"], node.attributes["else_branch"]]
+    sweeps = [Sweep(forward, sweep.active) for forward in forwards]
+    scopes = [Scope(Graph()), Scope(Graph())]
+    rows = []
+    for own, scope in zip(sweeps, scopes, strict=True):
+        with builder.inside(scope):
+            for position, seed in seeds.items():
+                own.add(own.forward.outputs[position], seed)
+            own.run(list(own.forward.nodes))
+            rows += [(own, *each) for each in _take_rows(own, outer)]
+
+    builder.location = node.location
+    dense = [value for value in outer if any(value in own.terms for own in sweeps)]
+    results = [_gradient_type(value) for value in dense]
+    for _, value, term in rows:
+        shapes = zip(term.parts, term.row_shapes(Tensor(value)), strict=True)
+        results += [Type(part.dtype, (None, *map(ops.dim_of, shape))) for part, shape in shapes]
+    for own, scope in zip(sweeps, scopes, strict=True):
+        with builder.inside(scope):
+            scope.graph.outputs = [own.gradient(value) for value in dense]
+            for maker, value, term in rows:
+                parts = term.parts if maker is own else _no_rows(term, value)
+                scope.graph.outputs += [part.value for part in parts]
+    for forward, scope in zip(forwards, scopes, strict=True):
+        connect(scope.graph, forward, functools.partial(_save_from_branch, node, forward))
+
+    found = iter(control.emit_if(node.inputs[0], scopes[0].graph, scopes[1].graph, results))
+    for value in dense:
+        sweep.add(value, next(found))
+    for _, value, term in rows:
+        sweep.add(value, term.with_parts([Tensor(next(found)) for _ in term.parts]))
+
+
+def _no_rows(like: Rows, value: Value) -> list[Tensor]:
+    shapes = zip(like.parts, like.row_shapes(Tensor(value)), strict=True)
+    return [ops.full([0, *shape], 0, part.dtype) for part, shape in shapes]
+
+
+def _save_from_branch(node: Node, source: Graph, value: Value) -> Callable[[], Value]:
+    """As a result of the `If`, for which the other branch gives zeros."""
+    if value not in source.outputs:
+        kept = value.type.fixed_sizes_only()
+        shape = [dim if isinstance(dim, int) else 0 for dim in kept.shape]
+        for graph in node.subgraphs:
+            with appending_to(graph):
+                given = value if graph is source else ops.full(shape, 0, value.dtype).value
+            graph.outputs.append(given)
+        node.outputs.append(Value(kept, node))
+    return lambda: node.outputs[source.outputs.index(value)]
+
+
+class _Variable(NamedTuple):
+    """A loop variable: before the loop, at the top and at the end of a trip, and after the loop."""
+
+    start: Value
+    top: Value
+    end: Value
+    final: Value
+
+
+@node_derivative("Loop")
+def loop(sweep: Sweep, node: Node) -> None:
+    """Another loop, which visits the trips in reverse."""
+    builder = current()
+    (forward,) = node.subgraphs
+    inner, outer, nodes = defined_in(forward), _outer_operands(node, sweep), list(forward.nodes)
+    every = [
+        *map(_Variable, node.inputs[2:], forward.inputs[2:], forward.outputs[1:], node.outputs)
+    ]
+    carried = [each for each in every if each.top in sweep.active or each.final in sweep.active]
+    starts = [sweep.gradient(each.final) for each in carried]
+    scans = zip(forward.outputs[len(every) + 1 :], node.outputs[len(every) :], strict=True)
+    stacks = [(item, sweep.gradient(stack)) for item, stack in scans if stack in sweep.terms]
+    recorder = Recorder(node, sweep.forward)
+    trips = as_tensor(recorder.trips())
+    last = trips - 1
+
+    body, own = control.Body(), Sweep(forward, sweep.active)
+    with body.building():
+        for each in carried:
+            own.add(each.end, body.carry(without_sizes_of(inner, _gradient_type(each.top))))
+        for item, stack in stacks:
+            trip = (last - body.index).value
+            own.add(item, builder.emit("Gather", [stack, trip], [item.type], axis=0)[0])
+        own.run(nodes)
+        builder.location = node.location
+        ends = [own.gradient(each.top) for each in carried]
+        rows = _take_rows(own, outer)
+        summed = [value for value in outer if value in own.terms]
+        for value in summed:
+            own.terms[value].insert(0, body.carry(_gradient_type(value)))
+            ends.append(own.gradient(value))
+    starts += [sweep.gradient(value) for value in summed]
+
+    def save(value: Value) -> Callable[[], Value]:
+        if value is forward.inputs[0]:
+            return lambda: (last - body.index).value
+        tape = recorder.record(value)
+        return lambda: tape.at(last - body.index, value.type).value
+
+    body.graph.outputs = [*ends, *(part.value for _, term in rows for part in term.parts)]
+    connect(body.graph, forward, save, forward.inputs[0])
+    ends, parts = body.graph.outputs[: len(ends)], iter(body.graph.outputs[len(ends) :])
+    finals, _ = body.finish(trips, None, starts, None, ends)
+
+    sweep.terms.update((value, [total]) for value, total in zip(summed, finals[len(carried) :]))
+    for each, gradient in zip(carried, finals, strict=False):
+        sweep.add(each.start, gradient)
+    collector = Recorder(builder.scope.graph.nodes[-1], builder.scope.graph)
+    for value, term in rows:
+        shapes = term.row_shapes(Tensor(value))
+        sweep.add(value, term.with_parts([collector.record(next(parts)).joined(s) for s in shapes]))
+
+
+@node_derivative("WithBackward")
+def given_backward(sweep: Sweep, node: Node) -> None:
+    graph, node.attributes["backward"] = node.attributes["backward"], Graph()
+    substitute(graph, {x: sweep.gradient(y) for x, y in zip(graph.inputs, node.outputs)})
+    current().scope.graph.nodes.extend(graph.nodes)
+    for x, gradient in zip(node.inputs[len(node.outputs) :], graph.outputs, strict=True):
+        sweep.add(x, ops.cast(Tensor(gradient), x.dtype))

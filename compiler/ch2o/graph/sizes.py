@@ -9,8 +9,8 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, TypeAlias
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ch2o.errors import ShapeMismatch
 
@@ -274,3 +274,27 @@ def symbols(dim: Dim) -> Iterator[Symbol]:
                     yield atom
                 else:
                     pending.extend(atom.operands)
+
+
+def evaluate(dim: Dim, value_of: Callable[[Symbol], Any]) -> int | None:
+    """The size for given values of its symbols, or None if one of them is None."""
+    total = 0
+    for monomial, term in _terms(dim).items():
+        for atom, power in monomial:
+            value = value_of(atom) if isinstance(atom, Symbol) else _combined(atom, value_of)
+            if value is None:
+                return None
+            term *= value**power
+        total += term
+    return total
+
+
+def _combined(atom: Compound, value_of: Callable[[Symbol], Any]) -> int | None:
+    values = [v for each in atom.operands if (v := evaluate(each, value_of)) is not None]
+    if len(values) < len(atom.operands):
+        return None
+    if atom.op == "div":
+        return values[0] // values[1] if values[1] else None
+    return (
+        min(values) if atom.op == "min" or (atom.op == "broadcast" and 0 in values) else max(values)
+    )

@@ -7,7 +7,7 @@ from typing import Any
 from ch2o.errors import ShapeMismatch, Unsupported
 from ch2o.graph.builder import current
 from ch2o.graph.dependence import Aspect, sources
-from ch2o.graph.sizes import Size, Symbol
+from ch2o.graph.sizes import Dim, Size, Symbol, evaluate
 from ch2o.tensor.core import PYTHON, SCALAR, Tensor
 
 
@@ -56,6 +56,12 @@ def pin_if_forced(dim: Any, size: int) -> None:
     """Pin `dim` if it is an input's axis that every run needs to be `size`, as in the example."""
     if _example_of(dim) == size:
         raise NeedsStatic("this size", (dim.atom.source, dim.atom.axis))
+
+
+def example_size(dim: Dim) -> int | None:
+    """A size in the example call, if it follows from the inputs' sizes and numbers alone."""
+    pinnable = current().pinnable
+    return evaluate(dim, lambda s: pinnable.get((s.source, "value" if s.axis is None else s.axis)))
 
 
 def _example_of(dim: Any) -> int | float | None:

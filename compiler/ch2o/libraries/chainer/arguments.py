@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 from ch2o.errors import ShapeMismatch
-from ch2o.interpreter.registry import Function
+from ch2o.interpreter.registry import Function, Memory
 from ch2o.libraries.chainer.rules import rule
 from ch2o.tensor import PYTHON, SCALAR, Operand, Tensor, ops
 from ch2o.tensor.core import as_tensor
@@ -46,6 +46,25 @@ def expect_one_shape(x: Tensor, *others: Tensor) -> None:
             raise ShapeMismatch(f"{x.value.type} and {y.value.type} must have one shape")
 
 
+def expect_integers(t: Any) -> None:
+    expect_arrays(t)
+    if t.dtype.kind != "i":
+        raise InvalidType("an operand of signed integers", str(t.dtype))
+
+
+def labels_for(t: Tensor, x: Tensor, class_axis: int | None = 1) -> Tensor:
+    """`t`, which fails unless it has the shape of `x` without the axis of the classes."""
+    expect_integers(t)
+    axes = [axis for axis in range(x.ndim) if axis != class_axis]
+    message = f"the labels {t.value.type} do not fit {x.value.type}"
+    if t.ndim != len(axes):
+        raise ShapeMismatch(message)
+    fits = as_tensor(True)
+    for own, axis in enumerate(axes):
+        fits &= as_tensor(ops.length(t, own)) == ops.length(x, axis)
+    return ops.checked(t, fits, ShapeMismatch(message))
+
+
 def expect_rank(x: Tensor, rank: int) -> None:
     if x.ndim != rank:
         raise ShapeMismatch(f"expected an array of rank {rank}, but got {x.value.type}")
@@ -57,7 +76,7 @@ def expect_choice(name: str, value: Any, *choices: str) -> None:
 
 
 def float_rule(
-    *targets: Hashable, operands: int = 1, one_shape: bool = False
+    *targets: Hashable, operands: int = 1, one_shape: bool = False, memory: Memory = Memory.FRESH
 ) -> Callable[[Function], Function]:
     """A `rule` whose first `operands` parameters take floats of one dtype."""
 
@@ -73,7 +92,7 @@ def float_rule(
                     expect_one_shape(*xs)
             return function(*args, **keywords)
 
-        rule(*targets)(checking)
+        rule(*targets, memory=memory)(checking)
         return function
 
     return define

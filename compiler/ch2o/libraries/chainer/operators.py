@@ -35,7 +35,7 @@ def _converted(x: Tensor, other: Any) -> Tensor:
     if not isinstance(other, Tensor):
         if not np.isscalar(other):
             raise TypeError(
-                f"the operand of a Variable must be a scalar or an array, not {type(other).__name__}"
+                f"a Variable's operand must be a scalar or an array, not {type(other).__name__}"
             )
         return as_tensor(x.dtype.type(other))
     if issubclass(other.kind, Variable):

@@ -7,11 +7,11 @@ import functools
 from collections.abc import Callable, Hashable
 from typing import Any
 
-import chainer
-
 from ch2o.interpreter import registry
 from ch2o.interpreter.registry import Function, Memory
 from ch2o.tensor import Tensor, TensorList
+
+import chainer
 
 
 def as_variables(result: Any) -> Any:
@@ -24,7 +24,9 @@ def as_variables(result: Any) -> Any:
     return result
 
 
-def rule(*targets: Hashable, memory: Memory = Memory.FRESH) -> Callable[[Function], Function]:
+def rule(
+    *targets: Hashable, memory: Memory | Callable[..., Memory] = Memory.FRESH
+) -> Callable[[Function], Function]:
     """As `registry.rule`, with each tensor of the result made a Variable."""
 
     def define(function: Function) -> Function:

@@ -1,0 +1,195 @@
+"""Functions that give an array another shape, order or dtype."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ch2o.errors import ShapeMismatch
+from ch2o.graph.ir import Type
+from ch2o.interpreter.registry import Memory, attribute, member
+from ch2o.libraries.chainer.arguments import expect_arrays, expect_rank, float_rule
+from ch2o.libraries.chainer.rules import rule
+from ch2o.libraries.chainer.variable import expect_cpu
+from ch2o.tensor import Int, Tensor, TensorList, arrangement, ops, padding
+from ch2o.tensor.assembly import broadcast_exactly
+from ch2o.tensor.core import as_tensor, node
+from ch2o.tensor.derivatives import with_differential
+
+import chainer.functions as F
+import numpy as np
+from chainer import Variable
+
+VIEW, MAYBE_SHARED = Memory.VIEW, Memory.MAYBE_SHARED
+
+
+def _one_sequence(items: tuple[Any, ...]) -> Any:
+    """A method's arguments, which may also come as one tuple or list."""
+    whole = len(items) == 1 and isinstance(items[0], tuple | list | TensorList | None)
+    return items[0] if whole else items
+
+
+@rule(F.reshape, memory=VIEW)
+def reshape(x: Tensor, shape: Any) -> Tensor:
+    return ops.reshape(x, list(shape))
+
+
+@rule(member(Variable, "reshape"), memory=VIEW)
+def reshape_method(self: Tensor, *shape: Any) -> Tensor:
+    return reshape(self, _one_sequence(shape))
+
+
+@rule(F.flatten, memory=VIEW)
+def flatten(x: Tensor) -> Tensor:
+    return arrangement.flatten(x)
+
+
+@rule(F.expand_dims, memory=VIEW)
+def expand_dims(x: Tensor, axis: Int) -> Tensor:
+    return ops.unsqueeze(x, int(axis))
+
+
+@rule(F.squeeze, memory=VIEW)
+def squeeze(x: Tensor, axis: Any = None) -> Tensor:
+    return arrangement.squeeze_ones(x) if axis is None else ops.squeeze(x, axis)
+
+
+@rule(F.transpose, attribute(Variable, "T"), memory=VIEW)
+def transpose(x: Tensor, axes: Any = None) -> Tensor:
+    return ops.transpose(x, None if axes is None else list(axes))
+
+
+@rule(member(Variable, "transpose"), memory=VIEW)
+def transpose_method(self: Tensor, *axes: Any) -> Tensor:
+    return transpose(self, _one_sequence(axes) if axes else None)
+
+
+@rule(F.swapaxes, memory=VIEW)
+def swapaxes(x: Tensor, axis1: int, axis2: int) -> Tensor:
+    return arrangement.swap_axes(x, axis1, axis2)
+
+
+@float_rule(F.moveaxis, memory=VIEW)
+def moveaxis(x: Tensor, source: Any, destination: Any) -> Tensor:
+    return arrangement.move_axis(x, source, destination)
+
+
+@rule(F.rollaxis, memory=VIEW)
+def rollaxis(x: Tensor, axis: int, start: int = 0) -> Tensor:
+    return arrangement.roll_axis(x, axis, start)
+
+
+@rule(F.flip, memory=VIEW)
+def flip(x: Tensor, axis: int) -> Tensor:
+    return arrangement.flip(x, ops.normalize_axis(axis, x.ndim))
+
+
+@float_rule(F.fliplr, memory=VIEW)
+def fliplr(a: Tensor) -> Tensor:
+    return flip(a, 1)
+
+
+@float_rule(F.flipud, memory=VIEW)
+def flipud(a: Tensor) -> Tensor:
+    return flip(a, 0)
+
+
+@rule(F.diagonal, memory=MAYBE_SHARED)
+def diagonal(x: Tensor, offset: Int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+    return arrangement.diagonal(x, offset, axis1, axis2)
+
+
+@rule(F.broadcast_to, memory=MAYBE_SHARED)
+def broadcast_to(x: Tensor, shape: Any) -> Tensor:
+    return broadcast_exactly(x, list(shape))
+
+
+@rule(F.broadcast, memory=MAYBE_SHARED)
+def broadcast(*args: Tensor) -> Tensor | tuple[Tensor, ...]:
+    for x in args:
+        expect_arrays(x)
+    rank = max(x.ndim for x in args)
+    shape: list[Int] = [1] * rank
+    for x in args:
+        for axis, size in enumerate(x.shape, rank - x.ndim):
+            shape[axis] = _broadcast_size(shape[axis], size)
+    ys = tuple(broadcast_exactly(x, shape) for x in args)
+    return ys[0] if len(ys) == 1 else ys
+
+
+def _broadcast_size(a: Int, b: Int) -> Int:
+    if ops.dim_of(a) in (1, ops.dim_of(b)) or (isinstance(b, int) and b != 1):
+        return b
+    if isinstance(a, int) or isinstance(b, int):
+        return a
+    return ops.where(a == 1, b, a)
+
+
+@rule(F.tile)
+def tile(x: Tensor, reps: Any) -> Tensor:
+    return arrangement.tile(x, list(reps) if isinstance(reps, tuple | TensorList) else [reps])
+
+
+@rule(F.repeat)
+def repeat(x: Tensor, repeats: Any, axis: int | None = None) -> Tensor:
+    return arrangement.repeat(x, repeats, axis)
+
+
+@float_rule(F.pad)
+def pad(x: Tensor, pad_width: Any, mode: Any, **keywords: Any) -> Tensor:
+    # In every mode, Chainer drops the gradient of the border.
+    y = padding.pad(x, pad_width, mode, **keywords)
+    if mode == "constant":
+        return y
+    return with_differential(x, y, lambda dx: padding.pad(dx, pad_width))
+
+
+@float_rule(F.depth2space, memory=MAYBE_SHARED)
+def depth2space(X: Tensor, r: Int) -> Tensor:
+    expect_rank(X, 4)
+    if isinstance(r, Tensor):
+        n, c, h, w = X.shape
+        blocks = ops.transpose(ops.reshape(X, (n, r, r, c // (r * r), h, w)), (0, 3, 4, 1, 5, 2))
+        return ops.reshape(blocks, (n, c // (r * r), h * r, w * r))
+    batch, depth, height, width = X.dims
+    _expect_multiple(X, r * r, 1)
+    result = Type(X.dtype, (batch, depth // (r * r), height * r, width * r))
+    return node("DepthToSpace", [X], result, blocksize=int(r))
+
+
+@float_rule(F.space2depth, memory=MAYBE_SHARED)
+def space2depth(X: Tensor, r: Int) -> Tensor:
+    expect_rank(X, 4)
+    if isinstance(r, Tensor):
+        n, c, h, w = X.shape
+        blocks = ops.transpose(ops.reshape(X, (n, c, h // r, r, w // r, r)), (0, 3, 5, 1, 2, 4))
+        return ops.reshape(blocks, (n, c * r * r, h // r, w // r))
+    batch, depth, height, width = X.dims
+    _expect_multiple(X, r, 2, 3)
+    result = Type(X.dtype, (batch, depth * r * r, height // r, width // r))
+    return node("SpaceToDepth", [X], result, blocksize=int(r))
+
+
+def _expect_multiple(x: Tensor, factor: int, *axes: int) -> None:
+    for axis in axes:
+        if isinstance(dim := x.dims[axis], int) and dim % factor:
+            raise ShapeMismatch(f"axis {axis} of {x.value.type} must be a multiple of {factor}")
+
+
+def _cast_memory(x: Tensor, typ: Any) -> Memory:
+    return VIEW if x.dtype == typ else Memory.FRESH
+
+
+@rule(F.cast, memory=_cast_memory)
+def cast(x: Tensor, typ: Any) -> Tensor:
+    return as_tensor(x, np.dtype(typ))
+
+
+@rule(F.copy, memory=VIEW)
+def copy(x: Tensor, dst: Any) -> Tensor:
+    expect_cpu(dst)
+    return x
+
+
+@rule(F.identity, memory=MAYBE_SHARED)
+def identity(*inputs: Tensor) -> Tensor | tuple[Tensor, ...]:
+    return inputs[0] if len(inputs) == 1 else inputs

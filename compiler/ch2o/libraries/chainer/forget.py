@@ -1,0 +1,21 @@
+"""`F.forget`. A graph has no activations to drop, so it is a plain call."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from ch2o.interpreter.registry import replacement
+
+import chainer
+import chainer.functions as F
+
+
+@replacement(F.forget)
+def forget(func: Callable[..., Any], *xs: Any) -> Any:
+    result = func(*[chainer.as_variable(x) for x in xs])
+    outputs = result if isinstance(result, tuple) else (result,)
+    for output in outputs:
+        if not isinstance(output, chainer.Variable):
+            raise RuntimeError("the function of F.forget must return a Variable or a tuple of them")
+    return outputs[0] if len(outputs) == 1 else outputs

@@ -1,0 +1,131 @@
+"""`np.pad`, with widths and sizes that may be known only at run time."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ch2o.errors import Unsupported
+from ch2o.graph import sizes
+from ch2o.graph.ir import FLOAT64, INT64
+from ch2o.tensor import ops
+from ch2o.tensor.core import Int, Tensor, as_tensor
+from ch2o.tensor.sequences import TensorList
+from ch2o.tensor.statistics import extreme
+
+_STATISTICS = ("maximum", "minimum", "mean", "median")
+_OPTIONS = {
+    "constant": "constant_values",
+    "linear_ramp": "end_values",
+    **dict.fromkeys(_STATISTICS, "stat_length"),
+    **dict.fromkeys(("reflect", "symmetric"), "reflect_type"),
+    **dict.fromkeys(("edge", "wrap", "empty"), ""),
+}
+
+
+def _items(value: Any) -> list[Any] | None:
+    if isinstance(value, list | tuple | TensorList) or getattr(value, "ndim", 0) > 0:
+        return list(value)
+    return None
+
+
+def _pairs(value: Any, ndim: int) -> list[tuple[Any, Any]]:
+    """Broadcast to one (before, after) for each axis."""
+    rows = _items(value) or [value]
+    table = [_items(row) or [row] for row in rows] if _items(rows[0]) else [rows]
+    if len(table) not in (1, ndim) or any(len(row) > 2 for row in table):
+        raise ValueError(f"expected a value, a pair, or a pair for each of the {ndim} axes")
+    return [(row[0], row[-1]) for row in table] * (ndim if len(table) == 1 else 1)
+
+
+def widths(pad_width: Any, ndim: int) -> list[tuple[Int, Int]]:
+    def width(value: Any) -> Int:
+        ops.dim_of(value)  # raises unless it is an integer
+        count = as_tensor(value, INT64)
+        return ops.checked(count, count >= 0, ValueError("pad widths cannot be negative"))
+
+    return [(width(before), width(after)) for before, after in _pairs(pad_width, ndim)]
+
+
+def pad(x: Tensor, pad_width: Any, mode: Any = "constant", **options: Any) -> Tensor:
+    if callable(mode):
+        raise Unsupported("padding by a function", "Use one of the named modes, or concatenate.")
+    if mode not in _OPTIONS:
+        raise ValueError(f"mode {mode!r} is not supported")
+    setting = options.pop(_OPTIONS[mode], None)
+    if options:
+        raise ValueError(f"unsupported keyword arguments for mode {mode!r}: {set(options)}")
+    amounts = widths(pad_width, x.ndim)
+    if mode in ("constant", "empty") and not _items(setting):
+        return ops.pad(x, amounts, 0 if setting is None else setting)
+    if _fits_operator(x, amounts, mode) and setting != "odd":
+        return ops.pad(x, amounts, mode=mode)
+    for axis, (pair, settings) in enumerate(zip(amounts, _pairs(setting, x.ndim))):
+        before, after = (
+            [] if ops.dim_of(width) == 0 else [_border(x, axis, width, is_after, mode, each)]
+            for width, is_after, each in zip(pair, (False, True), settings)
+        )
+        x = ops.concat([*before, x, *after], axis)
+    return x
+
+
+def _fits_operator(x: Tensor, amounts: list[tuple[Int, Int]], mode: str) -> bool:
+    """ONNX's Pad reflects only once, and needs an element to repeat."""
+    return mode in ("edge", "reflect") and all(
+        ops.dim_of(width) == 0 or sizes.at_most(ops.dim_of(width) + 1, dim)
+        for dim, pair in zip(x.dims, amounts)
+        for width in pair
+    )
+
+
+def _border(x: Tensor, axis: int, width: Int, is_after: bool, mode: str, setting: Any) -> Tensor:
+    shape = [width if i == axis else size for i, size in enumerate(x.shape)]
+    if mode == "constant":
+        return ops.full(shape, setting, x.dtype)
+    size = ops.length(x, axis)
+    if mode in _STATISTICS:
+        count = size if setting is None else ops.minimum(setting, size)
+        part = ops.slice_axis(x, axis, *((size - count, None) if is_after else (None, count)))
+        return ops.broadcast_to(_statistic(part, axis, mode), shape)
+    places = ops.arange(0, width) + (size if is_after else -width)
+    if mode == "wrap":
+        return ops.take(x, places % ops.maximum(size, 1), axis)
+    if mode in ("reflect", "symmetric"):
+        return _mirrored(x, axis, places, mode == "symmetric", setting == "odd")
+    nearest = ops.clip(places, 0, size - 1)
+    edge = ops.take(x, nearest, axis)
+    if mode == "edge":
+        return edge
+    end = as_tensor(0 if setting is None else setting, FLOAT64)
+    ramp = end + (edge - end) * _along(1 - abs(places - nearest) / width, x, axis)
+    return ops.cast(ramp if x.dtype.kind == "f" else ops.unary("Floor", ramp), x.dtype)
+
+
+def _along(vector: Tensor, x: Tensor, axis: int) -> Tensor:
+    return ops.unsqueeze(vector, range(1, x.ndim - axis))
+
+
+def _mirrored(x: Tensor, axis: int, places: Tensor, repeats_edge: bool, odd: bool) -> Tensor:
+    size = ops.length(x, axis)
+    period = ops.maximum(2 * size - (0 if repeats_edge else 2), 1)
+    phase = places % period
+    reflected = phase >= size
+    y = ops.take(x, ops.where(reflected, period - phase - int(repeats_edge), phase), axis)
+    if not odd:
+        return y
+    first, last = (ops.take(x, ops.int_vector([end]), axis) for end in (0, -1))
+    turns = _along(ops.cast(places // period, x.dtype), x, axis)
+    return ops.where(_along(reflected, x, axis), 2 * last - y, y) + 2 * turns * (last - first)
+
+
+def _statistic(x: Tensor, axis: int, mode: str) -> Tensor:
+    if mode in ("maximum", "minimum"):
+        return extreme(mode[:3].title(), x, axis, keepdims=True)
+    values = x if x.dtype.kind == "f" else ops.cast(x, FLOAT64)
+    if mode == "median":
+        count = ops.length(x, axis)
+        ordered = ops.top_k(values, count, axis, largest=False)[0]
+        middle = ops.take(ordered, ops.int_vector([(count - 1) // 2, count // 2]), axis)
+        total = ops.reduce("L1", values, axis, keepdims=True)
+        values = ops.where(ops.unary("IsNaN", total), total, middle)
+    mean = ops.reduce("Mean", values, axis, keepdims=True)
+    return mean if x.dtype.kind == "f" else ops.cast(ops.unary("Round", mean), x.dtype)

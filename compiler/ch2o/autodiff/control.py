@@ -11,7 +11,7 @@ from ch2o.autodiff.residuals import connect
 from ch2o.autodiff.scoping import appending_to, defined_in, substitute, without_sizes_of
 from ch2o.autodiff.sweep import Sweep, node_derivative
 from ch2o.autodiff.tapes import Recorder
-from ch2o.autodiff.terms import Rows
+from ch2o.autodiff.terms import Rows, Term
 from ch2o.graph.builder import Scope, current
 from ch2o.graph.ir import Graph, Node, Type, Value
 from ch2o.tensor import Tensor, control, ops
@@ -33,7 +33,8 @@ def _take_rows(sweep: Sweep, outer: Sequence[Value]) -> list[tuple[Value, Rows]]
     for value in outer:
         own = sweep.terms.pop(value, [])
         found += [(value, rows) for rows in terms.joined(own)]
-        if rest := [term for term in own if not isinstance(term, Rows)]:
+        rest: list[Term] = [term for term in own if not isinstance(term, Rows)]
+        if rest:
             sweep.terms[value] = rest
     return found
 

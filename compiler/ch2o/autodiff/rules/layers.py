@@ -132,10 +132,9 @@ def average_pool(
 @derivative("MaxPool")
 def max_pool(g: Tensor, y: Tensor, x: Tensor, **attributes: object) -> Tensor:
     _, places = nodes("MaxPool", [x], [y.value.type, Type(INT64, y.dims)], **attributes)
-    flat = [ops.reshape(each, [y.size]) for each in (places, g)]
-    return ops.reshape(
-        ops.scatter_elements(ops.full([x.size], 0, x.dtype), *flat, 0, "add"), x.shape
-    )
+    places, g = ops.reshape(places, [-1]), ops.reshape(g, [-1])
+    flat = ops.scatter_elements(ops.full([x.size], 0, x.dtype), places, g, 0, "add")
+    return ops.reshape(flat, x.shape)
 
 
 @derivative("BatchNormalization")

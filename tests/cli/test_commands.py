@@ -1,0 +1,186 @@
+"""The commands, from their arguments to their output and exit status."""
+
+import json
+import shlex
+import subprocess
+import sys
+import types
+from pathlib import Path
+
+import ch2o_runtime
+from ch2o.cli.main import main
+
+import chainer
+import chainer.links as L
+import numpy as np
+import pytest
+
+from support import floats
+
+MODELS = """\
+import chainer
+import chainer.functions as F
+import chainer.links as L
+
+import ch2o
+
+print("importing")
+
+
+class Net(chainer.Chain):
+    def __init__(self, width=2):
+        super().__init__(fc=L.Linear(3, width))
+
+    def forward(self, x, times=1):
+        return F.relu(self.fc(x)) * times
+
+
+def unsupported(x):
+    return x + len(input())
+
+
+def broken():
+    return {}["key"]
+
+
+if __name__ == "__main__":
+    ch2o.generate_testcase(Net, [F.identity(Net().xp.ones((2, 3), "f"))], subname="net")
+"""
+
+
+@pytest.fixture
+def ch2o(tmp_path, monkeypatch, capsys):
+    """Runs a command line in a folder that holds models.py."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path[:])
+    monkeypatch.setattr(sys, "argv", ["ch2o"])
+    Path("models.py").write_text(MODELS)
+
+    def run(line, status=0):
+        returned = main(shlex.split(line))
+        out, err = capsys.readouterr()
+        assert returned == status, out + err
+        return types.SimpleNamespace(out=out, err=err, json="--json" in line and json.loads(out))
+
+    yield run
+    for name in [name for name in sys.modules if name.startswith(("models", "package"))]:
+        del sys.modules[name]
+
+
+def test_compile_run_and_inspect(ch2o):
+    saved, x = L.Classifier(chainer.Chain(fc=L.Linear(3, 5))), floats(4, 3)
+    chainer.serializers.save_npz("weights.npz", saved)
+    np.save("x.npy", x)
+    out = ch2o("compile 'models.py:Net(5)' --weights weights.npz -i x=float32[1,3] -i times=2").out
+    assert "axis 1 of x is 3, pinned by models.py:15" in out
+    assert "times: int" in out and "generated 1" in out and "importing" not in out
+
+    wanted = np.maximum(saved.predictor.fc(x).array, 0) * 3
+    (result,) = ch2o("run model.onnx -i x=x.npy -i times=3 -o y.npz --json").json["results"]
+    assert np.allclose(result["values"], wanted, atol=1e-5)
+    assert np.allclose(np.load("y.npz")["result"], wanted, atol=1e-5)
+    assert (
+        "call[1]: float32[1, 5]"
+        in ch2o("run model.onnx -i x.npy -i 1 --and -i float32[1,3] -i 1").out
+    )
+    assert "`x` must have dtype float32" in ch2o("run model.onnx -i int8[1,3] -i 1", 1).err
+
+    assert "pinned by models.py:15" in ch2o("inspect model.onnx").out
+    assert ch2o("inspect model.onnx --json").json["operators"]["Relu"] == 1
+
+
+def test_options_reach_the_compiler(ch2o):
+    options = "--dynamic x=0:batch --fixed times --output-names y --opset 20 --no-verify --json"
+    report = ch2o(f"compile models:Net -i x=float32[2,3] -i times=2 {options}").json
+    assert report["inputs"] == {"x": "float32[batch, 3]"} and list(report["outputs"]) == ["y"]
+    assert (report["opset"], report["verification"]) == (20, None)
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        "models.py:Net().forward",
+        "models.py:lambda x: F.sigmoid(x[:, :2])",
+        "models.py:chainer.Sequential(Net(), F.tanh)",
+        "package/my folder/net.py:Net",
+        "package/inner.py:Net",
+        "package.inner : Net",
+    ],
+)
+def test_specs(ch2o, spec):
+    Path("package/my folder").mkdir(parents=True)
+    Path("package/__init__.py").write_text(MODELS)
+    Path("package/inner.py").write_text("from . import Net")
+    Path("package/my folder/models_beside.py").write_text(MODELS)
+    Path("package/my folder/net.py").write_text("from models_beside import Net")
+    ch2o(f"compile '{spec}' -i x=float32[1,3] --no-verify")
+    compiled = ch2o_runtime.load("model.onnx")
+    assert compiled(floats(4, 3)).shape == (4, 2)
+    assert compiled.session.get_inputs()[0].name == "x"
+
+
+@pytest.mark.parametrize(
+    "arguments, status, words",
+    [
+        ("models.py:unsupported -i x=float32[2]", 1, "   19 |     return x + len(input())"),
+        ("models.py:broken -i x=float32[2]", 1, 'line 23, in broken\n    return {}["key"]'),
+        ("models.py:Nett -i x=float32[2]", 1, "name 'Nett' is not defined"),
+        ("models.py:3", 1, "cannot be called"),
+        ("models.py:Net", 1, "x"),
+        ("models.py:Net -i y=float32[1,3]", 1, "y"),
+        ("models.py:Net -i x=float32[1,4]", 1, "models.py:15"),
+        ("models.py:Net -i x=none.npy", 1, "none.npy: No such file"),
+        ("models.py:Net -i x=float32[1,3] --weights models.py", 1, "neither an npz nor"),
+        ("none.py:Net", 1, "none.py: no such file"),
+        ("none:Net", 1, "No module named 'none'"),
+        ("models.py", 2, "file.py:EXPRESSION"),
+        ("models.py:Net -i x=real[1,3]", 2, "unknown dtype"),
+    ],
+)
+def test_a_failure_shows_none_of_our_frames_and_keeps_the_file(ch2o, arguments, status, words):
+    Path("model.onnx").write_text("earlier")
+    done = ch2o(f"compile {arguments} --json", status)
+    assert done.json["ok"] is False and words in done.json["error"] in done.err
+    assert "Traceback" not in done.err and "ch2o/" not in done.err
+    assert Path("model.onnx").read_text() == "earlier"
+
+
+def test_a_graph_that_fails_verification_is_not_written(ch2o):
+    out = ch2o("compile 'models.py:lambda x, i: x[i]' -i float32[2] -i 7", 1).out
+    assert "IndexError" in out and not Path("model.onnx").exists()
+
+
+def test_testcase_and_check(ch2o):
+    assert ch2o("testcase models.py -o out/script --json").json["cases"] == ["out/script_net"]
+    ch2o("testcase models.py:Net -i float32[1,3] --and -i float32[4,3] -o out/spec")
+    assert [case["data_sets"] for case in ch2o("check out --json").json["cases"]] == [1, 2]
+    Path("out/spec/test_data_set_1/output_0.pb").write_bytes(
+        Path("out/spec/test_data_set_0/output_0.pb").read_bytes()
+    )
+    assert ch2o("check out/script_net out/spec", 1).out.endswith("1 passed, 1 failed\n")
+    assert "holds no test case" in ch2o("check out/spec/test_data_set_0", 1).err
+
+
+@pytest.mark.parametrize("subject", ["models.py", "models.py:Net -i float32[2,3]"])
+def test_testcase_with_gradients(ch2o, subject):
+    (folder,) = ch2o(f"testcase {subject} --backprop -o out --json").json["cases"]
+    assert len(list(Path(folder).glob("*/output_*.pb"))) == 3
+    ch2o(f"check {folder}")
+
+
+def test_a_script_that_generates_nothing_fails(ch2o):
+    Path("idle.py").write_text("import sys\nsys.exit(0)\n")
+    assert "generated no test case" in ch2o("testcase idle.py -o out", 1).err
+
+
+def test_inspect_names_a_bad_file(ch2o):
+    assert "models.py: Not an ONNX model" in ch2o("inspect models.py", 1).err
+
+
+def test_a_new_process_takes_a_script_that_imports_chainer_first(ch2o):
+    def run(*arguments):
+        command = [sys.executable, "-X", "importtime", "-m", "ch2o", *arguments]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stderr
+
+    assert "chainer.links" in run("testcase", "models.py", "-o", "out")
+    assert "chainer" not in run("check", "out_net")

@@ -1,6 +1,7 @@
 """The format of the operator table, whose rows are in `tables/`, one family a module.
 
-A module lists its rows in `ROWS`, and may map names to reasons in `REFUSED`:
+A module lists its rows in `ROWS`, and may map names to sentences for docs/support.md in `REFUSED`
+and in `LIMITS`:
 
     ROWS = [Row("F.relu F.tanh", lambda x: F.relu(x) + F.tanh(x), [(2, 3)], [(5, 1)])]
 
@@ -13,6 +14,7 @@ A row is compiled from its first call and run on all of them, once for each dtyp
 
 import dataclasses
 import importlib
+import inspect
 import pkgutil
 from collections.abc import Callable
 from pathlib import Path
@@ -78,7 +80,7 @@ class Row:
     failing: more calls, on which Chainer raises and so the graph must fail.
     pins: whether weights or arguments force any pin.
     tolerance: the least one, for rows that lose more digits than their dtype usually does.
-    gradient: False if Chainer itself cannot differentiate the row.
+    gradient: False if Chainer itself cannot differentiate the row, or why ch2o refuses to.
     random: the results are draws, so only their structure, shapes and dtypes are compared.
     """
 
@@ -135,9 +137,32 @@ def rows():
     return named
 
 
+def _merged(attribute):
+    return {k: v for module in _modules() for k, v in getattr(module, attribute, {}).items()}
+
+
 def refused():
     """The reason for each public name that does not compile."""
-    return {k: v for module in _modules() for k, v in getattr(module, "REFUSED", {}).items()}
+    return _merged("REFUSED")
+
+
+def limits():
+    """What a name that compiles does not cover."""
+    return _merged("LIMITS")
+
+
+def tested_elsewhere():
+    """The test file of each model that is too large for a row."""
+    return _merged("TESTED_ELSEWHERE")
+
+
+def public(prefix):
+    """The names of all of Chainer's functions, for "F", or links, for "L"."""
+    if prefix == "F":
+        found = inspect.getmembers(chainer.functions, inspect.isfunction)
+    else:
+        found = inspect.getmembers(chainer.links, inspect.isclass)
+    return [f"{prefix}.{name}" for name, _ in found]
 
 
 def target(name):

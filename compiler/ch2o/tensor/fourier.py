@@ -12,8 +12,10 @@ def dft(real: Tensor, imag: Tensor, inverse: bool = False) -> tuple[Tensor, Tens
     size = ops.length(real, -1)
     size = ops.checked(size, as_tensor(size) > 0, ValueError("an FFT needs at least one point"))
     # In float32, onnxruntime loses three digits at lengths that are no power of two.
-    pairs = ops.cast(ops.stack([real, imag], -1), FLOAT64)
+    pairs = ops.cast(ops.stack([imag, real] if inverse else [real, imag], -1), FLOAT64)
     # At rank 3, the default axis is the same in every opset.
-    spectra = ops.unary("DFT", ops.reshape(pairs, [-1, size, 2]), inverse=int(inverse))
+    spectra = ops.unary("DFT", ops.reshape(pairs, [-1, size, 2]))
+    if inverse:  # by swapping the parts: onnxruntime's own inverse rounds 1 / size to float32
+        spectra /= size
     pairs = ops.cast(ops.reshape(spectra, pairs.shape), real.dtype)
-    return ops.take(pairs, 0, -1), ops.take(pairs, 1, -1)
+    return ops.take(pairs, int(inverse), -1), ops.take(pairs, int(not inverse), -1)

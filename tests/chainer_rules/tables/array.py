@@ -182,3 +182,12 @@ ROWS = [
         dtypes=EVERY,
     ),
 ]
+
+LIMITS = {
+    "F.as_strided": "It takes inputs, parameters and elementwise results of them, as dense arrays "
+    "in C order. A view of another array is refused.",
+    "F.copy": "The destination must be the CPU.",
+    "F.pad": "A function as `mode` is refused.",
+    "F.squeeze": "Without `axis`, axes of size 1 in the example are pinned, and a run fails if "
+    "another axis has size 1.",
+}

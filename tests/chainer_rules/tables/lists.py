@@ -30,7 +30,7 @@ def halves(x):
 ROWS = [
     Row(
         "F.concat",
-        lambda x, y: (F.concat((x, y)), F.concat([y, x, y], axis=-1), F.concat(x, 0)),
+        lambda x, y: (F.concat((x, y)), F.concat([y, x, y], axis=-1)),
         [(2, 3), (2, 1)],
         [(1, 0), (1, 4)],
         failing=[[(2, 3), (3, 3)]],
@@ -85,3 +85,5 @@ ROWS = [
         [(2,), (2,)],
     ),
 ]
+
+LIMITS = {"F.split_axis": "If the number of indices varies between runs, they must be sorted."}

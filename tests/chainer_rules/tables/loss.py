@@ -187,3 +187,7 @@ ROWS = [
         failing=[[[(1, 3)] * 2, labels([1]), 3, labels(2), labels(1)]],
     ),
 ]
+
+LIMITS = {
+    "F.crf1d": "No step may have a larger batch than the step before it, as Chainer documents."
+}

@@ -64,7 +64,7 @@ ROWS = [
     elementwise("log log1p log2 log10 sqrt rsqrt", 0.01, 9),
     elementwise("sin cos tan arctan", -1.4, 1.4),
     elementwise("arcsin arccos arctanh erfinv", -0.95, 0.95),
-    elementwise("floor ceil fix sign", -9, 9),
+    elementwise("floor ceil fix sign", -9, 9, gradient=False),
     elementwise("absolute", -9, 9),
     elementwise("erf erfc ndtr log_ndtr", -6, 6),
     elementwise("erfcx", -2, 30),

@@ -17,9 +17,8 @@ import chainer.functions as F
 
 
 def as_parts(xs: Any) -> Parts:
-    """Chainer takes any sequence, so also the rows of an array."""
     if isinstance(xs, Tensor):
-        return arrangement.unstack(xs, 0)
+        raise TypeError("expected a list or a tuple of arrays, not one array")
     if isinstance(xs, TensorList):
         return xs
     expect_arrays(*(parts := list(xs)))

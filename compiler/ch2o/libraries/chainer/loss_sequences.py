@@ -28,6 +28,13 @@ import chainer.functions as F
 import numpy as np
 
 
+def _padded_steps(xs: Any) -> tuple[Tensor, Tensor]:
+    """One array of [time, batch, ...], and the batch of each step."""
+    if isinstance(xs, Tensor):
+        return xs, ops.full(xs.shape[:1], xs.shape[1], INT64)
+    return pad_sequence(xs), sorted_lengths(as_parts(xs))
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class _Lattice:
     cost: Tensor  # [label, next label]
@@ -37,7 +44,7 @@ class _Lattice:
 
     @staticmethod
     def of(cost: Tensor, xs: Any) -> _Lattice:
-        scores, batches = pad_sequence(xs), sorted_lengths(as_parts(xs))
+        scores, batches = _padded_steps(xs)
         expect_floats(cost, scores)
         expect_rank(cost, 2)
         expect_rank(scores, 3)
@@ -69,8 +76,9 @@ class _Lattice:
 def crf1d(cost: Tensor, xs: Any, ys: Any, reduce: str = "mean") -> Tensor:
     expect_choice("reduce", reduce, "mean", "no")
     lattice = _Lattice.of(cost, xs)
-    labels = labels_for(pad_sequence(ys), lattice.scores, class_axis=2)
-    mismatch = ops.reduce("Sum", abs(sorted_lengths(as_parts(ys)) - lattice.batches))
+    labels, batches = _padded_steps(ys)
+    labels = labels_for(labels, lattice.scores, class_axis=2)
+    mismatch = ops.reduce("Sum", abs(batches - lattice.batches))
     labels = ops.checked(labels, mismatch == 0, ValueError("the labels do not fit the scores"))
 
     emitted = ops.gather_elements(lattice.scores, ops.unsqueeze(labels, 2), 2)
@@ -115,8 +123,6 @@ def connectionist_temporal_classification(
     reduce: str = "mean",
 ) -> Tensor:
     expect_choice("reduce", reduce, "mean", "no")
-    if isinstance(x, Tensor):
-        raise TypeError("x must be a list of Variables")
     logits = stack(x)
     expect_floats(logits)
     expect_rank(logits, 3)

@@ -49,7 +49,8 @@ def _digamma(x: Tensor) -> Tensor:
     series = polynomial(1 / (z * z), [0, *(b / k for k, b in _BERNOULLI.items())])
     y = log(z) - 0.5 / z - series - _skipped(positive, lambda each: 1 / each)
     cotangent = ops.unary("Cos", _angle(x)) / ops.unary("Sin", _angle(x))
-    return ops.where(x < 0, ops.where(_is_pole(x), math.nan, y - math.pi * cotangent), y)
+    reflected = ops.where(_is_pole(x), math.nan, y - math.pi * cotangent)
+    return ops.where(x < 0, reflected, ops.where(x == 0, -1 / x, y))
 
 
 def _positive_zeta(s: Tensor, q: Tensor) -> Tensor:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from typing import Any
 
 from ch2o.errors import Unsupported
 from ch2o.graph.ir import INT64
 from ch2o.tensor import PYTHON, SCALAR, Int, Operand, Tensor, TensorList, ops, static
+from ch2o.tensor.arrangement import flatten
 from ch2o.tensor.assembly import assemble
 from ch2o.tensor.core import as_tensor, symbolic
+from ch2o.tensor.elementary import trunc
 
 import numpy as np
 
@@ -57,8 +58,7 @@ def _in_range(number: Tensor, dtype: np.dtype) -> Tensor:
         return number
     limits = np.iinfo(INT64 if VALUE_BASED and dtype.itemsize < 8 else dtype)
     if number.dtype.kind == "f":
-        fits = (number > math.nextafter(limits.min, -math.inf) - 1) | (number >= limits.min)
-        fits &= number < float(limits.max + 1)
+        fits = (trunc(number) >= limits.min) & (number < float(limits.max + 1))
     elif VALUE_BASED:
         return number
     else:
@@ -113,15 +113,11 @@ def axes_of(axis: Any, ndim: int) -> list[int]:
     return ops.normalize_axes(axis, ndim)
 
 
-def flat(x: Tensor) -> Tensor:
-    return ops.reshape(x, [-1])
-
-
 def along(a: Any, axis: Any) -> tuple[Tensor, int]:
     """An array and one of its axes. No axis means the flattened array."""
     x = array(a)
     if axis is None or not x.ndim:
-        x, axis = flat(x), 0 if axis is None else axis
+        x, axis = flatten(x), 0 if axis is None else axis
     return x, ops.normalize_axis(static(axis, "an axis"), x.ndim)
 
 

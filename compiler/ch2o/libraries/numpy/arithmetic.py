@@ -9,6 +9,7 @@ from ch2o.graph.ir import BOOL, Type
 from ch2o.libraries.numpy.arguments import ensure
 from ch2o.tensor import Tensor, control, ops
 from ch2o.tensor.core import as_tensor, node
+from ch2o.tensor.elementary import trunc
 
 import numpy as np
 
@@ -92,10 +93,6 @@ def _unary(op: str) -> Callable[[Tensor], Tensor]:
     return lambda x: ops.unary(op, x)
 
 
-def _truncate(x: Tensor) -> Tensor:
-    return ops.where(x > 0, ops.unary("Floor", x), ops.unary("Ceil", x))
-
-
 def _add(a: Tensor, b: Tensor) -> Tensor:
     return a | b if a.dtype == BOOL else a + b
 
@@ -142,5 +139,5 @@ FUNCTIONS: dict[np.ufunc, Callable[..., Tensor]] = {
     np.sign: _unary("Sign"),
     np.square: lambda x: x * x,
     np.subtract: ops.subtract,
-    np.trunc: _truncate,
+    np.trunc: trunc,
 }

@@ -14,7 +14,6 @@ from ch2o.libraries.numpy.arguments import (
     dtype_of,
     ensure,
     expect_option,
-    flat,
     integers,
     to_rank,
 )
@@ -29,11 +28,11 @@ from ch2o.libraries.numpy.rules import (
     rule,
 )
 from ch2o.tensor import PYTHON, SCALAR, Int, Tensor, TensorList, ops
+from ch2o.tensor.arrangement import MOST_STATIC_PARTS, flatten
 
 import numpy as np
 
 _ORDERS = ("C", "K", "A", None)  # of the layout in memory, where it does not change the values
-_LONGEST_UNROLLED = 64
 _SCALAR_TYPES = {np.dtype(code).type for code in "?bBhHiIlLqQefd"}
 
 
@@ -173,12 +172,10 @@ def view(self: Tensor, dtype: Any = None) -> Tensor:
 
 
 def _define_scalar_type(scalar_type: type) -> None:
-    @rule(
-        scalar_type,
-        memory=lambda value=0: (
-            _asarray_memory(value, scalar_type) if getattr(value, "ndim", 0) else Memory.FRESH
-        ),
-    )
+    def memory(value: Any = 0) -> Memory:
+        return _asarray_memory(value, scalar_type) if getattr(value, "ndim", 0) else Memory.FRESH
+
+    @rule(scalar_type, memory=memory)
     def convert(value: Any = 0, /) -> Tensor:
         return array(value, scalar_type)
 
@@ -201,7 +198,7 @@ def item(self: Tensor, *args: Any) -> Tensor:
     index = integers(args[0] if len(args) == 1 else args)
     if len(index) not in (1, self.ndim):
         raise ValueError("incorrect number of indices for array")
-    return _as_python((flat(self) if len(index) == 1 else self)[tuple(index)])
+    return _as_python((flatten(self) if len(index) == 1 else self)[tuple(index)])
 
 
 @plain_rule(method("tolist"))
@@ -209,6 +206,6 @@ def tolist(self: Tensor) -> Any:
     if not self.ndim:
         return _as_python(self)
     count = self.dims[0]
-    if self.ndim > 1 or (isinstance(count, int) and count <= _LONGEST_UNROLLED):
+    if self.ndim > 1 or (isinstance(count, int) and count <= MOST_STATIC_PARTS):
         return [tolist(row) for row in self]
     return dataclasses.replace(TensorList.unstack(_as_python(self)), kind=PYTHON)

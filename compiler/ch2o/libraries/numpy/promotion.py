@@ -7,11 +7,10 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ch2o.graph.builder import current
-from ch2o.graph.sizes import Dim, Symbol
 from ch2o.libraries.numpy.arguments import VALUE_BASED, array, dtype_of, ensure, is_foreign
 from ch2o.tensor import PYTHON, SCALAR, Tensor, static
 from ch2o.tensor.core import symbolic
+from ch2o.tensor.static import example_size
 
 import numpy as np
 
@@ -107,22 +106,8 @@ def _within(x: Tensor, limits: list[Any], holds: list[bool]) -> Any:
 
 def _example(x: Tensor) -> int:
     """An integer's value for the example inputs, if sizes and arguments give it, or else 1."""
-    if x.dtype != np.int64:
-        return 1
-    proven: Dim = symbolic(x)
-    total = 0
-    for monomial, coefficient in {} if isinstance(proven, int) else proven.terms.items():
-        for atom, power in monomial:
-            if not isinstance(atom, Symbol):
-                return 1
-            value = current().pinnable.get(
-                (atom.source, "value" if atom.axis is None else atom.axis)
-            )
-            if value is None:
-                return 1
-            coefficient *= int(value) ** power
-        total += coefficient
-    return total
+    value = example_size(symbolic(x)) if x.dtype == np.int64 else None
+    return 1 if value is None else value
 
 
 def common(*values: Any) -> list[Tensor]:

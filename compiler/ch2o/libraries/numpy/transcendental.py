@@ -9,13 +9,11 @@ from collections.abc import Callable
 from ch2o.graph.ir import BOOL
 from ch2o.libraries.numpy.arithmetic import is_nan
 from ch2o.tensor import Tensor, ops
+from ch2o.tensor.elementary import arctan2, exp, expm1, log, log1p, sqrt
 
 import numpy as np
 
 _LOG_2 = math.log(2)
-exp = functools.partial(ops.unary, "Exp")
-log = functools.partial(ops.unary, "Log")
-sqrt = functools.partial(ops.unary, "Sqrt")
 
 
 def is_inf(x: Tensor) -> Tensor:
@@ -34,16 +32,6 @@ def _copysign(x: Tensor, sign: Tensor) -> Tensor:
     return abs(x) * (1 - 2 * ops.cast(sign_bit(sign), x.dtype))
 
 
-def _log1p(x: Tensor) -> Tensor:
-    total = 1 + x  # the quotient below makes up for its rounding
-    return ops.where((total == 1) | (x == math.inf), x, log(total) * (x / (total - 1)))
-
-
-def _expm1(x: Tensor) -> Tensor:
-    half = ops.unary("Tanh", x / 2)
-    return ops.where(abs(x) < 1, 2 * half / (1 - half), exp(x) - 1)
-
-
 def _logarithm(base: int) -> Callable[[Tensor], Tensor]:
     """Exact at powers of the base, as the result is often rounded down or up."""
 
@@ -57,13 +45,7 @@ def _logarithm(base: int) -> Callable[[Tensor], Tensor]:
 
 
 def _logaddexp(a: Tensor, b: Tensor) -> Tensor:
-    return ops.where(a == b, a + _LOG_2, ops.maximum(a, b) + _log1p(exp(-abs(a - b))))
-
-
-def _arctan2(y: Tensor, x: Tensor) -> Tensor:
-    slope = ops.where(abs(y) == abs(x), ops.cast(y != 0, y.dtype), abs(y / x))
-    angle = ops.unary("Atan", slope)
-    return _copysign(ops.where(sign_bit(x), math.pi - angle, angle), y)
+    return ops.where(a == b, a + _LOG_2, ops.maximum(a, b) + log1p(exp(-abs(a - b))))
 
 
 def _hypot(a: Tensor, b: Tensor) -> Tensor:
@@ -102,17 +84,17 @@ _OPERATORS = {
 # Each takes its operands in the dtype of its result, or in float32 for float16.
 FUNCTIONS: dict[np.ufunc, Callable[..., Tensor]] = {
     **{ufunc: functools.partial(ops.unary, op) for ufunc, op in _OPERATORS.items()},
-    np.arctan2: _arctan2,
+    np.arctan2: arctan2,
     np.cbrt: _cbrt,
     np.copysign: _copysign,
     np.deg2rad: lambda x: x * (math.pi / 180),
     np.degrees: lambda x: x * (180 / math.pi),
     np.exp2: lambda x: 2**x,
-    np.expm1: _expm1,
+    np.expm1: expm1,
     np.heaviside: _heaviside,
     np.hypot: _hypot,
     np.log10: _logarithm(10),
-    np.log1p: _log1p,
+    np.log1p: log1p,
     np.log2: _logarithm(2),
     np.logaddexp: _logaddexp,
     np.logaddexp2: lambda a, b: _logaddexp(a * _LOG_2, b * _LOG_2) / _LOG_2,

@@ -1,0 +1,141 @@
+"""Elementwise functions that are not ufuncs, and comparisons of whole arrays."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from ch2o.graph.ir import FLOAT64
+from ch2o.interpreter.registry import Memory
+from ch2o.libraries.numpy.arguments import array, expect_option, integer
+from ch2o.libraries.numpy.arithmetic import is_nan
+from ch2o.libraries.numpy.promotion import common, inexact, native_dtype, operand, resolve
+from ch2o.libraries.numpy.reductions import all_
+from ch2o.libraries.numpy.rules import both, plain_rule, rule
+from ch2o.libraries.numpy.transcendental import is_finite
+from ch2o.libraries.numpy.ufuncs import apply
+from ch2o.tensor import PYTHON, Tensor, control, ops
+from ch2o.tensor.core import as_tensor
+
+import numpy as np
+
+
+@rule(*both("clip"))
+def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    limits = [min if a_min is None else a_min, max if a_max is None else a_max]
+
+    def typed_as(x: Any, *samples: Any) -> Any:
+        given = iter(samples)
+        return np.clip(x, *(None if limit is None else next(given) for limit in limits))
+
+    dtype, (x, *given) = resolve(typed_as, [array(a), *(b for b in limits if b is not None)])
+    x = ops.cast(x, dtype)
+    low, high = (None if limit is None else _limit(given.pop(0), dtype) for limit in limits)
+    if low is not None and high is not None and _is_number(low) and _is_number(high):
+        return ops.clip(x, low, high)
+    x = x if low is None else ops.maximum(x, low)
+    return x if high is None else ops.minimum(x, high)
+
+
+def _limit(limit: Any, dtype: np.dtype) -> Tensor:
+    """A Python int beyond an integer dtype limits nothing."""
+    value = as_tensor(limit)
+    if value.kind is PYTHON and dtype.kind in "iu" and dtype.itemsize < 8:
+        value = ops.cast(ops.clip(value, np.iinfo(dtype).min, np.iinfo(dtype).max), dtype)
+    return array(value, dtype)
+
+
+def _is_number(x: Tensor) -> bool:
+    """Whether it is proven not to be NaN, which ONNX's Clip would ignore."""
+    return x.dtype.kind != "f" or x.const is not None and not np.isnan(x.const).any()
+
+
+def _round_memory(a: Any, *_: Any, **options: Any) -> Memory:
+    is_integer = isinstance(a, Tensor) and a.ndim and a.dtype.kind in "iu"
+    returns_itself = np.round(whole := np.zeros(1, int)) is whole
+    return Memory.MAYBE_SHARED if is_integer and returns_itself else Memory.FRESH
+
+
+@rule(*both("round", "around", "round_"), memory=_round_memory)
+def round_(a: Any, decimals: Any = 0) -> Tensor:
+    x, places = array(a), integer(decimals)
+    dtype = native_dtype(np.round, x, decimals=places if isinstance(places, int) else 1)
+    x = ops.cast(x, dtype)
+    if isinstance(places, int) and (places == 0 or places > 0 and dtype.kind != "f"):
+        return ops.unary("Round", x)
+    y = inexact(x)
+    scale = ops.cast(10 ** as_tensor(abs(places), FLOAT64), y.dtype)
+    finer = ops.unary("Round", y * scale) / scale if dtype.kind == "f" else x
+    coarser = ops.cast(ops.unary("Round", y / scale) * scale, dtype)
+    return ops.where(places >= 0, finer, coarser)
+
+
+@rule(np.fix)
+def fix(x: Any) -> Tensor:
+    return apply(np.trunc, x)
+
+
+@rule(np.nan_to_num)
+def nan_to_num(
+    x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+) -> Tensor:
+    expect_option("copy", copy, True)
+    y = result = array(x)
+    if y.dtype.kind == "f":
+        largest = np.finfo(y.dtype).max
+        for mask, value in (
+            (is_nan(y), nan),
+            (y == math.inf, largest if posinf is None else posinf),
+            (y == -math.inf, -largest if neginf is None else neginf),
+        ):
+            result = ops.where(mask, array(value, y.dtype), result)
+    return result
+
+
+rule(np.isposinf)(lambda x: apply(np.equal, x, math.inf))
+rule(np.isneginf)(lambda x: apply(np.equal, x, -math.inf))
+
+
+@rule(np.sinc)
+def sinc(x: Any) -> Tensor:
+    angle = array(x, native_dtype(np.sinc, operand(x))) * math.pi
+    return ops.where(angle == 0, 1, ops.unary("Sin", angle) / angle)
+
+
+@rule(np.polyval)
+def polyval(p: Any, x: Any) -> Tensor:
+    dtype = native_dtype(np.polyval, array(p), array(x))
+    coefficients, points = array(p, dtype), array(x, dtype)
+
+    def step(i: Tensor, y: Tensor) -> list[Tensor]:
+        return [y * points + coefficients[i]]
+
+    return control.loop(coefficients.shape[0], [ops.full_like(points, 0)], step)[0]
+
+
+@rule(np.isclose)
+def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Tensor:
+    x, y = map(inexact, common(a, b))
+    slack = array(atol, y.dtype) + array(rtol, y.dtype) * abs(y)
+    close = (abs(x - y) <= slack) & is_finite(y) | (x == y)
+    return close | is_nan(x) & is_nan(y) if equal_nan else close
+
+
+@plain_rule(np.allclose)
+def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Tensor:
+    return all_(isclose(a, b, rtol, atol, equal_nan)).of_kind(PYTHON)
+
+
+@plain_rule(np.array_equal)
+def array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> Any:
+    x, y = array(a1), array(a2)
+    same_shape = x.ndim == y.ndim and all_(ops.int_vector(x.shape) == ops.int_vector(y.shape))
+    if same_shape is False:
+        return False
+
+    # The part that both have is compared, as other shapes would not broadcast.
+    shared = tuple(slice(ops.minimum(m, n)) for m, n in zip(x.shape, y.shape))
+    x, y = x[shared], y[shared]
+    equal = apply(np.equal, x, y)
+    equal = equal | is_nan(x) & is_nan(y) if equal_nan else equal
+    return (all_(equal) & same_shape).of_kind(PYTHON)

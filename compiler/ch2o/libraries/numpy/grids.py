@@ -1,0 +1,139 @@
+"""Coordinates: grids, and conversions between flat and multiple indices."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from ch2o.errors import Unsupported
+from ch2o.graph.ir import BOOL, INT64
+from ch2o.interpreter.registry import Memory, member
+from ch2o.libraries.numpy.arguments import (
+    array,
+    dtype_of,
+    expect_option,
+    integers,
+    is_sequence,
+    natural,
+    on_axis,
+    to_rank,
+)
+from ch2o.libraries.numpy.creation import arange, linspace
+from ch2o.libraries.numpy.joining import concatenate
+from ch2o.libraries.numpy.promotion import native_dtype, operand, sample
+from ch2o.libraries.numpy.rules import rule
+from ch2o.libraries.numpy.selection import index_in_mode
+from ch2o.tensor import Tensor, ops
+from ch2o.tensor.arrangement import flatten
+
+import numpy as np
+
+
+def _open_grid(vectors: Sequence[Tensor]) -> list[Tensor]:
+    return [on_axis(vector, axis, len(vectors)) for axis, vector in enumerate(vectors)]
+
+
+def _dense_grid(vectors: Sequence[Tensor]) -> list[Tensor]:
+    shape = [vector.size for vector in vectors]
+    return [ops.broadcast_to(each, shape) for each in _open_grid(vectors)]
+
+
+def _meshgrid_memory(*_: Any, copy: Any = True, **options: Any) -> Memory:
+    return Memory.FRESH if copy else Memory.MAYBE_SHARED
+
+
+@rule(np.meshgrid, memory=_meshgrid_memory)
+def meshgrid(*xi: Any, copy: Any = True, sparse: Any = False, indexing: str = "xy") -> Any:
+    several = type(np.meshgrid(0, 0, copy=bool(copy), sparse=bool(sparse), indexing=indexing))  # type: ignore[call-overload]
+    vectors = [flatten(array(x)) for x in xi]
+    order = list(range(len(xi)))
+    if indexing == "xy":
+        order[:2] = order[1::-1]
+    grids = (_open_grid if sparse else _dense_grid)([vectors[i] for i in order])
+    return several(grids[i] for i in order)
+
+
+@rule(np.indices)
+def indices(dimensions: Any, dtype: Any = int, sparse: Any = False) -> Any:
+    vectors = [arange(natural(size, "a size"), dtype=dtype) for size in integers(dimensions)]
+    return tuple(_open_grid(vectors)) if sparse else ops.stack(_dense_grid(vectors), 0)
+
+
+@rule(np.ix_)
+def ix(*args: Any) -> tuple[Tensor, ...]:
+    vectors = [array(each, INT64 if isinstance(each, list) and not each else None) for each in args]
+    if any(vector.ndim != 1 for vector in vectors):
+        raise ValueError("Cross index must be 1 dimensional")
+    return tuple(_open_grid([ops.nonzero(v)[0] if v.dtype == BOOL else v for v in vectors]))
+
+
+def _points(part: slice) -> Tensor:
+    """A slice as a range, or as so many points if its step is imaginary."""
+    start = 0 if part.start is None else part.start
+    if isinstance(part.step, complex):
+        return linspace(start, part.stop, int(abs(part.step)))
+    return arange(start, part.stop, part.step)
+
+
+def _sampled(part: Any) -> Any:
+    if not isinstance(part, slice):
+        return part if isinstance(part, str) else sample(operand(part))
+    bounds = [sample(bound) for bound in (part.start, part.stop, part.step)]
+    start, stop = (None if b is None else type(b)(value) for value, b in enumerate(bounds[:2]))
+    return slice(start, stop, bounds[2])
+
+
+@rule(member(type(np.mgrid), "__getitem__"), member(type(np.ogrid), "__getitem__"))
+def grid(self: Any, key: Any) -> Any:
+    if isinstance(key, slice):
+        return ops.cast(_points(key), self[_sampled(key)].dtype)
+    like = self[tuple(map(_sampled, key))]
+    vectors = [ops.cast(_points(part), dtype_of(like[0].dtype)) for part in key]
+    return type(like)(_open_grid(vectors)) if self.sparse else ops.stack(_dense_grid(vectors), 0)
+
+
+@rule(member(type(np.r_), "__getitem__"), member(type(np.c_), "__getitem__"))
+def joined(self: Any, key: Any) -> Tensor:
+    parts = key if isinstance(key, tuple) else (key,)
+    if any(isinstance(part, str) for part in parts):
+        raise Unsupported("a string directive in `r_` or `c_`", "Use `np.concatenate`.")
+    as_columns = self.ndmin == 2
+    arrays = [to_rank(_points(p) if isinstance(p, slice) else array(p), 1) for p in parts]
+    if as_columns:
+        arrays = [ops.unsqueeze(x, 1) if x.ndim == 1 else x for x in arrays]
+    dtype = native_dtype(self.__getitem__, tuple(map(_sampled, parts)))
+    return concatenate([ops.cast(x, dtype) for x in arrays], self.axis)
+
+
+def _index_array(value: Any) -> Tensor:
+    x = array(value)
+    if x.dtype.kind == "f":
+        raise TypeError("only int indices permitted")
+    return ops.cast(x, INT64)
+
+
+@rule(np.unravel_index)
+def unravel_index(indices: Any, shape: Any, order: Any = "C") -> tuple[Tensor, ...]:
+    expect_option("order", order, "C", "F")
+    direction = -1 if order == "C" else 1
+    sizes = integers(shape)
+    rest = index_in_mode(_index_array(indices), math.prod(sizes), "raise", from_end=False)
+    coordinates = []
+    for size in sizes[::direction]:
+        divisor = ops.maximum(size, 1)
+        coordinates.append(rest % divisor)
+        rest = rest // divisor
+    return tuple(coordinates[::direction])
+
+
+@rule(np.ravel_multi_index)
+def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: Any = "C") -> Any:
+    expect_option("order", order, "C", "F")
+    sizes = integers(dims)
+    modes = mode if is_sequence(mode) else [mode] * len(sizes)
+    axes = list(zip(multi_index, sizes, modes, strict=True))
+    place: Any = 0
+    for coordinate, size, each in axes if order == "C" else axes[::-1]:
+        place = place * size + index_in_mode(_index_array(coordinate), size, each, from_end=False)
+    return place

@@ -1,0 +1,141 @@
+"""Picking elements, by condition or by index, and finding where they are."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ch2o.graph.ir import BOOL, INT64
+from ch2o.interpreter.registry import replacement
+from ch2o.libraries.numpy.arguments import along, array, ensure, on_axis, to_rank
+from ch2o.libraries.numpy.promotion import common, native, resolve
+from ch2o.libraries.numpy.rules import array_rule, both, method, rule
+from ch2o.libraries.numpy.shapes import broadcast_together
+from ch2o.tensor import Int, Tensor, ops
+from ch2o.tensor.arrangement import flatten
+from ch2o.tensor.indexing import get_item
+
+import numpy as np
+
+
+def index_in_mode(index: Tensor, size: Int, mode: str, from_end: bool = True) -> Tensor:
+    """Indices that wrap, clip or fail outside an axis. `from_end` leaves that to the gather."""
+    if mode == "wrap":
+        return index % ops.maximum(size, 1)
+    if mode == "clip":
+        return ops.clip(index, 0, size - 1)
+    if mode != "raise":
+        raise ValueError(f"clipmode must be one of 'clip', 'raise', or 'wrap' (got {mode!r})")
+    if from_end:
+        return index
+    return ensure(index, (index >= 0) & (index < size), ValueError("an index is out of bounds"))
+
+
+def indices_of(value: Any) -> Tensor:
+    """An argument that NumPy converts to indices, which an array of floats cannot be."""
+    if isinstance(value, Tensor) and value.ndim and value.dtype.kind == "f":
+        raise TypeError(f"Cannot cast array data from {value.dtype} to int64")
+    return array(value, INT64)
+
+
+@rule(*both("nonzero"))
+def nonzero(a: Any) -> tuple[Tensor, ...]:
+    mask = array(a, BOOL)
+    native(np.nonzero, mask)
+    return tuple(ops.nonzero(to_rank(mask, 1)))
+
+
+@rule(np.flatnonzero)
+def flatnonzero(a: Any) -> Tensor:
+    return nonzero(flatten(array(a)))[0]
+
+
+@rule(np.argwhere)
+def argwhere(a: Any) -> Tensor:
+    mask = array(a, BOOL)
+    return ops.slice_axis(ops.transpose(ops.nonzero(to_rank(mask, 1))), 1, None, mask.ndim)
+
+
+@array_rule(np.where)
+def where(condition: Any, /, *choices: Any) -> Any:
+    if not choices:
+        return nonzero(condition)
+    dtype, (x, y) = resolve(lambda *samples: np.where([True], *samples), choices)
+    return ops.where(array(condition, BOOL), ops.cast(array(x), dtype), ops.cast(array(y), dtype))
+
+
+@array_rule(np.select)
+def select(condlist: Any, choicelist: Any, default: Any = 0) -> Tensor:
+    conditions = [array(each) for each in condlist]
+
+    def typed_as(fallback: Any, *choices: Any) -> Any:
+        return np.select([np.ones(1, each.dtype) for each in conditions], choices, fallback)
+
+    dtype, (result, *choices) = resolve(typed_as, [default, *choicelist])
+    for condition, choice in reversed(list(zip(conditions, choices))):
+        result = ops.where(condition, array(choice, dtype), array(result, dtype))
+    return result
+
+
+@rule(*both("choose"))
+def choose(a: Any, choices: Any, *, mode: str = "raise") -> Tensor:
+    index = indices_of(a)
+    if isinstance(choices, list | tuple):
+        table = ops.stack(broadcast_together(*common(*choices)), 0)
+    else:
+        table = array(choices)
+    index = index_in_mode(index, ops.length(table, 0), mode, from_end=False)
+    ndim = max(index.ndim + 1, table.ndim)
+    table = ops.unsqueeze(table, range(1, 1 + ndim - table.ndim))
+    return take_along_axis(table, to_rank(index, ndim), 0)[0]
+
+
+@rule(*both("take"))
+def take(a: Any, indices: Any, axis: Any = None, *, mode: str = "raise") -> Tensor:
+    x, axis = along(a, axis)
+    return ops.take(x, index_in_mode(indices_of(indices), ops.length(x, axis), mode), axis)
+
+
+def index_along(x: Tensor, indices: Tensor, axis: int) -> tuple[Tensor, ...]:
+    """The advanced index with `indices` on one axis, and every place on the others."""
+    if indices.ndim != x.ndim or indices.dtype.kind not in "iu":
+        raise ValueError("`indices` must be integers with as many axes as the array")
+    return tuple(
+        indices if each == axis else on_axis(ops.arange(0, size), each, x.ndim)
+        for each, size in enumerate(x.shape)
+    )
+
+
+@rule(np.take_along_axis)
+def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Tensor:
+    (x, axis), index = along(arr, axis), array(indices)
+    if [*x.dims[:axis], *x.dims[axis + 1 :]] == [*index.dims[:axis], *index.dims[axis + 1 :]]:
+        return ops.gather_elements(x, index, axis)
+    return get_item(x, index_along(x, index, axis))
+
+
+@rule(np.compress)
+def compress(condition: Any, a: Any, axis: Any = None) -> Tensor:
+    if array(condition).ndim != 1:
+        raise ValueError("condition must be a 1-d array")
+    return take(a, flatnonzero(condition), axis)
+
+
+@rule(method("compress"))
+def compress_method(self: Tensor, condition: Any, axis: Any = None) -> Tensor:
+    return compress(condition, self, axis)
+
+
+@rule(np.extract)
+def extract(condition: Any, arr: Any) -> Tensor:
+    return take(arr, flatnonzero(condition))
+
+
+@replacement(np.piecewise)
+def piecewise(x: Any, condlist: Any, funclist: Any) -> Any:
+    conditions = list(condlist)
+    if len(funclist) == len(conditions) + 1:
+        conditions.append(~np.any(conditions, axis=0))
+    y = np.zeros_like(x)
+    for condition, piece in zip(conditions, funclist, strict=True):
+        y[condition] = piece(x[condition]) if callable(piece) else piece
+    return y

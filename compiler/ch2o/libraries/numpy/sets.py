@@ -1,0 +1,171 @@
+"""Distinct values, sets and counts."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from ch2o.errors import Unsupported
+from ch2o.graph.ir import FLOAT64, INT64
+from ch2o.libraries.numpy.arguments import (
+    along,
+    array,
+    ensure,
+    integer,
+    is_sequence,
+    natural,
+)
+from ch2o.libraries.numpy.arithmetic import is_nan
+from ch2o.libraries.numpy.creation import linspace
+from ch2o.libraries.numpy.promotion import native, native_dtype, operand, sample
+from ch2o.libraries.numpy.rules import array_rule, available, rule
+from ch2o.libraries.numpy.selection import flatnonzero, indices_of
+from ch2o.libraries.numpy.sorting import lexsort, searchsorted, sort, stable_order
+from ch2o.libraries.numpy.transcendental import is_finite
+from ch2o.tensor import Tensor, ops
+from ch2o.tensor.arrangement import flatten, flip, move_axis
+from ch2o.tensor.statistics import extreme
+
+import numpy as np
+
+
+@rule(np.unique)
+def unique(
+    ar: Any,
+    return_index: Any = False,
+    return_inverse: Any = False,
+    return_counts: Any = False,
+    axis: Any = None,
+    *,
+    equal_nan: Any = True,
+) -> Any:
+    x, position = along(ar, axis)
+    count = ops.length(x, position)
+    rows = move_axis(x, position, 0)
+    if x.ndim > 1:
+        rows = ops.reshape(rows, [count, math.prod(rows.shape[1:])])
+    order = lexsort(flip(ops.transpose(rows), 0)) if x.ndim > 1 else stable_order(x, 0)
+    ordered = ops.take(rows, order, 0)
+    differs = ordered[1:] != ordered[:-1]
+    if x.ndim > 1:
+        differs = ops.reduce("Max", differs, 1)
+    elif equal_nan:
+        differs &= ~is_nan(ordered[:-1])
+    is_first = ops.reshape(ops.pad(differs, [(ops.minimum(count, 1), 0)], True), [count])
+    starts = flatnonzero(is_first)
+    index = ops.take(order, starts, 0)
+
+    results = [ops.take(x, index, position)]
+    if return_index:
+        results.append(index)
+    if return_inverse:
+        groups = ops.cumsum(ops.cast(is_first, INT64), 0) - 1
+        inverse = ops.scatter_elements(order, order, groups, 0)
+        keeps_shape = native(np.unique, array(ar), return_inverse=True, axis=axis)[1].ndim != 1
+        results.append(ops.reshape(inverse, array(ar).shape) if keeps_shape else inverse)
+    if return_counts:
+        results.append(ops.pad(starts, [(0, 1)], count)[1:] - starts)
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+@array_rule(np.isin)
+def isin(
+    element: Any, test_elements: Any, assume_unique: Any = False, invert: Any = False
+) -> Tensor:
+    if isinstance(test_elements, set | frozenset | dict):
+        raise Unsupported("NumPy takes a set for one object", "Make a list of it.")
+    x, table = ops.promote(array(element), flatten(array(test_elements)))
+    if isinstance(table.dims[0], int) and table.dims[0] <= 64:
+        found = ops.reduce("Max", ops.unsqueeze(x, -1) == table, -1)
+    else:
+        table = sort(table)
+        places = searchsorted(table, x)
+        found = (ops.take(ops.pad(table, [(0, 1)]), places, 0) == x) & (places < table.size)
+    return ~found if invert else found
+
+
+@rule(*available("in1d"))
+def in1d(ar1: Any, ar2: Any, assume_unique: Any = False, invert: Any = False) -> Tensor:
+    return isin(flatten(array(ar1)), ar2, invert=invert)
+
+
+def _as_set(values: Any, assume_unique: Any) -> Tensor:
+    return flatten(array(values)) if assume_unique else unique(values)
+
+
+@rule(np.union1d)
+def union1d(ar1: Any, ar2: Any) -> Tensor:
+    return unique(ops.concat([flatten(array(ar1)), flatten(array(ar2))], 0))
+
+
+@rule(np.intersect1d)
+def intersect1d(ar1: Any, ar2: Any, assume_unique: Any = False) -> Tensor:
+    x = sort(ops.concat([_as_set(ar1, assume_unique), _as_set(ar2, assume_unique)], 0))
+    return x[:-1][x[1:] == x[:-1]]
+
+
+@rule(np.setdiff1d)
+def setdiff1d(ar1: Any, ar2: Any, assume_unique: Any = False) -> Tensor:
+    x = _as_set(ar1, assume_unique)
+    return x[isin(x, ar2, invert=True)]
+
+
+@rule(np.setxor1d)
+def setxor1d(ar1: Any, ar2: Any, assume_unique: Any = False) -> Tensor:
+    sides = [setdiff1d(ar1, ar2, assume_unique), setdiff1d(ar2, ar1, assume_unique)]
+    return sort(ops.concat(sides, 0))
+
+
+def _tally(bins: Any, places: Tensor, weights: Tensor | None) -> Tensor:
+    amounts = ops.full_like(places, 1) if weights is None else weights
+    return ops.scatter_elements(ops.full([bins], 0, amounts.dtype), places, amounts, 0, "add")
+
+
+@rule(np.bincount)
+def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Tensor:
+    places = indices_of(x)
+    if places.ndim != 1:
+        raise ValueError("the array to count must be a vector")
+    bins = ops.maximum(ops.reduce("Max", places) + 1, natural(minlength, "minlength"))
+    bins = ensure(bins, places >= 0, ValueError("the values to count must not be negative"))
+    amounts = None if weights is None else ops.reshape(array(weights, FLOAT64), places.shape)
+    return _tally(bins, places, amounts)
+
+
+def _outer_edges(x: Tensor, limits: Any) -> list[Tensor]:
+    if limits is None:
+        empty = x.size == 0
+        filled = ops.pad(x, [(0, ops.where(empty, 1, 0))])
+        limits = extreme("Min", filled), ops.where(empty, 1, extreme("Max", filled))
+    low, high = (array(limit) for limit in limits)
+    valid = (low <= high) & is_finite(low) & is_finite(high)
+    margin = ensure(low == high, valid, ValueError("the range must be finite and in order"))
+    return [edge + ops.where(margin, side, 0) for edge, side in ((low, -0.5), (high, 0.5))]
+
+
+@rule(np.histogram_bin_edges)
+def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None) -> Tensor:
+    if isinstance(bins, str):
+        raise Unsupported(f"bins={bins!r} is not supported", "Give their number or their edges.")
+    if is_sequence(bins):
+        edges = array(bins)
+        return ensure(edges, ~(edges[:-1] > edges[1:]), ValueError("`bins` must increase"))
+    x, count = flatten(array(a)), integer(bins)
+    count = ensure(count, count > 0, ValueError("`bins` must be positive"))
+    kinds = None if range is None else sorted(sample(operand(limit)) for limit in range)
+    dtype = native_dtype(np.histogram_bin_edges, x, bins=1, range=kinds)
+    return linspace(*_outer_edges(x, range), count + 1, dtype=dtype)
+
+
+@rule(np.histogram)
+def histogram(
+    a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> tuple[Tensor, Tensor]:
+    x, edges = flatten(array(a)), histogram_bin_edges(a, bins, range)
+    # The last bin includes its upper edge. What is outside goes to one more bin at each end.
+    places = ops.where(x == edges[-1], edges.size - 1, searchsorted(edges, x, "right"))
+    amounts = None if weights is None else ops.reshape(array(weights), x.shape)
+    counts = _tally(edges.size + 1, places, amounts)[1:-1]
+    if density:
+        counts = counts / ops.cast(edges[1:] - edges[:-1], FLOAT64) / ops.reduce("Sum", counts)
+    return counts, edges

@@ -1,0 +1,240 @@
+"""Functions that move an array's elements and leave them as they are."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+from ch2o.graph.ir import BOOL
+from ch2o.interpreter.registry import Memory, attribute
+from ch2o.libraries.numpy.arguments import (
+    along,
+    array,
+    axes_of,
+    ensure_size,
+    expect_option,
+    integers,
+    natural,
+)
+from ch2o.libraries.numpy.layout import contiguous_memory
+from ch2o.libraries.numpy.rules import (
+    array_rule,
+    both,
+    method,
+    plain_rule,
+    preserving_rule,
+    rule,
+)
+from ch2o.tensor import Int, Tensor, arrangement, ops, padding, static
+from ch2o.tensor.arrangement import flatten
+from ch2o.tensor.assembly import broadcast_exactly
+from ch2o.tensor.core import as_tensor
+
+import numpy as np
+
+
+def _view_memory(a: Any = None, *_: Any, **options: Any) -> Memory:
+    is_array = isinstance(a, Tensor) and a.kind is np.ndarray
+    return Memory.VIEW if is_array or a is None else Memory.FRESH
+
+
+def _view(*targets: Any) -> Callable[..., Any]:
+    return preserving_rule(*targets, memory=_view_memory)
+
+
+def _reshape_memory(a: Any, shape: Any = None, order: Any = "C", **options: Any) -> Memory:
+    return contiguous_memory(a, order=order, **options)
+
+
+@preserving_rule(np.reshape, memory=_reshape_memory)
+def reshape(
+    a: Any, shape: Any = None, order: Any = "C", *, newshape: Any = None, copy: Any = None
+) -> Tensor:
+    expect_option("order", order, "C", "F")
+    x, counts = array(a), integers(newshape if shape is None else shape)
+    if order == "F":
+        return ops.transpose(reshape(ops.transpose(x), counts[::-1]))
+    if any(isinstance(count, int) and count < 0 for count in counts):
+        # ONNX would infer the -1 beside a size of 0.
+        error = ValueError("cannot infer the -1 of a shape with no elements")
+        counts = [ensure_size(n, n > 0, error) if isinstance(n, Tensor) else n for n in counts]
+    return ops.reshape(x, counts)
+
+
+@preserving_rule(method("reshape"), memory=contiguous_memory)
+def reshape_method(self: Tensor, *shape: Any, order: Any = "C", copy: Any = None) -> Tensor:
+    return reshape(self, shape[0] if len(shape) == 1 else shape, order)
+
+
+@rule(*both("ravel"), memory=lambda a, order="C": contiguous_memory(a, order=order))
+def ravel(a: Any, order: Any = "C") -> Tensor:
+    return reshape(a, -1, order)
+
+
+rule(method("flatten"))(ravel)
+rule(attribute(np.ndarray, "flat"), memory=Memory.MAYBE_SHARED)(ravel)
+
+
+@_view(np.transpose, attribute(np.ndarray, "T"))
+def transpose(a: Any, axes: Any = None) -> Tensor:
+    return ops.transpose(array(a), static(axes, "the order of the axes"))
+
+
+@_view(method("transpose"))
+def transpose_method(self: Tensor, *axes: Any) -> Tensor:
+    return transpose(self, axes[0] if len(axes) == 1 else axes or None)
+
+
+@_view(*both("swapaxes"))
+def swapaxes(a: Any, axis1: int, axis2: int) -> Tensor:
+    return arrangement.swap_axes(array(a), axis1, axis2)
+
+
+def matrix_transpose(x: Any) -> Tensor:
+    return swapaxes(x, -1, -2)
+
+
+if hasattr(np.ndarray, "mT"):
+    _view(np.matrix_transpose, attribute(np.ndarray, "mT"))(matrix_transpose)
+
+
+@_view(np.moveaxis)
+def moveaxis(a: Any, source: Any, destination: Any) -> Tensor:
+    return arrangement.move_axis(array(a), source, destination)
+
+
+@_view(np.rollaxis)
+def rollaxis(a: Any, axis: int, start: int = 0) -> Tensor:
+    return arrangement.roll_axis(array(a), axis, start)
+
+
+@_view(*both("squeeze"))
+def squeeze(a: Any, axis: Any = None) -> Tensor:
+    x = array(a)
+    return arrangement.squeeze_ones(x) if axis is None else ops.squeeze(x, axes_of(axis, x.ndim))
+
+
+@_view(np.expand_dims)
+def expand_dims(a: Any, axis: Any) -> Tensor:
+    return ops.unsqueeze(array(a), static(axis, "an axis"))
+
+
+def _define_at_least(function: Any, rank: int) -> None:
+    def memory(*arys: Any) -> Memory:
+        return _view_memory(*arys) if len(arys) == 1 else Memory.MAYBE_SHARED
+
+    @rule(function, memory=memory)
+    def at_least(*arys: Any) -> Any:
+        results = [arrangement.at_least(array(each), rank) for each in arys]
+        return results[0] if len(results) == 1 else type(function(0, 0))(results)
+
+
+for _rank, _function in enumerate((np.atleast_1d, np.atleast_2d, np.atleast_3d), 1):
+    _define_at_least(_function, _rank)
+
+
+@rule(np.flip, memory=_view_memory)
+def flip(m: Any, axis: Any = None) -> Tensor:
+    return arrangement.flip(array(m), axis)
+
+
+_view(np.flipud)(lambda m: flip(m, 0))
+_view(np.fliplr)(lambda m: flip(m, 1))
+
+
+@_view(np.rot90)
+def rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Tensor:
+    x = array(m)
+    first, second = ops.normalize_axes(axes, x.ndim)
+    turns = static(k, "the number of turns") % 4
+    x = flip(x, [[], [second], [first, second], [first]][turns])
+    return swapaxes(x, first, second) if turns % 2 else x
+
+
+@array_rule(np.broadcast_to, memory=Memory.MAYBE_SHARED)
+def broadcast_to(array_: Any, /, shape: Any) -> Tensor:
+    return broadcast_exactly(array(array_), integers(shape))
+
+
+def broadcast_together(*arrays: Tensor) -> list[Tensor]:
+    if all(x.dims == arrays[0].dims for x in arrays):
+        return list(arrays)
+    shape = broadcast_shapes(*(x.shape for x in arrays))
+    return [broadcast_exactly(x, shape) for x in arrays]
+
+
+@array_rule(np.broadcast_arrays, memory=Memory.MAYBE_SHARED)
+def broadcast_arrays(*args: Any) -> Any:
+    return type(np.broadcast_arrays(0))(broadcast_together(*map(array, args)))
+
+
+@plain_rule(np.broadcast_shapes)
+def broadcast_shapes(*args: Any) -> tuple[Int, ...]:
+    masks = [ops.full(integers(shape), False, BOOL) for shape in args]
+    return functools.reduce(Tensor.__xor__, masks, as_tensor(False)).shape
+
+
+@array_rule(np.lib.stride_tricks.sliding_window_view, memory=Memory.MAYBE_SHARED)
+def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Tensor:
+    y = array(x)
+    axes = range(y.ndim) if axis is None else integers(axis)
+    windows = [natural(size, "a window's size") for size in integers(window_shape)]
+    for each, size in zip([ops.normalize_axis(a, y.ndim) for a in axes], windows, strict=True):
+        spare = ops.length(y, each) - size
+        count = ensure_size(spare + 1, spare >= 0, ValueError("the window exceeds the array"))
+        places = ops.unsqueeze(ops.arange(0, count), 1) + ops.arange(0, size)
+        y = arrangement.move_axis(ops.take(y, places, each), each + 1, -1)
+    return y
+
+
+@array_rule(np.roll)
+def roll(a: Any, shift: Any, axis: Any = None) -> Tensor:
+    x = array(a)
+    if axis is None:
+        return ops.reshape(roll(flatten(x), shift, 0), x.shape)
+    shifts, axes = integers(shift), integers(axis)
+    for i, j in np.broadcast(range(len(shifts)), range(len(axes))):
+        size = ops.length(x, axes[j])  # type: ignore[arg-type]
+        places = (ops.arange(0, size) - shifts[i]) % ops.maximum(size, 1)
+        x = ops.take(x, places, axes[j])  # type: ignore[arg-type]
+    return x
+
+
+@array_rule(np.tile)
+def tile(A: Any, reps: Any) -> Tensor:
+    return arrangement.tile(array(A), integers(reps))
+
+
+@rule(*both("repeat"))
+def repeat(a: Any, repeats: Any, axis: Any = None) -> Tensor:
+    x, axis = along(a, axis)
+    counts = array(repeats)
+    if isinstance(repeats, Tensor) and counts.ndim and counts.dtype.kind == "f":
+        raise TypeError("the repetitions must be integers")
+    return arrangement.repeat(x, counts, axis)
+
+
+@array_rule(np.resize)
+def resize(a: Any, new_shape: Any) -> Tensor:
+    x, shape = flatten(array(a)), [natural(size, "a size") for size in integers(new_shape)]
+    places = ops.arange(0, math.prod(shape)) % ops.maximum(x.size, 1)
+    return ops.reshape(ops.take(ops.pad(x, [(0, 1)]), places, 0), shape)
+
+
+@array_rule(np.pad)
+def pad(array_: Any, /, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Tensor:
+    return padding.pad(array(array_), pad_width, mode, **kwargs)
+
+
+def _define_shift(function: Any, sign: int) -> None:
+    @rule(function)
+    def shifted(x: Any, axes: Any = None) -> Tensor:
+        y = array(x)
+        listed = ops.normalize_axes(axes, y.ndim)
+        return roll(y, [sign * (ops.length(y, axis) // 2) for axis in listed], listed)
+
+
+_define_shift(np.fft.fftshift, 1)
+_define_shift(np.fft.ifftshift, -1)

@@ -1,0 +1,259 @@
+"""Means, spreads and quantiles, and the reductions that skip NaN."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from ch2o.graph.ir import BOOL, FLOAT64, INT64
+from ch2o.libraries.numpy import reductions
+from ch2o.libraries.numpy.arguments import (
+    array,
+    axes_of,
+    ensure,
+    expect_option,
+    integer,
+    to_rank,
+)
+from ch2o.libraries.numpy.arithmetic import is_nan
+from ch2o.libraries.numpy.promotion import inexact, native_dtype, operand
+from ch2o.libraries.numpy.reductions import all_, any_, count_of, sum_, total
+from ch2o.libraries.numpy.rules import array_rule, both, rule
+from ch2o.libraries.numpy.sorting import sort
+from ch2o.tensor import Tensor, ops, statistics
+from ch2o.tensor.arrangement import diagonal, move_axis, squeeze_ones
+from ch2o.tensor.assembly import alike, broadcast_exactly
+from ch2o.tensor.core import as_tensor
+from ch2o.tensor.elementary import sqrt, widened
+
+import numpy as np
+
+
+def _average(x: Tensor, axes: list[int], keepdims: Any, where: Any, ddof: Any = 0) -> Tensor:
+    if where is True:
+        count = as_tensor(count_of(x, axes))
+    else:
+        mask = broadcast_exactly(array(where, BOOL), x.shape)
+        x, count = ops.where(mask, x, 0), sum_(mask, axes, keepdims=keepdims)
+    if not isinstance(ddof, int) or ddof:
+        count = ops.maximum(count - array(ddof), 0)
+    return total(x, axes, bool(keepdims)) / ops.cast(count, x.dtype)
+
+
+def _working(x: Tensor, dtype: Any) -> Tensor:
+    x = inexact(array(x, dtype))
+    return widened(x)
+
+
+@rule(*both("mean"))
+def mean(
+    a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False, where: Any = True
+) -> Tensor:
+    x = array(a)
+    result = _average(_working(x, dtype), axes_of(axis, x.ndim), keepdims, where)
+    return ops.cast(result, native_dtype(np.mean, x, dtype=dtype))
+
+
+@rule(*both("var"))
+def var(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    ddof: Any = 0,
+    keepdims: Any = False,
+    where: Any = True,
+) -> Tensor:
+    x = array(a)
+    axes, values = axes_of(axis, x.ndim), _working(x, dtype)
+    deviations = values - _average(values, axes, True, where)
+    result = _average(deviations * deviations, axes, keepdims, where, ddof)
+    return ops.cast(result, native_dtype(np.var, x, dtype=dtype))
+
+
+@rule(*both("std"))
+def std(a: Any, axis: Any = None, dtype: Any = None, **options: Any) -> Tensor:
+    return sqrt(var(a, axis, dtype, **options))
+
+
+@rule(np.average)
+def average(
+    a: Any, axis: Any = None, weights: Any = None, returned: Any = False, *, keepdims: Any = False
+) -> Any:
+    x = array(a)
+    axes = axes_of(axis, x.ndim)
+    if weights is None:
+        result, scale = mean(x, axis, keepdims=keepdims), as_tensor(count_of(x, axes))
+    else:
+        w = array(weights)
+        dtype = np.result_type(x.dtype, w.dtype, *[FLOAT64] * (x.dtype.kind != "f"))
+        if w.ndim == x.ndim:
+            w, _ = alike([w, x])
+        elif axis is None or (w.ndim, len(axes)) != (1, 1):
+            raise TypeError("weights must have the array's shape, or be a vector along the axis")
+        else:
+            w = ops.reshape(w, [size if i in axes else 1 for i, size in enumerate(x.shape)])
+        x, w = ops.cast(x, dtype), ops.cast(w, dtype)
+        scale = total(w, axes, bool(keepdims))
+        scale = ensure(scale, scale != 0, ZeroDivisionError("Weights sum to zero"))
+        result = total(x * w, axes, bool(keepdims)) / scale
+    return (result, ops.full_like(result, scale)) if returned else result
+
+
+def _between(low: Tensor, high: Tensor, weight: Tensor) -> Tensor:
+    span = high - low
+    return ops.where(weight >= 0.5, high - span * (1 - weight), low + span * weight)
+
+
+# For each method, the place in the sorted values, from the place that interpolates linearly.
+_METHODS: dict[str, Callable[[Tensor], Tensor]] = {
+    "linear": lambda place: place,
+    "lower": lambda place: ops.unary("Floor", place),
+    "higher": lambda place: ops.unary("Ceil", place),
+    "nearest": lambda place: ops.unary("Round", place),
+    "midpoint": lambda place: (ops.unary("Floor", place) + ops.unary("Ceil", place)) / 2,
+}
+
+
+def _order_statistic(
+    x: Tensor,
+    fractions: Tensor,
+    axis: Any,
+    keepdims: Any,
+    skips_nan: bool,
+    value_at: Callable[[Tensor, Callable[[Tensor], Tensor]], Tensor],
+) -> Tensor:
+    """`value_at(place, element)` for each fraction of the way through the sorted values."""
+    axes = sorted(axes_of(axis, x.ndim))
+    rest = [size for i, size in enumerate(x.shape) if i not in axes]
+    size = count_of(x, axes)
+    rows = sort(ops.reshape(move_axis(x, axes, range(len(axes))), [size, *rest]), 0)
+    count = sum_(~is_nan(rows), 0, keepdims=True)
+    last = ops.cast(ops.maximum(count - 1, 0), FLOAT64)
+    places = ops.reshape(fractions, [fractions.size, *[1] * len(rest)]) * last
+    rows = ops.pad(rows, [(0, 1), *[(0, 0)] * len(rest)])  # something to take if there is none
+    result = value_at(places, lambda place: ops.gather_elements(rows, ops.cast(place, INT64), 0))
+    if result.dtype.kind == "f":
+        undefined = (count == 0) if skips_nan else (count == 0) | (count < size)
+        result = ops.where(undefined, math.nan, result)
+    result = ops.reshape(result, [*fractions.shape, *rest])
+    return ops.unsqueeze(result, [fractions.ndim + i for i in axes]) if keepdims else result
+
+
+def _define_median(function: Any, skips_nan: bool) -> None:
+    @rule(function)
+    def median(a: Any, axis: Any = None, *, keepdims: Any = False) -> Tensor:
+        def middle(place: Tensor, element: Callable[[Tensor], Tensor]) -> Tensor:
+            low, high = (element(ops.unary(op, place)) for op in ("Floor", "Ceil"))
+            return ops.where(low == high, low, (low + high) / 2)
+
+        x = inexact(array(a))
+        result = _order_statistic(widened(x), as_tensor(0.5), axis, keepdims, skips_nan, middle)
+        return ops.cast(result, x.dtype)
+
+
+def _define_quantile(function: Any, whole: int, skips_nan: bool) -> None:
+    @rule(function)
+    def quantile(
+        a: Any, q: Any, axis: Any = None, *, method: str = "linear", keepdims: Any = False
+    ) -> Tensor:
+        expect_option("method", method, *_METHODS)
+        x = array(a)
+        dtype = native_dtype(function, x, operand(q), axis=axis, method=method)
+        fractions = array(q, FLOAT64) / whole
+        error = ValueError(f"q must be in the range [0, {whole}]")
+        fractions = ensure(fractions, (fractions >= 0) & (fractions <= 1), error)
+        if not skips_nan:
+            filled = count_of(x, axes_of(axis, x.ndim)) > 0
+            fractions = ensure(fractions, filled, IndexError("a quantile of no values"))
+
+        def value_at(linear: Tensor, element: Callable[[Tensor], Tensor]) -> Tensor:
+            place = _METHODS[method](linear)
+            if method not in ("linear", "midpoint"):
+                return element(place)
+            below = ops.unary("Floor", place)
+            low, high = (ops.cast(element(p), FLOAT64) for p in (below, ops.unary("Ceil", place)))
+            return _between(low, high, place - below)
+
+        return ops.cast(_order_statistic(x, fractions, axis, keepdims, skips_nan, value_at), dtype)
+
+
+_define_median(np.median, skips_nan=False)
+_define_median(np.nanmedian, skips_nan=True)
+_define_quantile(np.quantile, 1, skips_nan=False)
+_define_quantile(np.nanquantile, 1, skips_nan=True)
+_define_quantile(np.percentile, 100, skips_nan=False)
+_define_quantile(np.nanpercentile, 100, skips_nan=True)
+
+
+def _without_nan(x: Tensor, neutral: float) -> Tensor:
+    return ops.where(is_nan(x), neutral, x) if x.dtype.kind == "f" else x
+
+
+def _define_replacing(function: Any, plain: Callable[..., Tensor], neutral: int) -> None:
+    @rule(function)
+    def replacing(a: Any, axis: Any = None, dtype: Any = None, **options: Any) -> Tensor:
+        return plain(_without_nan(array(a), neutral), axis, dtype, **options)
+
+
+def _define_masking(function: Any, plain: Callable[..., Tensor]) -> None:
+    @rule(function)
+    def masking(a: Any, axis: Any = None, dtype: Any = None, **options: Any) -> Tensor:
+        x = array(a)
+        mask = ~is_nan(x) & array(options.pop("where", True), BOOL)
+        result = plain(x, axis, dtype, where=mask, **options)
+        if x.dtype.kind != "f" or "ddof" not in options:
+            return result
+        count = sum_(mask, axis, keepdims=options.get("keepdims", False))
+        return ops.where(count > array(options["ddof"]), result, math.nan)
+
+
+def _define_extreme(value: Any, place: Any, op: str, neutral: float) -> None:
+    @rule(value)
+    def extreme(a: Any, axis: Any = None, *, keepdims: Any = False) -> Tensor:
+        x = array(a)
+        result = statistics.extreme(op, _without_nan(x, neutral), axis, bool(keepdims))
+        if x.dtype.kind != "f":
+            return result
+        return ops.where(all_(is_nan(x), axis, keepdims=keepdims), math.nan, result)
+
+    @rule(place)
+    def arg_extreme(a: Any, axis: Any = None, *, keepdims: Any = False) -> Tensor:
+        x = array(a)
+        result = statistics.arg_extreme(op, _without_nan(x, neutral), axis, bool(keepdims))
+        return ensure(result, any_(~is_nan(x), axis), ValueError("All-NaN slice encountered"))
+
+
+_define_replacing(np.nansum, sum_, 0)
+_define_replacing(np.nanprod, reductions.prod, 1)
+_define_replacing(np.nancumsum, reductions.cumsum, 0)
+_define_replacing(np.nancumprod, reductions.cumprod, 1)
+_define_masking(np.nanmean, mean)
+_define_masking(np.nanvar, var)
+_define_masking(np.nanstd, std)
+_define_extreme(np.nanmax, np.nanargmax, "Max", -math.inf)
+_define_extreme(np.nanmin, np.nanargmin, "Min", math.inf)
+
+
+@array_rule(np.cov)
+def cov(m: Any, y: Any = None, rowvar: Any = True, bias: Any = False, ddof: Any = None) -> Tensor:
+    def variables(values: Any) -> Tensor:
+        x = array(values, FLOAT64)
+        if x.ndim > 2:
+            raise ValueError("the data has more than 2 dimensions")
+        return to_rank(x if rowvar else ops.transpose(x), 2)
+
+    x = ops.concat(alike([variables(each) for each in (m, y) if each is not None], 0), 0)
+    deviations = x - mean(x, 1, keepdims=True)
+    freedom = x.shape[1] - integer(int(not bias) if ddof is None else ddof)
+    return squeeze_ones(deviations @ ops.transpose(deviations) / ops.maximum(freedom, 0))
+
+
+@rule(np.corrcoef)
+def corrcoef(x: Any, y: Any = None, rowvar: Any = True) -> Tensor:
+    covariance = cov(x, y, rowvar)
+    if not covariance.ndim:
+        return covariance / covariance
+    spread = sqrt(diagonal(covariance))
+    return ops.clip(covariance / ops.unsqueeze(spread, 1) / spread, -1, 1)

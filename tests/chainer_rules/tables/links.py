@@ -1,3 +1,5 @@
+from ch2o.testing.samples import randomize
+
 import chainer
 import chainer.links as L
 import numpy as np
@@ -18,21 +20,9 @@ LENGTHS = [2, 5, 3], [4], [1, 3, 6, 3, 2]
 COUNTS = [5, 1, 3, 2, 2]
 
 
-def randomised(model):
-    """With no bias, gain or running statistic at its neutral value."""
-    r = np.random.default_rng(0)
-    for _, param in sorted(model.namedparams(include_uninit=False)):
-        param.array[...] = r.normal(0, 0.5, param.shape)
-    for _, child in sorted(model.namedlinks()):
-        for name in sorted(child._persistent & {"avg_mean", "avg_var", "avg_projection"}):
-            if (statistic := getattr(child, name)) is not None:
-                statistic[...] = r.uniform(0.5, 2, statistic.shape)
-    return model
-
-
 def link(make, *calls, covers=None, **options):
     name = covers or f"L.{type(make()).__name__}"
-    return Row(name, lambda: randomised(make()), *calls, link=True, pins=True, **options)
+    return Row(name, lambda: randomize(make()), *calls, link=True, pins=True, **options)
 
 
 def convolving(make, *calls, **options):

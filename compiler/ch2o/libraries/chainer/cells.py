@@ -25,7 +25,7 @@ def _interleaved_gates(x: Tensor) -> list[Tensor]:
 
 
 def split_active(state: Tensor, batch: Int, axis: int) -> tuple[Tensor, list[Tensor]]:
-    """The first `batch` rows of a state, and the rest if it may have more: they stay as they are."""
+    """The first `batch` rows of a state, and the rest if it may have more."""
     if sizes.at_most(state.dims[axis], ops.dim_of(batch)):
         return state, []
     active, *resting = ops.split(state, [batch, ops.length(state, axis) - batch], axis)

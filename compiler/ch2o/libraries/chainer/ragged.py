@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -22,25 +23,23 @@ class Batch(NamedTuple):
 def of_sequences(xs: Ragged) -> Batch:
     """From a matrix of [time, features] for each member of the batch."""
     xs = _matrices(xs)
-    empty = ValueError("a recurrent link cannot take an empty sequence")
     if _are_even(xs):
-        batch = _stacked(xs, 1)
-        steps = ops.length(batch.padded, 0)
-        return batch._replace(padded=ops.checked(batch.padded, steps > 0, empty))
+        return _stacked(xs, 1)
     lengths = _row_counts(xs)
-    lengths = ops.checked(lengths, ops.reduce("Min", lengths) > 0, empty)
+    lengths = _unless_empty(lengths, ops.reduce("Min", lengths))
     steps, size = ops.reduce("Max", lengths), ops.length(lengths, 0)
     members, times = _cells_within(lengths, steps)
     return _gathered(xs, times * size + members, steps, size, lengths)
 
 
 def of_steps(xs: Ragged | Tensor) -> Batch:
-    """From a matrix of [batch, features] for each step. A member sits out a step without its row."""
+    """From a matrix of [batch, features] for each step. A member with no row sits it out."""
     xs = _matrices(TensorList.unstack(xs) if isinstance(xs, Tensor) else xs)
     if _are_even(xs):
         return _stacked(xs, 0)
     counts = _row_counts(xs)
     steps, size = ops.length(counts, 0), ops.reduce("Max", counts)
+    size = _unless_empty(size, size)
     present = ops.cast(_within(counts, size), INT64)
     times, members = _cells_within(counts, size)
     turns = ops.gather_nd(ops.cumsum(present, 0, exclusive=True), ops.stack([times, members], 1))
@@ -60,6 +59,11 @@ def _matrices(xs: Ragged) -> Ragged:
     return xs.map(flatten) if isinstance(xs, TensorList) else [flatten(x) for x in xs]
 
 
+def _unless_empty(x: Tensor, count: Int) -> Tensor:
+    """On an empty batch, onnxruntime's recurrent kernels abort the process."""
+    return ops.checked(x, count > 0, ValueError("a recurrent layer cannot take an empty input"))
+
+
 def _are_even(xs: Ragged) -> bool:
     if isinstance(xs, TensorList):
         return xs.element.shape[0] is not None
@@ -67,13 +71,13 @@ def _are_even(xs: Ragged) -> bool:
 
 
 def _stacked(xs: Ragged, axis: int) -> Batch:
-    if isinstance(xs, TensorList):
-        return Batch(xs.stack(axis), None, lambda y: TensorList.unstack(y, axis))
-
     def restore(y: Tensor) -> Ragged:
+        if isinstance(xs, TensorList):
+            return TensorList.unstack(y, axis)
         return [ops.squeeze(part, axis) for part in ops.split(y, [1] * len(xs), axis)]
 
-    return Batch(ops.stack(xs, axis), None, restore)
+    padded = xs.stack(axis) if isinstance(xs, TensorList) else ops.stack(xs, axis)
+    return Batch(_unless_empty(padded, math.prod(padded.shape[:2])), None, restore)
 
 
 def _row_counts(xs: Ragged) -> Tensor:

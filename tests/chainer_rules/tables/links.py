@@ -7,6 +7,11 @@ import numpy as np
 from chainer_rules.table import Row, ints, uniform
 
 REFUSED = {"L.TheanoFunction": "it runs a Theano graph, which has no Python source"}
+TESTED_ELSEWHERE = dict.fromkeys(
+    ["L.GoogLeNet", "L.VGG16Layers", "L.VGG19Layers"]
+    + [f"L.ResNet{depth}Layers" for depth in (50, 101, 152)],
+    "testcases/model/zoo/chainer_vision.py",
+)
 
 ROUNDED = 1e-4  # onnxruntime convolves and recurs in float32 only
 ROWS_OF_3 = [(2, 3)], [(5, 3)]

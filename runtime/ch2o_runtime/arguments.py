@@ -34,6 +34,7 @@ class Binder:
         self._pins = collections.defaultdict(list)
         for pin in signature["pins"]:
             self._pins[pin["input"]].append(pin)
+        self._minimums = signature.get("minimums", [])
         self._axes: dict[str, list[tuple[str, int, str]]] = collections.defaultdict(list)
         self.feeders = {p["name"]: self._feeder(p["spec"], p["name"]) for p in parameters}
         self.required = [p["name"] for p in parameters if any(leaves(p["spec"]))]
@@ -63,6 +64,12 @@ class Binder:
                         f"axis {axis} of `{label}` has size {feed[other].shape[axis]} and axis "
                         f"{first_axis} of `{first_label}` has size {size}, but both are `{name}`"
                     )
+        for least in self._minimums:
+            if (size := feed[least["input"]].shape[least["axis"]]) < least["value"]:
+                raise Error(
+                    f"axis {least['axis']} of `{least['input']}` must have size {least['value']} "
+                    f"or more (needed by {least['source']}), not {size}"
+                )
         return feed
 
     def by_name(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:

@@ -44,6 +44,7 @@ class Builder:
         self.location: Location | None = None
         self.differentiable = differentiable  # whether to record where gradients stop
         self.pinnable: dict[tuple[Value, int | str], int | float] = {}  # with the example's value
+        self.minimums: dict[tuple[Value, int], tuple[int, Location | None]] = {}  # of input axes
         self.starts_as: dict[Value, Value] = {}  # each loop variable's value on the first trip
         self.warnings: dict[str, None] = {}
         self._constants: dict[Hashable, Value] = {}

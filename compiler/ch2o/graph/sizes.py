@@ -298,3 +298,21 @@ def _combined(atom: Compound, value_of: Callable[[Symbol], Any]) -> int | None:
     return (
         min(values) if atom.op == "min" or (atom.op == "broadcast" and 0 in values) else max(values)
     )
+
+
+def never_shrinks(dim: Dim) -> bool:
+    """Whether it is proven not to fall when its symbols, which are lengths, grow."""
+
+    def holds_for(atom: Atom) -> bool:
+        if isinstance(atom, Symbol):
+            return atom.axis is not None
+        if atom.op != "div":
+            return all(map(never_shrinks, atom.operands))
+        dividend, divisor = atom.operands
+        return isinstance(divisor, int) and divisor > 0 and never_shrinks(dividend)
+
+    return all(
+        coefficient > 0 and len(monomial) == power == 1 and holds_for(atom)
+        for monomial, coefficient in _terms(dim).items()
+        for atom, power in monomial
+    )

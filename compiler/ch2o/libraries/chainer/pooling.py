@@ -21,6 +21,7 @@ from ch2o.libraries.chainer.windows import (
 )
 from ch2o.tensor import Int, Tensor, nn, ops
 from ch2o.tensor.core import as_tensor
+from ch2o.tensor.minimums import at_least
 
 import chainer.functions as F
 
@@ -46,6 +47,10 @@ def _pool(op: str, x: Tensor, windows: list[Window], fill: float) -> Tensor:
     pads = [window.pads for window in windows]
     if min(map(min, pads)) < 0:
         raise ValueError("a pooling's pad cannot be negative")
+    # onnxruntime would pool a partial window, or none.
+    too_small = ShapeMismatch("the input is smaller than the pooling window")
+    for axis, (size, pair) in enumerate(zip(kernel, pads, strict=True), 2):
+        x = at_least(x, axis, size - sum(pair), too_small)
     if all(max(pair) < size for pair, size in zip(pads, kernel, strict=True)):
         return nn.pool(op, x, kernel, strides, pads)
 

@@ -1,10 +1,43 @@
 """Passes that make a graph faster without changing its results."""
 
+import functools
+
 from ch2o.graph.ir import Graph
-from ch2o.optimize.pruning import prune
+from ch2o.optimize.appends import scan_appends
+from ch2o.optimize.counters import derive_counters
+from ch2o.optimize.element_writes import scan_writes
+from ch2o.optimize.forms import fusable_form
+from ch2o.optimize.gates import contiguous_gates
+from ch2o.optimize.guarding import lighten
+from ch2o.optimize.invariants import hoist_total
+from ch2o.optimize.pruning import prune, remove_dead
+from ch2o.optimize.readers import absorb
+from ch2o.optimize.simplifying import simplify
+from ch2o.optimize.specializing import specialize
+from ch2o.optimize.trip_counts import count_trips
+from ch2o.optimize.walking import transform
 
 __all__ = ["optimize", "prune"]
 
+_LOOP_PASSES = (
+    derive_counters,
+    hoist_total,
+    count_trips,
+    specialize,
+    scan_appends,
+    functools.partial(scan_writes, nested=False),
+    functools.partial(scan_writes, nested=True),
+    lighten,
+)
+
 
 def optimize(graph: Graph) -> None:
-    prune(graph)
+    """Run all the passes, in place."""
+    simplify(graph)
+    absorb(graph, contiguous_gates)
+    if any(node.op == "Loop" for node in graph.walk()):
+        for rule in _LOOP_PASSES:
+            transform(graph, rule)
+            simplify(graph)
+    absorb(graph, fusable_form)
+    remove_dead(graph)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from ch2o.graph.ir import Graph, Node, Value
 from ch2o.optimize.loops import Carried, Loop
 from ch2o.optimize.walking import keep, substitute, transform
@@ -53,6 +55,11 @@ def _bypass_loop(loop: Loop) -> list[Value] | None:
 
 def remove_dead(graph: Graph) -> None:
     _sweep(graph, _Liveness(graph).live)
+
+
+def needed(loop: Loop, roots: Iterable[Value]) -> set[Value | Node]:
+    """What a loop must compute for its checks and for `roots`, which are in it or are results."""
+    return _Liveness(Graph(nodes=[loop.node], outputs=list(roots))).live
 
 
 class _Liveness:

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
-
-import numpy as np
 
 from ch2o.graph import sizes
 from ch2o.graph.builder import Scope, current, node_key
 from ch2o.graph.folding import fold
 from ch2o.graph.ir import BOOL, Graph, Node, Type, Value
 from ch2o.graph.sizes import Dim, Size, Symbol
-from ch2o.optimize.dimensions import substituted
+from ch2o.optimize.dimensions import note_sizes, substituted
 from ch2o.tensor.core import Tensor, symbolic
+
+import numpy as np
 
 # It gives None to keep the node, or else what stands for the node's outputs.
 Rule = Callable[[Node], Sequence[Value] | Tensor | None]
@@ -35,8 +36,28 @@ def transform(graph: Graph, rule: Rule) -> bool:
 
 
 def keep(node: Node) -> None:
-    """Put a node in the current graph, for a rule that replaces only some of its outputs."""
+    """Put an existing node in the current graph."""
     current().scope.graph.nodes.append(node)
+    for value in node.outputs:
+        note_sizes(value)
+
+
+class _Extension(Scope):
+    pass
+
+
+@contextlib.contextmanager
+def extending(graph: Graph, at_start: bool = False) -> Iterator[None]:
+    """Emit into a subgraph of the current graph, after its nodes or before them."""
+    builder, added = current(), Graph()
+    scopes = builder.scopes
+    # What an enclosing subgraph gains comes after this one, so it must not be shared.
+    builder.scopes = [s for s in scopes if not isinstance(s, _Extension)] + [_Extension(added)]
+    try:
+        yield
+    finally:
+        builder.scopes = scopes
+    graph.nodes = added.nodes + graph.nodes if at_start else graph.nodes + added.nodes
 
 
 def emit_like(old: Value, op: str, inputs: Sequence[Any], **attributes: Any) -> Tensor:
@@ -56,11 +77,6 @@ def substitute(graph: Graph, replaced: Mapping[Value, Value]) -> None:
     for old, new in replaced.items():
         substitution.add(old, new)
     substitution.apply(graph)
-
-
-def holder(dim: Dim) -> tuple[Value, int] | None:
-    """During a walk, the first tensor in sight that has this size, and on which axis."""
-    return current().recall(("axis", dim))
 
 
 def _own(value: Value, dim: Dim | None) -> Symbol | None:
@@ -118,7 +134,7 @@ class _Walk(Substitution):
                 self.builder.assume(*assumed)
             for value in graph.inputs:
                 self.refine(value)
-                self.note_sizes(value)
+                note_sizes(value)
             for node in nodes:
                 self.node(node)
             graph.outputs = [self.resolve(value) for value in graph.outputs]
@@ -137,27 +153,34 @@ class _Walk(Substitution):
             branch = node.attributes["then_branch" if node.inputs[0].const else "else_branch"]
             for inner in branch.nodes:
                 self.node(inner)
-            return self.replace(node, [self.resolve(value) for value in branch.outputs])
+            return self.replace(node.outputs, [self.resolve(value) for value in branch.outputs])
 
         for name, graph in node.attributes.items():
             if isinstance(graph, Graph):
                 taken = node.inputs[0], name == "then_branch"
                 self.graph(graph, taken if node.op == "If" else None)
+        if node.op == "If":
+            self.learn_from_branches(node)
         for value in node.outputs:
             self.refine(value)
         self.builder.location = node.location
         key = node_key(node.op, node.inputs, len(node.outputs), node.attributes)
+        before = list(node.outputs)  # a rule may give the node others
         outputs = self.known_results(node, key)
         if outputs is None:
             result = self.rule(node)
             outputs = [result.value] if isinstance(result, Tensor) else result
         if outputs is not None:
-            return self.replace(node, outputs)
+            return self.replace(before, outputs)
         keep(node)
         if key is not None:
             self.builder.scope.known[key] = node.outputs
-        for value in node.outputs:
-            self.note_sizes(value)
+
+    def learn_from_branches(self, node: Node) -> None:
+        for output, a, b in zip(node.outputs, *(g.outputs for g in node.subgraphs), strict=True):
+            for dim, first, second in zip(output.shape, a.shape, b.shape, strict=True):
+                if first == second and (symbol := _own(output, dim)):
+                    self.learnt[symbol] = first
 
     def known_results(self, node: Node, key: Any) -> Sequence[Value] | None:
         if len(node.outputs) == 1:
@@ -166,14 +189,8 @@ class _Walk(Substitution):
                 return [self.builder.constant(array)]
         return None if key is None else self.builder.recall(key)
 
-    def replace(self, node: Node, outputs: Sequence[Value]) -> None:
+    def replace(self, before: Sequence[Value], outputs: Sequence[Value]) -> None:
         self.changed = True
-        for old, new in zip(node.outputs, outputs, strict=True):
+        for old, new in zip(before, outputs, strict=True):
             if old is not new:
                 self.add(old, new)
-
-    def note_sizes(self, value: Value) -> None:
-        if not value.sequence:
-            for axis, dim in enumerate(value.shape):
-                if isinstance(dim, Size) and holder(dim) is None:
-                    self.builder.scope.known["axis", dim] = value, axis

@@ -191,7 +191,8 @@ def clip(x: Tensor, low: Operand, high: Operand) -> Tensor:
     return node("Clip", [x, least, most], x.value.type)
 
 
-def _proven_comparison(op: str, a: Dim, b: Dim) -> bool | None:
+def proven_comparison(op: str, a: Dim, b: Dim) -> bool | None:
+    """The result of a comparison of sizes, if it is known."""
     if op == "Equal":
         if a == b:
             return True
@@ -214,7 +215,7 @@ def compare(op: str, x: Operand, y: Operand) -> Tensor:
     a, b = promote(x, y)
     if (
         _are_counts(a, b)
-        and (known := _proven_comparison(op, symbolic(a), symbolic(b))) is not None
+        and (known := proven_comparison(op, symbolic(a), symbolic(b))) is not None
     ):
         return _scalar_like(known, a, b)
     return _binary(op, a, b, BOOL)

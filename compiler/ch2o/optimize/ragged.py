@@ -1,0 +1,109 @@
+"""Does row-wise work on each item of a list once, on the items joined."""
+
+from __future__ import annotations
+
+from ch2o.graph.builder import current
+from ch2o.graph.ir import Node, Type, Value
+from ch2o.optimize.lists import split_rows
+from ch2o.optimize.loops import Loop
+from ch2o.optimize.speculation import BROADCASTING, UNARY
+from ch2o.optimize.walking import extending, substitute
+from ch2o.tensor import Tensor, TensorList
+from ch2o.tensor.core import symbolic
+
+_PRODUCTS = ("Gemm", "MatMul")
+
+
+def join_items(loop: Loop) -> dict[Value, Value]:
+    """Emit that work before a counted loop that is entered. Gives the results that it replaces."""
+    own = loop.own_values()
+    results: dict[Value, Value] = {}
+    for read in list(loop.body.nodes):
+        if read.op == "SequenceAt" and read.inputs[1] is loop.index and read.inputs[0] not in own:
+            if read.outputs[0].shape and _visits_all(loop, read.inputs[0]):
+                results |= _join(loop, read, own)
+    return results
+
+
+def _visits_all(loop: Loop, items: Value) -> bool:
+    assert loop.trips is not None
+    if (split := split_rows(items)) is not None:
+        return split[1].dims[0] == symbolic(Tensor(loop.trips))
+    length = loop.trips.made_by("SequenceLength")
+    return length is not None and length.inputs[0] is items
+
+
+def _join(loop: Loop, read: Node, own: set[Value]) -> dict[Value, Value]:
+    item = read.outputs[0]
+    rowwise, nodes = {item}, []
+    heavy: set[Value] = set()
+    for node in loop.body.nodes:
+        operands = [value for value in node.inputs if value in own]
+        if operands and rowwise.issuperset(operands) and _is_rowwise(node, rowwise):
+            nodes.append(node)
+            rowwise.update(node.outputs)
+            if node.op in _PRODUCTS or not heavy.isdisjoint(operands):
+                heavy.update(node.outputs)
+    # Joining needs equal widths, which a product needs too.
+    multiplied = any(node.op in _PRODUCTS and node.inputs[0] is item for node in nodes)
+    if not (all(isinstance(d, int) for d in item.shape[1:]) or multiplied and len(item.shape) == 2):
+        return {}
+
+    mapped = {}
+    for each in loop.carried:
+        append = each.end.made_by("SequenceInsert")
+        if append and append.inputs[0] is each.top and each.start.made_by("SequenceEmpty"):
+            if len(append.inputs) == 2 and append.inputs[1] in rowwise - {item}:
+                mapped[each.final] = append.inputs[1]
+    used = [value for node in loop.body.nodes if node not in nodes for value in node.reads()]
+    wanted = [value for value in dict.fromkeys(used + loop.body.outputs) if value in heavy]
+    if not mapped and not wanted:
+        return {}
+
+    items = TensorList(read.inputs[0], loop.count())
+    joined, lengths = _emit_joined(item, items.concat(), nodes), items.sizes()
+    parts = {x: TensorList.split(joined[x], lengths) for x in [*wanted, *mapped.values()]}
+    with extending(loop.body, at_start=True):
+        rows = {value: parts[value].at(Tensor(loop.index)).value for value in wanted}
+    substitute(loop.body, rows)
+    return {final: parts[value].value for final, value in mapped.items()}
+
+
+def _is_rowwise(node: Node, rowwise: set[Value]) -> bool:
+    if len(node.outputs) != 1 or node.op in UNARY:
+        return node.op in UNARY
+    rank, axis = len(node.outputs[0].shape), node.attributes.get("axis")
+    if node.op in BROADCASTING:
+        return all(
+            len(x.shape) == rank if x in rowwise else len(x.shape) < rank or x.shape[0] == 1
+            for x in node.inputs
+            if x is not None
+        )
+    if node.op == "Concat":
+        return node.attributes["axis"] % rank != 0 and rowwise.issuperset(node.inputs)
+    if node.op == "Gather":
+        return not axis and node.inputs[0] not in rowwise
+    if rank < 2 or not rowwise.isdisjoint(node.inputs[1:]):
+        return False
+    if node.op == "MatMul":
+        return len(node.inputs[1].shape) == 2
+    if node.op == "Gemm":
+        biases = all(each is None or len(each.shape) < 2 for each in node.inputs[2:])
+        return biases and not node.attributes.get("transA")
+    if node.op in ("LayerNormalization", "LogSoftmax", "Softmax"):
+        return (-1 if axis is None else axis) % rank != 0
+    return False
+
+
+def _emit_joined(item: Value, whole: Tensor, nodes: list[Node]) -> dict[Value, Tensor]:
+    builder, joined = current(), {item: whole}
+    location = builder.location
+    for node in nodes:
+        (result,) = node.outputs
+        dims = whole.dims[0], *result.type.fixed_sizes_only().shape[1:]
+        inputs = [joined[x].value if x in joined else x for x in node.inputs]
+        builder.location = node.location
+        (value,) = builder.emit(node.op, inputs, [Type(result.dtype, dims)], **node.attributes)
+        joined[result] = Tensor(value)
+    builder.location = location
+    return joined

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from ch2o.graph.builder import current
 from ch2o.graph.ir import BOOL, FLOAT32, FLOAT64, INT64, Node, Type, Value
@@ -30,10 +31,11 @@ def widen(node: Node) -> Sequence[Value] | None:
     schema = onnx.defs.get_schema(node.op, 18)
     variable = schema.inputs[data].type_str
 
-    def follows_data(value: Value | None, formals: list, position: int) -> bool:
+    def follows_data(value: Value | None, formals: Sequence[Any], position: int) -> bool:
         if value is None or value.dtype != dtype:
             return False
-        return dtype.kind == "f" or formals[min(position, len(formals) - 1)].type_str == variable
+        is_number = dtype.kind == "f" or node.op == "Pow"  # and not an index or a size
+        return is_number or formals[min(position, len(formals) - 1)].type_str == variable
 
     def there(x: Term) -> Value:
         return (x + _SIGN_BIT if shifted else x).cast(wide).value

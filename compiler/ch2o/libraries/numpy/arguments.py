@@ -17,6 +17,7 @@ import numpy as np
 
 # Before NumPy 2, a scalar's value decides how it promotes, and a Python int may wrap around.
 VALUE_BASED = np.lib.NumpyVersion(np.__version__) < "2.0.0"
+SEVERAL: type = list if VALUE_BASED else tuple  # what a function gives several arrays in
 
 
 def is_foreign(value: Any) -> bool:

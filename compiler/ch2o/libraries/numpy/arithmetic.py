@@ -36,6 +36,9 @@ def _power(base: Tensor, exponent: Tensor) -> Tensor:
         error = ValueError("Integers to negative integer powers are not allowed.")
         if exponent.const is None or not (exponent.const >= 0).all():
             exponent = ensure(exponent, (exponent >= 0) | (base != base), error)
+    elif base.dtype == np.uint64:  # powers repeat with this period, and are computed in int64
+        period = np.uint64(2**62)
+        exponent = ops.where(exponent < period, exponent, exponent % period + period)
     elif exponent.const is not None and not exponent.ndim and exponent.const == 0.5:
         return ops.unary("Sqrt", base)
     return base**exponent

@@ -7,6 +7,7 @@ from typing import Any
 from ch2o.errors import Unsupported
 from ch2o.graph.ir import BOOL, FLOAT64
 from ch2o.libraries.numpy.arguments import (
+    SEVERAL,
     array,
     axes_of,
     ensure_size,
@@ -22,7 +23,7 @@ from ch2o.libraries.numpy.reductions import sum_
 from ch2o.libraries.numpy.rules import available, rule
 from ch2o.libraries.numpy.sorting import searchsorted
 from ch2o.libraries.numpy.ufuncs import apply
-from ch2o.tensor import Int, Tensor, control, ops, static
+from ch2o.tensor import Tensor, control, ops, static
 from ch2o.tensor.arrangement import flatten, flip
 from ch2o.tensor.core import as_tensor
 
@@ -73,7 +74,7 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> An
         after, before = ops.minimum(places + 1, size - 1), ops.maximum(places - 1, 0)
         run = on_axis(ops.cast(after - before, x.dtype), each, x.ndim) * spacing
         slopes.append((ops.take(x, after, each) - ops.take(x, before, each)) / run)
-    return slopes[0] if len(slopes) == 1 else type(np.gradient(np.eye(2)))(slopes)
+    return slopes[0] if len(slopes) == 1 else SEVERAL(slopes)
 
 
 @rule(*available("trapezoid", "trapz"))
@@ -111,9 +112,9 @@ def _convolved(a: Tensor, v: Tensor, mode: str, late: Any) -> Tensor:
     if a.ndim > 1 or v.ndim > 1:
         raise ValueError("the arrays to convolve must be vectors")
     short = ops.minimum(a.size, v.size)
-    short = ensure_size(short, short > 0, ValueError("the arrays to convolve cannot be empty"))
+    short = ensure(short, short > 0, ValueError("the arrays to convolve cannot be empty"))
     full = a.size + v.size - 1
-    dropped: Int = {"full": 0, "same": short - 1, "valid": 2 * (short - 1)}[mode]
+    dropped = {"full": as_tensor(0), "same": short - 1, "valid": 2 * (short - 1)}[mode]
     first = (dropped + as_tensor(late, np.int64)) // 2 if mode == "same" else dropped // 2
 
     def add_tap(i: Tensor, y: Tensor) -> list[Tensor]:

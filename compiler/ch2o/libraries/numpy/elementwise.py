@@ -64,7 +64,7 @@ def round_(a: Any, decimals: Any = 0) -> Tensor:
     if isinstance(places, int) and (places == 0 or places > 0 and dtype.kind != "f"):
         return ops.unary("Round", x)
     y = inexact(x)
-    scale = ops.cast(10 ** as_tensor(abs(places), FLOAT64), y.dtype)
+    scale = ops.cast(10 ** abs(as_tensor(places, FLOAT64)), y.dtype)
     finer = ops.unary("Round", y * scale) / scale if dtype.kind == "f" else x
     coarser = ops.cast(ops.unary("Round", y / scale) * scale, dtype)
     return ops.where(places >= 0, finer, coarser)

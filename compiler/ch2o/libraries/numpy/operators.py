@@ -20,7 +20,7 @@ from ch2o.tensor.indexing import get_item, is_basic, set_item
 
 import numpy as np
 
-_BINARY = {
+_BINARY: dict[str, np.ufunc] = {
     "add": np.add,
     "and": np.bitwise_and,
     "floordiv": np.floor_divide,
@@ -34,7 +34,12 @@ _BINARY = {
     "truediv": np.divide,
     "xor": np.bitwise_xor,
 }
-_UNARY = {"abs": np.absolute, "invert": np.invert, "neg": np.negative, "pos": np.positive}
+_UNARY: dict[str, np.ufunc] = {
+    "abs": np.absolute,
+    "invert": np.invert,
+    "neg": np.negative,
+    "pos": np.positive,
+}
 _ARRAY_LIKE = Tensor | TensorList | int | float | complex | np.generic | list | tuple | range
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import math
 import warnings
 from collections.abc import Callable, Sequence
@@ -20,7 +21,7 @@ _INTEGER_LIMITS = [
     -1,
     *(2**bits - 1 for bits in (7, 8, 15, 16, 31, 32, 63)),
 ]
-_FLOAT_LIMITS = [math.nextafter(65000, 0), math.nextafter(3.4e38, 0), np.finfo(float).max]
+_FLOAT_BOUNDS = [65000, 3.4e38]  # the first magnitude beyond each
 
 
 def operand(value: Any) -> Any:
@@ -77,8 +78,9 @@ def resolve(function: Callable[..., Any], values: Sequence[Any]) -> tuple[np.dty
         x = operands[i]
         limits = _limits(x.dtype)
         holds = [dtype_at({**typical, i: limit}) == dtype for limit in limits]
+        start = bisect.bisect_left(limits, typical[i])
         error = ValueError(f"NumPy 1 does not give {dtype} for a scalar of this value")
-        operands[i] = ensure(x, _within(x, limits, holds), error)
+        operands[i] = ensure(x, _within(x, limits, holds, start), error)
     return dtype, operands
 
 
@@ -87,15 +89,17 @@ def _is_varying_scalar(x: Any) -> bool:
 
 
 def _limits(dtype: np.dtype) -> list[Any]:
-    info: Any = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
-    limits = _FLOAT_LIMITS if dtype.kind == "f" else _INTEGER_LIMITS
-    return [limit for limit in limits if info.min <= limit < info.max] + [info.max]
+    if dtype.kind == "f":
+        most = np.finfo(dtype).max
+        return [np.nextafter(dtype.type(b), -most) for b in _FLOAT_BOUNDS if b < most] + [most]
+    info = np.iinfo(dtype)
+    return [limit for limit in _INTEGER_LIMITS if info.min <= limit < info.max] + [info.max]
 
 
-def _within(x: Tensor, limits: list[Any], holds: list[bool]) -> Any:
-    """Whether `x` is in the run of ranges that hold."""
-    first = holds.index(True)
-    last = first + [*holds[first:], False].index(False) - 1
+def _within(x: Tensor, limits: list[Any], holds: list[bool], start: int) -> Any:
+    """Whether `x` is in the run of ranges that hold, around the range `start`."""
+    first = start - [*holds[:start][::-1], False].index(False)
+    last = start + [*holds[start + 1 :], False].index(False)
     size = abs(x) if x.dtype.kind == "f" else x
     inside: Any = True if first == 0 else size > limits[first - 1]
     if last < len(limits) - 1:

@@ -48,7 +48,7 @@ def _candidates() -> Iterator[Any]:
         yield type(indexer).__getitem__
 
 
-def _scalar_classes(base: type) -> Iterator[type]:
+def _scalar_classes(base: Any) -> Iterator[type]:
     yield base
     for subclass in base.__subclasses__():
         yield from _scalar_classes(subclass)

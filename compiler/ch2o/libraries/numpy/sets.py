@@ -154,7 +154,8 @@ def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None) -> Tensor:
     count = ensure(count, count > 0, ValueError("`bins` must be positive"))
     kinds = None if range is None else sorted(sample(operand(limit)) for limit in range)
     dtype = native_dtype(np.histogram_bin_edges, x, bins=1, range=kinds)
-    return linspace(*_outer_edges(x, range), count + 1, dtype=dtype)
+    low, high = _outer_edges(x, range)
+    return linspace(low, high, count + 1, dtype=dtype)
 
 
 @rule(np.histogram)

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
 
-from ch2o.graph.ir import BOOL
 from ch2o.interpreter.registry import Memory, attribute
 from ch2o.libraries.numpy.arguments import (
+    SEVERAL,
     along,
     array,
     axes_of,
+    ensure,
     ensure_size,
     expect_option,
+    integer,
     integers,
     natural,
 )
@@ -30,7 +33,6 @@ from ch2o.libraries.numpy.rules import (
 from ch2o.tensor import Int, Tensor, arrangement, ops, padding, static
 from ch2o.tensor.arrangement import flatten
 from ch2o.tensor.assembly import broadcast_exactly
-from ch2o.tensor.core import as_tensor
 
 import numpy as np
 
@@ -128,7 +130,7 @@ def _define_at_least(function: Any, rank: int) -> None:
     @rule(function, memory=memory)
     def at_least(*arys: Any) -> Any:
         results = [arrangement.at_least(array(each), rank) for each in arys]
-        return results[0] if len(results) == 1 else type(function(0, 0))(results)
+        return results[0] if len(results) == 1 else SEVERAL(results)
 
 
 for _rank, _function in enumerate((np.atleast_1d, np.atleast_2d, np.atleast_3d), 1):
@@ -167,13 +169,23 @@ def broadcast_together(*arrays: Tensor) -> list[Tensor]:
 
 @array_rule(np.broadcast_arrays, memory=Memory.MAYBE_SHARED)
 def broadcast_arrays(*args: Any) -> Any:
-    return type(np.broadcast_arrays(0))(broadcast_together(*map(array, args)))
+    return SEVERAL(broadcast_together(*map(array, args)))
 
 
 @plain_rule(np.broadcast_shapes)
 def broadcast_shapes(*args: Any) -> tuple[Int, ...]:
-    masks = [ops.full(integers(shape), False, BOOL) for shape in args]
-    return functools.reduce(Tensor.__xor__, masks, as_tensor(False)).shape
+    shapes = [[natural(size, "a size") for size in integers(shape)] for shape in args]
+    columns = itertools.zip_longest(*map(reversed, shapes), fillvalue=1)
+    return tuple(functools.reduce(_broadcast_size, column) for column in columns)[::-1]
+
+
+def _broadcast_size(a: Int, b: Int) -> Int:
+    if ops.dim_of(b) in (1, ops.dim_of(a)):
+        return a
+    if ops.dim_of(a) == 1:
+        return b
+    fits = (a == 1) | (b == 1) | (a == b)
+    return integer(ensure(ops.where(a == 1, b, a), fits, ValueError("shapes do not broadcast")))
 
 
 @array_rule(np.lib.stride_tricks.sliding_window_view, memory=Memory.MAYBE_SHARED)

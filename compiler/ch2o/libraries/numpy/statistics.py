@@ -85,6 +85,7 @@ def average(
     axes = axes_of(axis, x.ndim)
     if weights is None:
         result, scale = mean(x, axis, keepdims=keepdims), as_tensor(count_of(x, axes))
+        result = ensure(result, result.size > 0, ZeroDivisionError("an average with no elements"))
     else:
         w = array(weights)
         dtype = np.result_type(x.dtype, w.dtype, *[FLOAT64] * (x.dtype.kind != "f"))

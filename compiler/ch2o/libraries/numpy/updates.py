@@ -65,7 +65,8 @@ def place(arr: Tensor, mask: Any, vals: Any) -> Tensor:
 
 @_update(np.putmask)
 def putmask(a: Tensor, /, mask: Any, values: Any) -> Tensor:
-    native(np.putmask, array(a), array(a), operand(values))
+    if isinstance(values, Tensor):
+        native(np.putmask, array(a), array(a), values)
     items = array(values, a.dtype)
     chosen = ops.reshape(_flat_mask(a, mask), a.shape) & (items.size > 0)
     return ops.where(chosen, resize(items, a.shape) if items.ndim else items, a)

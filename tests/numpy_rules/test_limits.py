@@ -1,0 +1,111 @@
+"""What is refused, what runs at compile time, and that the manual lists what is supported."""
+
+import pathlib
+import re
+
+from ch2o.interpreter import registry
+from ch2o.libraries import load
+
+import chainer.functions as F
+import numpy as np
+import pytest
+
+from numpy_rules.samples import real
+from support import assert_matches, op_types, refusal
+
+load()
+HERE = pathlib.Path(__file__).parent
+MODULES = {"": np, "linalg.": np.linalg, "fft.": np.fft, "random.": np.random}
+MODULES["lib.stride_tricks."] = np.lib.stride_tricks
+
+
+def trapping(x):
+    with np.errstate(divide="raise"):
+        return 1 / x
+
+
+def writes_through_a_possible_copy(x):
+    y = x.T + 1
+    y.reshape(-1)[0] = 5
+    return y
+
+
+@pytest.mark.parametrize(
+    ("function", "cause"),
+    [
+        (lambda x: np.linalg.svd(x), "svd"),
+        (lambda x: x.astype(complex), "complex128 data"),
+        (lambda x: x * 1j, "complex128 data"),
+        (lambda x: x.view("i4"), "cannot be viewed"),
+        (lambda x: np.exp(F.relu(x)), "Pass its `.array`"),
+        (lambda x: np.add(x, 1, where=x > 0), "not supported with these arguments"),
+        (lambda x: x.ravel("K"), "order='K'"),
+        (lambda x: np.linalg.norm(x, 2), "singular values"),
+        (lambda x: np.sum(x, axis=x.argmax()), "must be known at compile time"),
+        (trapping, "cannot trap"),
+        (writes_through_a_possible_copy, "share"),
+    ],
+)
+def test_refusals(function, cause):
+    assert cause in refusal(function, [real(2, 2)])
+
+
+def test_functions_without_a_rule_run_on_constants():
+    def projected(x):
+        basis, _ = np.linalg.qr(np.vander(np.kaiser(3, 2.0) + np.arange(3)))
+        return x @ (basis * np.finfo(x.dtype).eps ** 0).astype(np.dtype("f4").type)
+
+    assert op_types(assert_matches(projected, (real(2, 3),), (real(4, 3),))) == {"MatMul": 1}
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        np.load,
+        np.save,
+        np.seterr,
+        np.empty,
+        np.random.rand,
+        np.ndarray.tofile,
+        np.frompyfunc(id, 1, 1),
+    ],
+)
+def test_effects_never_run_at_compile_time(function):
+    assert not registry.is_pure(function)
+
+
+def supported():
+    """For each name that this NumPy has, whether it has a definition."""
+    names = {
+        prefix + name: registry.definition_of(value) is not None
+        for prefix, module in MODULES.items()
+        for name, value in vars(module).items()
+        if not name.startswith("_") and callable(value)
+    }
+    for prefix, owner in ((".", np.ndarray), ("ufunc.", np.ufunc)):
+        members = (name for name in vars(owner) if not name.startswith("_"))
+        names |= {prefix + name: (owner, name) in registry.MEMBERS for name in members}
+    return names
+
+
+def listed():
+    page = (HERE.parents[1] / "docs" / "numpy.md").read_text()
+    section = page.partition("## What is supported")[2].partition("\n## ")[0]
+    return {
+        name for row in re.findall(r"^\|.*", section, re.M) for name in re.findall("`(.+?)`", row)
+    }
+
+
+def test_the_manual_lists_exactly_what_is_supported():
+    names, manual = supported(), listed()
+    assert [name for name in sorted(manual) if names.get(name) is False] == []
+    spellings = {}
+    for name in filter(names.get, names):
+        prefix, _, last = name.rpartition(".")
+        target = (
+            vars(MODULES[prefix and prefix + "."])[last]
+            if prefix not in ("ufunc",) and name[0] != "."
+            else name
+        )
+        spellings.setdefault(target, set()).add(name)
+    assert [sorted(group) for group in spellings.values() if not group & manual] == []

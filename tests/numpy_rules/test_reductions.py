@@ -48,6 +48,7 @@ WITH_NAN = [*FINITE_MATRICES, (vec(1, nan, 3, nan, nan, nan).reshape(2, 3),)]
         lambda x: (np.add.reduce(x), np.maximum.reduce(x, 1), np.subtract.reduce(x, 1)),
         lambda x: (np.logaddexp.reduce(x, 1), np.logical_xor.reduce(x > 0, None)),
         lambda x: (np.maximum.accumulate(x), np.add.accumulate(x, 1), np.fmin.accumulate(x, 1)),
+        lambda x: (np.add.reduceat(x, [0, 2, 1], 1), np.maximum.reduceat(x, [0])),
         lambda x: (np.subtract.outer(x, [1, 2]), np.less.outer(x.ravel(), x.ravel())),
         lambda x: (np.nansum(x), np.nanprod(x, 0), np.nancumsum(x), np.nancumprod(x, 1)),
         lambda x: (np.nanmax(x), np.nanmin(x, 0), np.nanargmax(x), np.nanargmin(x, 1)),

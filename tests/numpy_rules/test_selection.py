@@ -69,6 +69,7 @@ def updates(calls, *functions):
         VECTOR_PAIRS,
         lambda a, b: (np.array_equal(a, b), np.array_equal(a, a), np.array_equal(a, [a])),
     ),
+    rows([(vec(2.5),), (vec(-1.26),), (vec(nan),)], lambda x: (round(x[0]), round(x[0], 1))),
     rows([(real(3), 0.5), (real(2), nan)], lambda x, limit: np.clip(x, -limit, limit)),
     rows([(real(3) * 99, 1), (real(2) * 99, -1), (real(1), 0)], lambda x, n: np.round(x, n)),
     rows(
@@ -97,6 +98,8 @@ def updates(calls, *functions):
         lambda k: (np.bincount(abs(k).ravel()), np.bincount(abs(k).ravel(), k.ravel(), 9)),
         lambda k: np.bincount(k.ravel() + 5 - 9 * (len(k) == 6)),
         lambda k: np.histogram(k, 3),
+        lambda k: (np.packbits(k > 0), np.packbits(k, 0, bitorder="little")),
+        lambda k: (np.unpackbits(k.astype("u1")), np.unpackbits(k.astype("u1"), 0)),
     ),
     rows(
         SETS,

@@ -10,6 +10,7 @@ from ch2o.libraries.numpy.arguments import (
     SEVERAL,
     array,
     axes_of,
+    ensure,
     ensure_size,
     expect_option,
     on_axis,

@@ -5,16 +5,17 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from ch2o.graph.ir import FLOAT64
+from ch2o.graph.ir import BOOL, FLOAT64, INT64
 from ch2o.interpreter.registry import Memory
-from ch2o.libraries.numpy.arguments import array, expect_option, integer
+from ch2o.libraries.numpy.arguments import along, array, expect_option, integer, on_axis, resized
 from ch2o.libraries.numpy.arithmetic import is_nan
-from ch2o.libraries.numpy.promotion import common, inexact, native_dtype, operand, resolve
+from ch2o.libraries.numpy.promotion import common, inexact, native, native_dtype, operand, resolve
 from ch2o.libraries.numpy.reductions import all_
-from ch2o.libraries.numpy.rules import both, plain_rule, rule
+from ch2o.libraries.numpy.rules import both, method, plain_rule, rule
 from ch2o.libraries.numpy.transcendental import is_finite
 from ch2o.libraries.numpy.ufuncs import apply
-from ch2o.tensor import PYTHON, Tensor, control, ops
+from ch2o.tensor import PYTHON, SCALAR, Tensor, control, ops
+from ch2o.tensor.arrangement import move_axis
 from ch2o.tensor.core import as_tensor
 
 import numpy as np
@@ -70,6 +71,15 @@ def round_(a: Any, decimals: Any = 0) -> Tensor:
     return ops.where(places >= 0, finer, coarser)
 
 
+@plain_rule(method("__round__"))
+def rounded_scalar(self: Tensor, ndigits: Any = None) -> Tensor:
+    if self.kind is not SCALAR or self.dtype == BOOL:
+        raise TypeError(f"type {self.python_type.__name__} doesn't define __round__ method")
+    if ndigits is not None:
+        return round_(self, ndigits).of_kind(SCALAR)
+    return array(round_(self).of_kind(PYTHON), INT64).of_kind(PYTHON)
+
+
 @rule(np.fix)
 def fix(x: Any) -> Tensor:
     return apply(np.trunc, x)
@@ -111,6 +121,30 @@ def polyval(p: Any, x: Any) -> Tensor:
         return [y * points + coefficients[i]]
 
     return control.loop(coefficients.shape[0], [ops.full_like(points, 0)], step)[0]
+
+
+def _bit_values(bitorder: str) -> Tensor:
+    expect_option("bitorder", bitorder, "big", "little")
+    return array(2 ** np.arange(8)[:: -1 if bitorder == "big" else 1], np.uint8)
+
+
+@rule(np.packbits)
+def packbits(a: Any, /, axis: Any = None, bitorder: str = "big") -> Tensor:
+    native(np.packbits, array(a))
+    x, axis = along(array(a, BOOL), axis)
+    bits = move_axis(x, axis, -1)
+    count = (bits.shape[-1] + 7) // 8
+    bits = ops.pad(bits, [(0, 0)] * (x.ndim - 1) + [(0, 8 * count - bits.shape[-1])])
+    values = ops.reshape(bits, [*bits.shape[:-1], count, 8]) * _bit_values(bitorder)
+    return move_axis(ops.reduce("Sum", values, -1), -1, axis)
+
+
+@rule(np.unpackbits)
+def unpackbits(a: Any, /, axis: Any = None, *, bitorder: str = "big") -> Tensor:
+    native(np.unpackbits, array(a))
+    x, axis = along(a, axis)
+    bits = (ops.unsqueeze(x, axis + 1) & on_axis(_bit_values(bitorder), axis + 1, x.ndim + 1)) != 0
+    return ops.reshape(ops.cast(bits, np.uint8), resized(x, axis, 8 * ops.length(x, axis)))
 
 
 @rule(np.isclose)

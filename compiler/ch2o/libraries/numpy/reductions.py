@@ -9,9 +9,10 @@ from typing import Any
 from ch2o.graph import sizes
 from ch2o.graph.ir import BOOL, FLOAT64, INT64, Type
 from ch2o.interpreter.registry import Memory, member
-from ch2o.libraries.numpy.arguments import along, array, axes_of, dtype_of
+from ch2o.libraries.numpy.arguments import along, array, axes_of, dtype_of, ensure
 from ch2o.libraries.numpy.promotion import native, native_dtype
 from ch2o.libraries.numpy.rules import array_rule, both, plain_rule, rule, with_kinds
+from ch2o.libraries.numpy.selection import indices_of
 from ch2o.libraries.numpy.ufuncs import apply
 from ch2o.tensor import PYTHON, Int, Tensor, control, ops, statistics
 from ch2o.tensor.arrangement import move_axis
@@ -103,6 +104,20 @@ def accumulate(ufunc: np.ufunc, array_: Any, /, axis: Any = 0, dtype: Any = None
     )
     joined = ops.concat([first, ops.reshape(running, others.shape)], 0)
     return move_axis(ops.reshape(joined, rows.shape), 0, axis)
+
+
+@rule(member(np.ufunc, "reduceat"))
+def reduceat(
+    ufunc: np.ufunc, array_: Any, /, indices: Any, axis: Any = 0, dtype: Any = None
+) -> Tensor:
+    rows, starts = move_axis(array(array_), axis, 0), indices_of(indices)
+    size, *rest = rows.shape
+    starts = ensure(starts, (starts >= 0) & (starts < size), IndexError("index out of bounds"))
+    stops = ops.maximum(ops.pad(starts, [(0, 1)], size)[1:], starts + 1)
+    results = control.scan(
+        starts.size, lambda i: reduce(ufunc, rows[starts[i] : stops[i]], 0, dtype)
+    )
+    return move_axis(ops.reshape(results, [starts.size, *rest]), 0, axis)
 
 
 @rule(member(np.ufunc, "outer"))

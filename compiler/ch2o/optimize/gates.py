@@ -39,10 +39,10 @@ def _grouping(whole: Value, readers: Readers) -> Value | None:
     if len(uses) != 1 or uses[0] is None or uses[0].op != "Reshape" or len(whole.shape) != 2:
         return None
     grouped = uses[0].outputs[0]
-    rows, *sizes = grouped.shape or [None]
+    sizes = grouped.shape[1:]
     if len(sizes) != 2 or not all(isinstance(size, int) and size > 1 for size in sizes):
         return None
-    if whole.shape != (rows, sizes[0] * sizes[1]) or not cannot_fail(uses[0].inputs[1]):
+    if whole.shape != (grouped.shape[0], sizes[0] * sizes[1]) or not cannot_fail(uses[0].inputs[1]):
         return None
     return grouped if all(_takes_a_gate(node, sizes[1]) for node in readers.of[grouped]) else None
 

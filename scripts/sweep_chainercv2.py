@@ -21,7 +21,7 @@ import numpy as np
 from chainercv2 import model_provider
 from zoo_checks import NotNative, calibrate, compare, images, parser, run_all
 
-LARGEST_SIDE = 400
+LARGEST_SIDE = 448
 SMALLER_SIZE = 256, 256  # for the models that are made for larger images
 
 
@@ -40,16 +40,14 @@ def smallest_models() -> dict[str, Callable]:
 
 
 def build(factory: Callable) -> Any:
-    model = factory()
-    if getattr(model, "from_audio", False):  # the spectrogram needs librosa
+    try:
+        model = factory()
+    except ModuleNotFoundError:  # the speech models need librosa, unless they get spectrograms
         return factory(from_audio=False)
     if getattr(model, "return_heatmap", True) is False and not _arrays_convert_to_int():
         return factory(return_heatmap=True)
     if max(getattr(model, "in_size", None) or [0]) > LARGEST_SIDE:
-        try:
-            return factory(in_size=SMALLER_SIZE)
-        except TypeError:
-            pass
+        return factory(in_size=SMALLER_SIZE)
     return model
 
 
@@ -66,7 +64,9 @@ def inputs(model: Any, batch: int) -> list[np.ndarray]:
     if "x_len" in arguments:
         return [images(batch, 1, 42, 64)[:, :, 0], np.array([40, 27][:batch])]
     if "pid" in arguments:
-        return [images(batch, 16, 29, 1), np.arange(batch, dtype=np.float32)]
+        windows = getattr(model.encoder, "seq_len", 0)
+        people = np.arange(batch, dtype=np.int64 if windows else np.float32)
+        return [images(batch, 16, 29, windows or 1), people]
     return [images(batch, *(model.in_size or SMALLER_SIZE))]
 
 

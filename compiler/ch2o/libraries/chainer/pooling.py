@@ -6,6 +6,7 @@ import dataclasses
 import math
 from typing import Any
 
+from ch2o.errors import ShapeMismatch
 from ch2o.graph.builder import current
 from ch2o.graph.ir import FLOAT64
 from ch2o.interpreter import registry

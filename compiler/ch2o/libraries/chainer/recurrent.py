@@ -10,7 +10,7 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from ch2o.interpreter.registry import replacement
+from ch2o.interpreter.registry import member, replacement
 from ch2o.libraries.chainer.arguments import expect_choice, expect_floats
 from ch2o.libraries.chainer.cells import split_active
 from ch2o.libraries.chainer.noise import dropout
@@ -23,7 +23,7 @@ import chainer
 import chainer.functions as F
 import chainer.links as L
 import numpy as np
-from chainer.links.rnn.n_step_rnn import NStepRNNBase
+from chainer.links.rnn.n_step_rnn import NStepRNNBase, permutate_list
 
 Weights = Sequence[Sequence[Tensor]]  # for each layer and direction
 
@@ -166,35 +166,29 @@ def _on_sequences(
 
 rule(_on_sequences)(_on_sequences)
 
-# By the method that does a link's work, which a subclass may have replaced.
 _LINKS = {
-    L.NStepLSTM.rnn: ("lstm", 1),
-    L.NStepBiLSTM.rnn: ("lstm", 2),
-    L.NStepGRU.rnn: ("gru", 1),
-    L.NStepBiGRU.rnn: ("gru", 2),
-    L.NStepRNNTanh.rnn: ("tanh", 1),
-    L.NStepBiRNNTanh.rnn: ("tanh", 2),
-    L.NStepRNNReLU.rnn: ("relu", 1),
-    L.NStepBiRNNReLU.rnn: ("relu", 2),
+    L.NStepLSTM: ("lstm", 1),
+    L.NStepBiLSTM: ("lstm", 2),
+    L.NStepGRU: ("gru", 1),
+    L.NStepBiGRU: ("gru", 2),
+    L.NStepRNNTanh: ("tanh", 1),
+    L.NStepBiRNNTanh: ("tanh", 2),
+    L.NStepRNNReLU: ("relu", 1),
+    L.NStepBiRNNReLU: ("relu", 2),
 }
+_BY_METHOD = {link.rnn: kind for link, kind in _LINKS.items()}
 
 
-@replacement(NStepRNNBase._call)
+@replacement(*(member(link, "_call") for link in _LINKS))
 def call_link(self: Any, hs: Any, xs: Any) -> Any:
-    if type(self).rnn not in _LINKS:
-        return _call_sorted(self, hs, xs)
-    cell, directions = _LINKS[type(self).rnn]
-    if type(self).init_hx is not NStepRNNBase.init_hx:
-        return _call_sorted(self, hs, xs)
+    cls = type(self)
+    if cls.rnn not in _BY_METHOD or cls.init_hx is not NStepRNNBase.init_hx:
+        return NStepRNNBase._call(self, hs, xs)  # a subclass's own methods expect a sorted batch
+    cell, directions = _BY_METHOD[cls.rnn]
     return _on_sequences(cell, directions, self.n_layers, self.dropout, hs, self.ws, self.bs, xs)
 
 
-def _call_sorted(link: Any, states: Any, xs: Any) -> Any:
-    """For a subclass's own methods, which expect the longest sequence first."""
-    order = np.argsort(np.array([-len(x) for x in xs])).astype(np.int32)
-    ordered = [xs[i] for i in order]
-    firsts = [link.init_hx(ordered) if state is None else state[:, order] for state in states]
-    steps = F.transpose_sequence(ordered)
-    *lasts, outputs = link.rnn(link.n_layers, link.dropout, *firsts, link.ws, link.bs, steps)
-    places, ys = np.argsort(order), F.transpose_sequence(outputs)
-    return [last[:, places] for last in lasts], [ys[i] for i in places]
+@replacement(permutate_list)
+def permuted(lst: Any, indices: Any, inv: bool) -> Any:
+    """By reads alone, which suit a list of any length."""
+    return [lst[i] for i in (np.argsort(indices) if inv else indices)]

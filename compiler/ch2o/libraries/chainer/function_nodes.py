@@ -1,0 +1,126 @@
+"""A user's own `FunctionNode` or `Function`, compiled from its `forward` and `backward`.
+
+Its `check_type_forward` is not run.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from ch2o.graph.builder import current
+from ch2o.interpreter.registry import attribute, intrinsic, replacement
+from ch2o.interpreter.signals import Abandoned
+from ch2o.interpreter.values import UNKNOWN, Array
+from ch2o.tensor import Tensor, derivatives
+
+import chainer
+import numpy as np
+from chainer import Function, FunctionNode, Variable
+
+if TYPE_CHECKING:
+    from ch2o.interpreter.machine import Interpreter
+
+
+def _with_backward(vm: Interpreter, xs: Any, ys: Any, backward: Any) -> Any:
+    """The Variables `ys`, whose gradients reach `xs` only through `backward`."""
+    if not (current().differentiable and chainer.config.enable_backprop):
+        return ys
+
+    def variables(tensors: list[Tensor]) -> tuple[Array, ...]:
+        return tuple(vm.heap.born(Array(tensor.of_kind(Variable))) for tensor in tensors)
+
+    def tensors(values: Any) -> list[Any]:
+        return [None if (v := vm.decide(x)) is None else vm.contents(v) for x in vm.decide(values)]
+
+    def gradients(gys: list[Tensor]) -> list[Tensor | None]:
+        vm.heap.begin()
+        try:
+            gxs = vm.call(backward, [variables(gys)])
+            if gxs is UNKNOWN:
+                raise Abandoned
+            return tensors(gxs)
+        finally:
+            vm.heap.rollback()
+
+    return variables(derivatives.with_backward(tensors(xs), tensors(ys), gradients))
+
+
+intrinsic(_with_backward)(_with_backward)
+
+
+def _forward(function: Any, inputs: Any) -> Any:
+    """The inputs and outputs as Variables. The function keeps them for its `backward`."""
+    xs = tuple([chainer.as_variable(x) for x in inputs])
+    function._output_indexes_to_retain = None
+    outputs = function.forward(tuple([x.array for x in xs]))
+    if not isinstance(outputs, tuple):
+        raise TypeError("forward must return a tuple of arrays")
+    for output in outputs:
+        if not isinstance(output, np.ndarray):
+            raise TypeError("forward must return a tuple of arrays")
+    function._operands, function._results = xs, tuple([Variable(y) for y in outputs])
+    return xs, function._results
+
+
+def _retained(variables: Any, indexes: Any) -> Any:
+    """The arrays, with None for those that were not asked for."""
+    return tuple([v.array if i in indexes else None for i, v in enumerate(variables)])
+
+
+@replacement(FunctionNode.apply)
+def apply(self: Any, inputs: Any) -> Any:
+    self._input_indexes_to_retain = None
+    xs, ys = _forward(self, inputs)
+    wanted = tuple([i for i, x in enumerate(xs) if x.dtype.kind == "f"])
+
+    def backward(gys: Any) -> Any:
+        gxs = tuple(self.backward(wanted, gys))
+        if len(gxs) == len(xs):
+            return gxs
+        return tuple([gxs[wanted.index(i)] if i in wanted else None for i in range(len(xs))])
+
+    return _with_backward(xs, ys, backward)
+
+
+@replacement(Function.__call__)
+def call(self: Any, *inputs: Any) -> Any:
+    self._input_indexes_to_retain = range(len(inputs))
+    xs, ys = _forward(self, inputs)
+
+    def backward(gys: Any) -> Any:
+        arrays = _retained(xs, self._input_indexes_to_retain)
+        return tuple(self.backward(arrays, tuple([gy.array for gy in gys])))
+
+    results = _with_backward(xs, ys, backward)
+    return results[0] if len(results) == 1 else results
+
+
+@replacement(Function.retain_inputs)
+def retain_inputs(self: Any, indexes: Any) -> None:
+    self._input_indexes_to_retain = indexes
+
+
+@replacement(Function.retain_outputs)
+def retain_outputs(self: Any, indexes: Any, retain_after_backward: bool = False) -> None:
+    self._output_indexes_to_retain = indexes
+
+
+@replacement(FunctionNode.get_retained_inputs)
+def get_retained_inputs(self: Any) -> Any:
+    return tuple([self._operands[i] for i in self._input_indexes_to_retain or ()])
+
+
+@replacement(FunctionNode.get_retained_outputs)
+def get_retained_outputs(self: Any) -> Any:
+    return tuple([self._results[i] for i in self._output_indexes_to_retain or ()])
+
+
+@replacement(attribute(Function, "output_data"), attribute(FunctionNode, "output_data"))
+def output_data(self: Any) -> Any:
+    return _retained(self._results, self._output_indexes_to_retain)
+
+
+@replacement(attribute(Function, "inputs"), attribute(FunctionNode, "inputs"))
+def operands(self: Any) -> Any:
+    """In place of the graph's nodes, of which a `backward` reads the shapes and dtypes."""
+    return self._operands

@@ -1,0 +1,170 @@
+"""The form of the graphs that layers give, and what the operator table cannot express."""
+
+import ch2o
+import ch2o_runtime
+from ch2o.testing.samples import ragged, randomize
+
+import chainer
+import chainer.functions as F
+import chainer.links as L
+import numpy as np
+import pytest
+from chainer import link_hooks
+
+from support import assert_matches, floats, op_types, refusal
+
+
+class Net(chainer.Chain):
+    def __init__(self, run, **links):
+        super().__init__()
+        self.run = run
+        with self.init_scope():
+            for name, link in links.items():
+                setattr(self, name, link)
+        randomize(self)
+
+    def forward(self, *args):
+        return self.run(self, *args)
+
+
+def signature(proto):
+    return ch2o_runtime.load(proto).signature
+
+
+def test_a_plain_cnn_gives_one_node_a_layer():
+    def run(net, x):
+        h = F.max_pooling_2d(F.relu(net.bn(net.conv(x))), 3, 2)
+        return net.fc(F.average_pooling_2d(h, h.shape[2:]))
+
+    net = Net(run, conv=L.Convolution2D(3, 4, 3), bn=L.BatchNormalization(4), fc=L.Linear(4, 2))
+    proto = assert_matches(net, [floats(2, 3, 9, 9)], [floats(1, 3, 6, 14)])
+    layers = "Conv BatchNormalization Relu MaxPool GlobalAveragePool Flatten Gemm"
+    assert [node.op_type for node in proto.graph.node] == layers.split()
+    assert {name for name, _ in net.namedparams()} <= {t.name for t in proto.graph.initializer}
+    assert signature(proto)["guard"] is None
+
+
+@pytest.mark.parametrize("pool", [F.average_pooling_2d, F.max_pooling_2d])
+@pytest.mark.parametrize("inside", ["input", "slice", "branch"])
+def test_a_pooling_fails_on_an_input_smaller_than_its_window(pool, inside):
+    def model(x, n):
+        x = F.max_pooling_2d(x[:, :, n:] if inside == "slice" else x, 2)
+        if inside == "branch" and n > 0:
+            return x
+        return pool(x, 4, 2)
+
+    calls = [[floats(1, 2, height, 9), n] for height in range(9, 0, -1) for n in (0, 1)]
+    assert_matches(model, *calls)
+
+
+def test_tied_weights_are_stored_once():
+    net = Net(lambda net, ids: net.out(net.embed(ids)), embed=L.EmbedID(6, 4), out=L.Linear(4, 6))
+    net.out.W = net.embed.W
+    proto = assert_matches(net, [np.array([0, 5], "i")], [np.array([2], "i")])
+    assert [list(t.dims) for t in proto.graph.initializer].count([6, 4]) == 1
+
+
+def test_mixed_precision():
+    with chainer.using_config("dtype", chainer.mixed16):
+        links = {"conv": L.Convolution2D(2, 4, 3), "bn": L.BatchNormalization(4)}
+        net = Net(
+            lambda net, x: net.gn(net.bn(net.conv(x))), gn=L.GroupNormalization(2, 4), **links
+        )
+    calls = [[floats(n, 2, 5, 4 + n, dtype=np.float16)] for n in (2, 3)]
+    assert_matches(net, *calls, tolerance=2e-2)
+    assert_matches(net, *calls, tolerance=2e-2, train=True, stateful=True)
+
+
+def test_running_statistics_are_state_only_in_training():
+    net = randomize(L.BatchNormalization(3))
+    for train, states in [(False, 0), (True, 2)]:
+        proto = ch2o.compile_model(net, [floats(4, 3)], train=train)
+        assert len(signature(proto)["state"]) == states
+
+
+@pytest.mark.parametrize(
+    ("link", "cause"),
+    [
+        (L.Linear(4, 2), "4"),
+        (L.Convolution2D(2, 2, 1), "needs 2 on axis 1"),
+        (L.Convolution1D(3, 2, 1), "rank 3"),
+        (L.BatchNormalization(5), "needs 5 on axis 1"),
+    ],
+)
+def test_a_layer_that_does_not_fit_its_input_is_reported(link, cause):
+    net = Net(lambda net, x: net.link(x), link=link)
+    message = refusal(net, [floats(2, 3, 5, 5)], dynamic_axes={"args_0": [0]})
+    assert cause in message and "test_layers.py" in message
+
+
+@pytest.mark.parametrize(
+    ("kind", "op"), [(L.NStepBiLSTM, "LSTM"), (L.NStepGRU, "GRU"), (L.NStepRNNReLU, "RNN")]
+)
+def test_n_step_links_use_one_operator_a_layer_and_take_any_batch(kind, op):
+    states = [None] * (2 if op == "LSTM" else 1)
+    net = Net(lambda net, xs: net.rnn(*states, xs), rnn=kind(3, 2, 4, 0.5))
+    proto = assert_matches(net, [ragged(2, 2, 5, 3)], [ragged(2, 1)], [ragged(2, 3, 0)], [[]])
+    assert op_types(proto)[op] == 3
+    assert {name for name, _ in net.namedparams()} <= {t.name for t in proto.graph.initializer}
+
+
+@pytest.mark.parametrize(
+    "split",
+    [lambda x: list(x), lambda x: [x[0]], lambda x: (x[0, :1], x[-1]), lambda x: F.separate(x)],
+    ids=["rows", "one", "pair", "separate"],
+)
+def test_n_step_links_on_parts_of_one_array(split):
+    net = Net(lambda net, x: net.rnn(None, split(x)), rnn=L.NStepBiGRU(1, 2, 3, 0))
+    shapes = (3, 4, 2), (1, 1, 2), (2, 0, 2), (0, 2, 2)
+    assert_matches(net, *([floats(*shape)] for shape in shapes))
+
+
+def test_n_step_subclass_with_its_own_methods():
+    class Learned(L.NStepGRU):
+        def init_hx(self, xs):
+            return F.stack([F.mean(x, axis=0) for x in xs])[None]
+
+    class Doubled(L.NStepGRU):
+        def rnn(self, *args):
+            last, ys = super().rnn(*args)
+            return last * 2, ys
+
+    for kind in (Learned, Doubled):
+        calls = [[None, ragged(3, *lengths)] for lengths in [(2, 4, 1), (3,), (1, 2)]]
+        assert_matches(randomize(kind(1, 3, 3, 0)), *calls)
+
+
+def test_dropout_between_layers_matches_in_distribution():
+    link = randomize(L.NStepBiRNNTanh(2, 2, 2, 0.5))
+    xs = ragged(2, 2) * 3000
+    proto = ch2o.compile_model(link, [None, xs[:2]], train=True)
+    got, want = ch2o_runtime.load(proto)(None, xs)[0], link(None, xs)[0].array
+    np.testing.assert_allclose(got[:2], want[:2], atol=1e-5)
+    # The covariance shows that the two directions draw their own masks.
+    got, want = (np.hstack(each[2:]) for each in (got, want))
+    np.testing.assert_allclose(got.mean(axis=0), want.mean(axis=0), atol=0.06)
+    np.testing.assert_allclose(np.corrcoef(got.T), np.corrcoef(want.T), atol=0.12)
+
+
+@pytest.mark.parametrize("train", [False, True])
+@pytest.mark.parametrize(
+    "make_hook",
+    [
+        link_hooks.SpectralNormalization,
+        lambda: link_hooks.SpectralNormalization(2, use_gamma=True, factor=1.5),
+        link_hooks.WeightStandardization,
+    ],
+)
+def test_hooks_that_normalise_weights(make_hook, train):
+    net = randomize(chainer.Sequential(L.Convolution2D(2, 3, 3), L.Deconvolution2D(3, 2, 2)))
+    for link in net:
+        link.add_hook(make_hook())
+    calls = [[floats(n, 2, 4, 3 + n)] for n in (2, 1, 3)]
+    assert_matches(net, *calls, train=train, stateful=True)
+    assert all(isinstance(link.W, chainer.Parameter) for link in net)
+
+
+def test_spectral_normalisation_of_a_lazy_link():
+    link = L.Linear(None, 3).add_hook(link_hooks.SpectralNormalization())
+    with pytest.warns(UserWarning):
+        assert_matches(link, [floats(2, 4)], [floats(5, 4)])

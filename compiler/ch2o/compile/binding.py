@@ -1,0 +1,82 @@
+"""Matches example inputs to the parameters of a model."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+from ch2o.compile.options import unique
+from ch2o.errors import CompileError
+from ch2o.interpreter import registry
+
+_Parameter = inspect.Parameter
+_ANYTHING = inspect.Signature(
+    [_Parameter("input", _Parameter.VAR_POSITIONAL), _Parameter("inputs", _Parameter.VAR_KEYWORD)]
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Argument:
+    name: str
+    example: Any
+    passed: str  # "position", "keyword" or "default"
+    keyword_only: bool = False
+
+
+def entry_point(model: Any) -> Any:
+    """The function or method whose parameters the model takes."""
+    if not callable(model):
+        raise CompileError(f"the model must be a link or a function, not a {type(model).__name__}")
+    if isinstance(model, type):
+        raise CompileError(f"{model.__name__} is a class: compile an instance of it")
+    function = getattr(model, "__func__", None)
+    owner, method = (model.__self__, function) if function else (model, type(model).__call__)
+    name = registry.ENTRY_POINTS.get(method)
+    return getattr(owner, name, model) if name else model
+
+
+def bind(model: Any, inputs: Any) -> list[Argument]:
+    """The arguments in the order of the parameters, with the defaults that were left out."""
+    if not isinstance(inputs, list | tuple | Mapping):
+        raise CompileError(
+            "inputs must be a list or tuple of the arguments, or a dict of them by name, "
+            f"not a {type(inputs).__name__}: for one argument, write [x]"
+        )
+    signature = _signature(entry_point(model))
+    by_name = isinstance(inputs, Mapping)
+    try:
+        bound = signature.bind(**inputs) if isinstance(inputs, Mapping) else signature.bind(*inputs)
+    except TypeError as error:
+        raise CompileError(f"the inputs do not fit the parameters {signature}: {error}") from None
+
+    arguments, taken = [], set(signature.parameters)
+    for name, parameter in signature.parameters.items():
+        given = bound.arguments.get(name, parameter.default)
+        keyword_only = parameter.kind is _Parameter.KEYWORD_ONLY
+        if parameter.kind is _Parameter.VAR_POSITIONAL:
+            items = bound.arguments.get(name, ())
+            for i, item in enumerate(items):
+                label = name if len(items) == 1 else unique(f"{name}_{i}", taken)
+                arguments.append(Argument(label, item, "position"))
+        elif parameter.kind is _Parameter.VAR_KEYWORD:
+            extra = bound.arguments.get(name, {})
+            arguments += [Argument(key, item, "keyword", True) for key, item in extra.items()]
+        elif name in bound.arguments:
+            arguments.append(
+                Argument(name, given, "keyword" if by_name else "position", keyword_only)
+            )
+        else:
+            arguments.append(Argument(name, given, "default", keyword_only))
+    return arguments
+
+
+def _signature(function: Any) -> inspect.Signature:
+    """A decorator's own parameters count, unless it only passes `*args` on."""
+    try:
+        outer = inspect.signature(function, follow_wrapped=False)
+        passes_on = any(p.kind is _Parameter.VAR_POSITIONAL for p in outer.parameters.values())
+        return inspect.signature(function) if passes_on else outer
+    except (TypeError, ValueError):
+        return _ANYTHING

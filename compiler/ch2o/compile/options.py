@@ -1,0 +1,50 @@
+"""The options of a compilation, checked."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from ch2o.errors import CompileError
+from ch2o.graph.legalize import OPSETS
+
+Axes = Mapping[int, str | None] | Sequence[int]
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    dynamic_axes: Mapping[str, Axes] | None = None
+    fixed: Collection[str] = ()
+    input_names: Sequence[str] | None = None
+    output_names: Sequence[str] | None = None
+    opset: int = 18
+    overrides: Mapping[Any, Any] | None = None
+    train: bool = False
+    optimize: bool = True
+
+    def __post_init__(self) -> None:
+        if self.opset not in OPSETS:
+            raise CompileError(
+                f"opset must be from {min(OPSETS)} to {max(OPSETS)}, not {self.opset!r}"
+            )
+        for option in ("fixed", "input_names", "output_names"):
+            names = getattr(self, option) or ()
+            if isinstance(names, str) or not all(isinstance(name, str) and name for name in names):
+                raise CompileError(f"{option} must be a list of names, not {names!r}")
+        names = [*(self.input_names or ()), *(self.output_names or ())]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise CompileError(f"the name {repeated[0]!r} is given to two inputs or outputs")
+        for option in ("dynamic_axes", "overrides"):
+            if not isinstance(getattr(self, option) or {}, Mapping):
+                raise CompileError(f"{option} must be a dict, not {getattr(self, option)!r}")
+        for pair in (self.overrides or {}).items():
+            if not all(map(callable, pair)):
+                raise CompileError(f"overrides must map functions to functions, not {pair!r}")
+
+
+def unique(wanted: str, taken: set[str]) -> str:
+    while wanted in taken:
+        wanted += "_"
+    taken.add(wanted)
+    return wanted

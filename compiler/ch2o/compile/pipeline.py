@@ -1,0 +1,126 @@
+"""From an evaluated model to a ModelProto."""
+
+from __future__ import annotations
+
+import json
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from ch2o.compile.evaluation import Evaluation, evaluate
+from ch2o.compile.options import Options, unique
+from ch2o.compile.results import renamed
+from ch2o.errors import CompileError, Unsupported, report
+from ch2o.graph.export import export
+from ch2o.graph.guards import lower_guards
+from ch2o.graph.ir import RANDOM_OPS
+from ch2o.graph.legalize import legalize
+from ch2o.graph.rewriting import remove_unused
+from ch2o.interpreter.plan import Plan
+from ch2o.optimize import optimize, prune
+from ch2o.tensor.core import as_tensor
+from ch2o_runtime import signature
+
+import onnx
+
+_NAMES_SHOWN = 4
+
+
+def build(
+    model: Any, inputs: Any, options: Options, extend: Callable[[Evaluation], None] | None = None
+) -> onnx.ModelProto:
+    """With `extend`, gradient stops are recorded, and it may change the results and the states.
+
+    It is called with the builder active and the graph pruned. A state that it adds must have a
+    named input that is not yet among the graph's.
+    """
+    plan = Plan()
+    try:
+        evaluation = evaluate(model, inputs, options, plan, extend is not None)
+        with evaluation.builder.activate():
+            proto = _finish(evaluation, options, extend)
+    except BaseException as error:
+        for undo in reversed(plan.undo):
+            undo()
+        if isinstance(error, Unsupported):
+            raise report([error]) from None
+        raise
+    notes = list(evaluation.builder.warnings)
+    if plan.initialised:
+        listed = ", ".join(plan.initialised[:_NAMES_SHOWN])
+        more = ", ..." * (len(plan.initialised) > _NAMES_SHOWN)
+        notes.append(f"lazy parameters were initialised, and are untrained: {listed}{more}")
+    for note in notes:
+        warnings.warn(note, stacklevel=3)
+    return proto
+
+
+def _prune(evaluation: Evaluation) -> None:
+    graph, states = evaluation.builder.graph, evaluation.states
+    graph.inputs += [state.input for state in states if state.input not in graph.inputs]
+    graph.outputs = [*evaluation.outputs.values(), *(state.output for state in states)]
+    prune(graph)
+    evaluation.outputs = dict(zip(evaluation.outputs, graph.outputs))
+    for state, value in zip(states, graph.outputs[len(evaluation.outputs) :]):
+        state.output = value
+
+
+def _finish(
+    evaluation: Evaluation, options: Options, extend: Callable[[Evaluation], None] | None
+) -> onnx.ModelProto:
+    builder, inputs = evaluation.builder, evaluation.inputs
+    graph = builder.graph
+    _prune(evaluation)
+    if extend is not None:
+        extend(evaluation)
+        _prune(evaluation)
+    if options.optimize:
+        optimize(graph)
+    guarded = lower_guards(graph)
+    if not graph.outputs:  # ONNX needs one, even if the result is constant
+        graph.outputs, guarded = [as_tensor(0).value], True
+    legalize(graph, options.opset)
+    remove_unused(graph)
+
+    names = list(evaluation.outputs if options.output_names is None else options.output_names)
+    if len(names) != len(evaluation.outputs):
+        raise CompileError(
+            f"output_names has {len(names)} names for {len(evaluation.outputs)} outputs"
+        )
+    if clashes := set(names) & set(inputs.values):
+        raise CompileError(f"the name {min(clashes)!r} is given to an input and an output")
+    states = [
+        {
+            "name": state.input.name,
+            "input": state.input.name,
+            "output": unique(f"{state.input.name}.next", inputs.taken),
+            "initial": _encoded(state.initial),
+        }
+        for state in evaluation.states
+    ]
+    guard = unique("guard", inputs.taken) if guarded else None
+    described = {
+        "version": signature.VERSION,
+        "parameters": inputs.parameters,
+        "result": renamed(evaluation.result, dict(zip(evaluation.outputs, names))),
+        "state": states,
+        "pins": inputs.pins,
+        "minimums": [
+            {"input": value.name, "axis": axis, "value": least, "source": str(at and at.user)}
+            for (value, axis), (least, at) in builder.minimums.items()
+        ],
+        "guard": guard,
+        "random": any(node.op in RANDOM_OPS for node in graph.walk()),
+    }
+    names += [*(state["output"] for state in states), *filter(None, [guard])]
+    proto = export(graph, names, inputs.axis_names, options.opset)
+    proto.metadata_props.add(key=signature.KEY, value=json.dumps(described))
+    return proto
+
+
+def _encoded(initial: Any) -> Any:
+    return (
+        list(map(_encoded, initial))
+        if isinstance(initial, list)
+        else signature.encode_array(initial)
+    )

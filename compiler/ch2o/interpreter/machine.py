@@ -1,0 +1,204 @@
+"""The state of one evaluation, and the operations that libraries build on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
+
+from ch2o import source
+from ch2o.errors import Location, Unsupported
+from ch2o.graph.builder import current
+from ch2o.interpreter import arrays, attributes, branching, calls, iteration, operators
+from ch2o.interpreter.carrying import Guess
+from ch2o.interpreter.frames import Frame
+from ch2o.interpreter.heap import Heap, Place, refuse
+from ch2o.interpreter.plan import LoopRecord, Plan
+from ch2o.interpreter.signals import Abandoned, LimitExceeded, Raised, Signal, Undecided
+from ch2o.interpreter.values import (
+    UNKNOWN,
+    UNSET,
+    Array,
+    Bound,
+    Choice,
+    Defined,
+    Flag,
+    Poison,
+    narrow,
+)
+from ch2o.tensor import NeedsStatic, Tensor
+from ch2o.tensor.core import as_tensor
+
+_MOST_REFUSALS = 20
+
+
+class Interpreter:
+    """Evaluates Python on values that may be known only at run time.
+
+    An operation is written as if each value had one type. It calls `decide` on a value, and
+    `attempt` does it again for each possibility. So it must not decide the result of another
+    operation that it started, except in an `attempt` of its own.
+    """
+
+    def __init__(self, plan: Plan, names: dict[int, str], overrides: Mapping[Any, Any]) -> None:
+        self.plan, self.heap, self.overrides = plan, Heap(names), dict(overrides)
+        self.frames: list[Frame] = []
+        self.refusals: list[Unsupported] = []
+        self.mistakes: list[Raised] = []  # under run-time conditions
+        self.handling: list[Raised] = []
+        self.loops: list[LoopRecord] = []
+        self.open_loops: list[LoopRecord] = []
+        self.seeds: dict[Hashable, dict[Place, Guess]] = {}
+        self.sites: dict[Hashable, Any] = {}
+        self.trips: Hashable = ()  # which trip of each unrolled loop this is
+        self.copies = 1  # how many times those loops repeat the current code
+        self.order_matters: set[int] = set()  # the ids of dicts that were iterated over
+        self.last_return: Location | None = None  # where faults of the result are reported
+
+    def at(self, frame: Frame, node: Any) -> None:
+        home, line = frame.home, node.lineno
+        columns = node.col_offset, node.end_col_offset if node.end_lineno == line else None
+        text = source.line_text(home.file, line)
+        current().location = Location(
+            home.file, line, frame.title, text, columns, frame.link, home.internal, frame.caller
+        )
+
+    def site(self) -> Hashable:
+        """Names the current place in the source and the calls that led to it."""
+        location = current().location
+        return location and tuple((at.file, at.line, at.columns) for at in location.stack())
+
+    def attempt(self, operation: Callable[[], Any]) -> Any:
+        """Run an operation. If it is refused, note that and give UNKNOWN."""
+        builder, heap = current(), self.heap
+        location, question = builder.location, None
+        heap.begin()
+        try:
+            return operation()
+        except Undecided as undecided:
+            question = undecided
+        except Abandoned:
+            return UNKNOWN
+        except (Signal, MemoryError):
+            raise
+        except Unsupported as refusal:
+            return self.refuse(refusal)
+        except RecursionError:
+            raise LimitExceeded("the code is nested too deeply", "", builder.location) from None
+        except Exception as error:
+            raise Raised.by_definition(error, builder.location) from None
+        finally:
+            heap.commit() if question is None else heap.rollback()
+            builder.location = location
+        return branching.fork(self, question, operation)
+
+    def refuse(self, refusal: Unsupported) -> Any:
+        refusal.location = refusal.location or current().location
+        if isinstance(refusal, NeedsStatic):
+            self.plan.make_static(refusal.sources, self.loops, refusal.location)
+        if isinstance(refusal, LimitExceeded):
+            raise refusal
+        self.plan.unroll(self.open_loops)
+        self.refusals.append(refusal)
+        if len({(each.cause, str(each.location)) for each in self.refusals}) >= _MOST_REFUSALS:
+            raise LimitExceeded(refusal.cause, refusal.way_out, refusal.location)
+        return UNKNOWN
+
+    def decide(self, value: Any) -> Any:
+        """The value as one type."""
+        value = narrow(value)
+        if isinstance(value, Choice):
+            flags = [flag for flag, _ in value.options]
+            half, either = max(1, len(flags) // 2), as_tensor(False)
+            for flag in flags[:half]:
+                either = either | flag
+            raise Undecided(either, are_alike(value), flags[half:])
+        if isinstance(value, Poison):
+            raise refuse(value)
+        return (
+            self.heap.wrap(value)
+            if self.plan.initialised and id(value) in self.heap.names
+            else value
+        )
+
+    def holds(self, flag: Flag) -> bool:
+        """Decide a run-time condition."""
+        truth = current().truth(flag.value) if isinstance(flag, Tensor) else flag
+        if truth is None:
+            raise Undecided(flag)  # type: ignore[arg-type]
+        return bool(truth)
+
+    def any_option(self, value: Any, test: Callable[[Any], Flag]) -> Flag:
+        """A test of a value's type, answered from a choice's own flags."""
+        value = narrow(value)
+        if not isinstance(value, Choice):
+            return test(self.decide(value))
+        answers = [(flag, self.any_option(option, test)) for flag, option in value.options]
+        if all(answer is True for _, answer in answers):
+            return True
+        either = as_tensor(False)
+        for flag, answer in answers:
+            either = either | (flag & answer)
+        return narrow(either)
+
+    def present(self, value: Any, missing: Callable[[], Exception]) -> Any:
+        """What a place holds. Where it holds nothing, the model raises."""
+        if isinstance(value, Choice):
+            for flag, option in value.options:
+                if option is UNSET:
+                    self.fail_if(flag, missing())
+            value = narrow(value)
+        if value is UNSET:
+            self.fail_if(True, missing())
+        if isinstance(value, Poison) and value is not UNKNOWN:
+            return self.refuse(Unsupported(value.cause, value.way_out))
+        return value
+
+    def fail_if(self, condition: Flag, error: Exception) -> None:
+        branching.fail_if(condition, Raised(error, current().location, "python"))
+
+    def branch(self, condition: Flag, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+        return branching.branch(self, condition, then, otherwise)
+
+    def contents(self, array: Array) -> Tensor:
+        return arrays.contents(self.heap, array)
+
+    def call(self, function: Any, args: Sequence[Any] = (), keywords: Any = None) -> Any:
+        return self.attempt(lambda: calls.call(self, function, list(args), keywords or {}))
+
+    def call_method(self, instance: Any, name: str, *args: Any) -> Any:
+        return self.call(self.get_attribute(instance, name), args)
+
+    def get_attribute(self, instance: Any, name: str, default: Any = UNSET) -> Any:
+        return self.attempt(lambda: attributes.get(self, self.decide(instance), name, default))
+
+    def set_attribute(self, instance: Any, name: str, value: Any) -> None:
+        """UNSET deletes it."""
+        self.attempt(lambda: attributes.assign(self, self.decide(instance), name, value))
+
+    def truth(self, value: Any) -> Flag:
+        return operators.truth(self, value)
+
+    def binary(self, name: str, a: Any, b: Any, in_place: bool = False) -> Any:
+        """An arithmetic operator or a comparison, by its name in `operator`."""
+        return operators.binary(self, name, a, b, in_place)
+
+    def special(self, name: str, instance: Any, *args: Any) -> Any:
+        """Call a method that Python looks up on the class, such as `__len__`."""
+        return self.attempt(lambda: operators.special(self, name, self.decide(instance), args))
+
+    def for_each(self, iterable: Any, body: Callable[[Any], Flag]) -> None:
+        """Run `body` on each item, until it gives a true flag."""
+        iteration.for_each(self, iterable, body)
+
+
+def are_alike(choice: Choice) -> bool:
+    """Whether the options are one tensor, or its methods, as objects of different classes."""
+    options = [
+        option.instance
+        if isinstance(option, Bound) and isinstance(option.function, Defined)
+        else option
+        for _, option in choice.options
+    ]
+    return (
+        all(isinstance(o, Array) for o in options) and len({o.tensor.value for o in options}) == 1
+    )

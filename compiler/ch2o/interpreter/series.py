@@ -1,0 +1,239 @@
+"""Operations on the contents of lists and tuples, whatever is known of their length."""
+
+from __future__ import annotations
+
+import dataclasses
+import operator
+from typing import TYPE_CHECKING, Any
+
+from ch2o.errors import Unsupported
+from ch2o.graph import sizes
+from ch2o.graph.ir import INT64, Type
+from ch2o.interpreter import forms, slots
+from ch2o.interpreter.forms import Broken, Form, Leaf, Many
+from ch2o.interpreter.heap import CONTENTS, refuse
+from ch2o.interpreter.packing import Packer, element_at, unpack
+from ch2o.interpreter.values import CONTAINERS, Array, Choice, Items, Series, from_tensor, narrow
+from ch2o.tensor import PYTHON, SCALAR, Int, Tensor, TensorList, ops, static
+from ch2o.tensor.core import as_tensor, symbolic
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from ch2o.interpreter.machine import Interpreter
+
+Run = tuple[Any, ...] | Series
+
+
+def run_of(vm: Interpreter, value: Any) -> Any:
+    """The contents of a container, or a tuple itself."""
+    value = vm.decide(value)
+    return vm.decide(vm.heap.read(value, CONTENTS)) if isinstance(value, CONTAINERS) else value
+
+
+def retyped(run: Run, cls: type) -> Run:
+    return dataclasses.replace(run, container=cls) if isinstance(run, Series) else cls(run)
+
+
+def length(run: Run) -> Int:
+    return from_tensor(run.stored + len(run.tail)) if isinstance(run, Series) else len(run)
+
+
+def extended(run: Run, items: tuple[Any, ...]) -> Run:
+    if isinstance(run, Series):
+        return dataclasses.replace(run, tail=run.tail + items)
+    return (Items if isinstance(run, Items) else tuple)((*run, *items))
+
+
+def static_items(vm: Interpreter, run: Run) -> tuple[Any, ...]:
+    if not isinstance(run, Series):
+        return run
+    count = static(run.stored, "the length of this list")
+    return (*(element_at(vm.heap, run, i) for i in range(count)), *run.tail)
+
+
+def of_tensors(vm: Interpreter, tensors: TensorList, dense: bool = False) -> Series:
+    mutable = tensors.kind not in (PYTHON, SCALAR)
+    element = Leaf(tensors.kind, tensors.dtype, len(tensors.value.shape), mutable, dense)
+    cls = Items if tensors.container is list else tuple
+    length = from_tensor(tensors.length)
+    return Series(cls, element, (tensors.value,), length, vm.heap.born(object()))
+
+
+def _form(vm: Interpreter, run: Run, *more: Any) -> Form:
+    packer = Packer(vm, vm.heap.now)
+    if isinstance(run, Series):
+        vm.heap.expect_current(run.cell)
+    known, items = ([run.element], run.tail) if isinstance(run, Series) else ([], run)
+    cls = run.container if isinstance(run, Series) else Items
+    return forms.many(cls, [*known, *map(packer.describe, (*items, *more))])
+
+
+def stored(vm: Interpreter, run: Run, *more: Any) -> Series:
+    """The run with every element in columns, which would also take the `more`."""
+    form = _form(vm, run, *more)
+    if isinstance(form, Broken):
+        raise refuse(form.poison)
+    assert isinstance(form, Many)
+    if isinstance(run, Series) and not run.tail and run.element == form.element and not more:
+        return run
+    packed = Packer(vm, vm.heap.now).pack(run, form)
+    types = [slots.common_type(slot, [], set()) for slot in form.slots]
+    result = unpack(vm.heap, form, list(map(slots.filled, packed.slots, types)), [])
+    _share(vm, result, packed.origins[0])
+    return result
+
+
+def _share(vm: Interpreter, run: Series, origins: list[Any]) -> None:
+    heap = vm.heap
+    heap.link(run.cell, [alias for origin in origins for alias in heap.aliases(origin).values()])
+
+
+def as_index(vm: Interpreter, index: Any) -> Int:
+    """What `operator.index` gives."""
+    index = vm.decide(index)
+    tensor = vm.contents(index) if isinstance(index, Array) else index
+    if not isinstance(tensor, Tensor):
+        return operator.index(index) if hasattr(index, "__index__") else _not_an_index(index)
+    if tensor.ndim or tensor.dtype.kind == "f" or not hasattr(tensor.python_type, "__index__"):
+        return _not_an_index(tensor.python_type)
+    return from_tensor(ops.cast(tensor, INT64).of_kind(PYTHON))
+
+
+def _not_an_index(value: Any) -> Any:
+    cls = value if isinstance(value, type) else type(value)
+    raise TypeError(f"{cls.__name__!r} object cannot be interpreted as an integer")
+
+
+def in_range(index: Int, count: Int) -> Any:
+    if sizes.at_most(0, symbolic(index)):
+        return narrow(from_tensor(index < count))
+    if sizes.at_most(symbolic(index), -1):
+        return narrow(from_tensor(-index <= count))
+    return narrow(from_tensor((index < count) & (-index <= count)))
+
+
+def item(vm: Interpreter, run: Run, index: Int) -> Any:
+    outside = IndexError("list index out of range")
+    if not isinstance(run, Series):
+        if not run or (isinstance(index, int) and not -len(run) <= index < len(run)):
+            raise outside
+        if isinstance(index, int):
+            return run[index]
+        form = _form(vm, run)
+        if not (isinstance(form, Many) and isinstance(form.element, Leaf)):
+            return _one_of(vm, run, index, outside)
+        if not any(isinstance(each, Array) for each in map(narrow, run)):
+            vector = ops.stack([vm.decide(each) for each in run], 0)
+            return ops.take(vector, index, 0).of_kind(form.element.kind)
+    elif isinstance(index, int) and index < 0:
+        if -index <= len(run.tail):
+            return run.tail[index]
+        run, index = dataclasses.replace(run, tail=()), index + len(run.tail)
+    whole = stored(vm, run)
+    if not whole.columns:
+        vm.fail_if(~as_tensor(in_range(index, whole.stored)), outside)
+    return element_at(vm.heap, whole, index)
+
+
+def _one_of(vm: Interpreter, items: tuple[Any, ...], index: Tensor, outside: Exception) -> Any:
+    vm.fail_if(~as_tensor(in_range(index, len(items))), outside)
+    position, options = index % len(items), []
+    for i, each in enumerate(items):
+        inner = each.options if isinstance(each, Choice) else [(True, each)]
+        options += [((position == i) & flag, option) for flag, option in inner]
+    return narrow(Choice(tuple(options)))
+
+
+def inserted(vm: Interpreter, run: Run, index: Int, new: Any) -> Run:
+    """With `new` before a valid, non-negative index."""
+    if isinstance(index, int) and not isinstance(run, Series):
+        return Items((*run[:index], new, *run[index:]))
+    whole = stored(vm, run, new)
+    packed = Packer(vm, vm.heap.now).pack_element(new, whole.element)
+    columns = []
+    for column, filling in zip(whole.columns, packed.slots):
+        tensor = Tensor(slots.filled(filling, Type(column.dtype, column.shape).fixed_sizes_only()))
+        columns.append(TensorList(column, 0).insert(tensor, index).value)
+    result = Series(Items, whole.element, tuple(columns), whole.stored + 1, vm.heap.born(object()))
+    _share(vm, result, [whole.cell, *(origin for cell in packed.origins for origin in cell)])
+    return result
+
+
+def without(vm: Interpreter, run: Run, index: Int, error: Exception) -> Run:
+    vm.fail_if(from_tensor(~as_tensor(in_range(index, length(run)))), error)
+    if isinstance(index, int) and not isinstance(run, Series):
+        return Items(each for i, each in enumerate(run) if i != index % len(run))
+    if isinstance(run, Series) and run.tail and isinstance(index, int) and index == -1:
+        return dataclasses.replace(run, tail=run.tail[:-1])
+    whole = stored(vm, run)
+    columns = tuple(TensorList(column, 0).erase(index).value for column in whole.columns)
+    return dataclasses.replace(whole, columns=columns, stored=from_tensor(whole.stored - 1))
+
+
+def replaced(vm: Interpreter, run: Run, index: Int, new: Any) -> Run:
+    error = IndexError("list assignment index out of range")
+    if isinstance(index, Tensor) and not isinstance(run, Series) and len(run) <= 8:
+        # The length stays static.
+        vm.fail_if(~as_tensor(in_range(index, len(run))), error)
+        chosen = [index % len(run) == i for i in range(len(run))]
+        return Items(vm.branch(c, lambda: new, lambda old=old: old) for c, old in zip(chosen, run))  # type: ignore
+    shorter = without(vm, run, index, error)
+    if isinstance(index, int) and index == -1:
+        return extended(shorter, (new,))
+    position = index if sizes.at_most(0, symbolic(index)) else from_tensor(index % length(run))
+    return inserted(vm, shorter, position, new)
+
+
+def as_tensors(vm: Interpreter, run: Series) -> TensorList:
+    """The list that a rule gets."""
+    whole = stored(vm, run)
+    options = forms.options_of(whole.element)
+    container = list if run.container is Items else tuple
+    leaves = [option for option in options if isinstance(option, Leaf)]
+    if len(leaves) == len(options) and len({leaf.slots[0] for leaf in leaves}) == 1:
+        return TensorList(whole.columns[-1], whole.stored, leaves[-1].kind, container)
+    if len(leaves) == len(options) and len({leaf.rank for leaf in leaves}) == 1:
+        return dataclasses.replace(_promoted(vm, whole, leaves), container=container)
+    rows = TensorList.generate(whole.stored, lambda i: _row(vm, element_at(vm.heap, whole, i)))
+    return dataclasses.replace(rows, container=container)
+
+
+def _promoted(vm: Interpreter, run: Series, leaves: list[Leaf]) -> TensorList:
+    """Elements of several dtypes, in the one that holds all that are present."""
+    assert isinstance(run.element, forms.Union)
+    flags = [
+        TensorList(column, run.stored).as_vector() for column in run.columns[: len(leaves) - 1]
+    ]
+    counts = [ops.reduce("Sum", ops.cast(flag, INT64)) for flag in flags]
+    counts.append(as_tensor(run.stored - sum(counts)))
+    present = [i for i, count in enumerate(counts) if vm.holds(count > 0)] or [0]
+    dtype = np.result_type(*(leaves[i].dtype for i in present))
+
+    def element(i: Tensor) -> Tensor:
+        payloads = [TensorList(run.columns[offset], 0).at(i) for offset in run.element.offsets]  # type: ignore
+        chosen = [ops.take(flag, i, 0) for flag in flags]
+        last = as_tensor(True)
+        for flag in chosen:
+            last = last & ~flag
+        options = [([*chosen, last][k], ops.cast(payloads[k], dtype).value) for k in present]
+        return Tensor(slots.select(forms.Slot(dtype, leaves[0].rank), options))
+
+    kind = SCALAR if leaves[-1].kind is PYTHON else leaves[-1].kind
+    return dataclasses.replace(TensorList.generate(run.stored, element), kind=kind)
+
+
+def _row(vm: Interpreter, value: Any) -> Tensor:
+    """Nested lists of numbers as one array."""
+    value = narrow(value)
+    if isinstance(value, Array | Tensor):
+        return vm.contents(value) if isinstance(value, Array) else value.of_kind(SCALAR)
+    inner = narrow(vm.heap.read(value, CONTENTS)) if isinstance(value, list) else value
+    if isinstance(inner, Series) and isinstance(inner.element, Leaf):
+        return as_tensors(vm, inner).as_vector()
+    if not isinstance(inner, tuple) or not inner:
+        raise Unsupported(
+            "this list has a run-time length, and its items are not arrays or numbers of one rank",
+            "Make every item the same sort of array.",
+        )
+    return ops.stack([_row(vm, each) for each in inner], 0)

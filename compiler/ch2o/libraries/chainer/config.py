@@ -1,0 +1,96 @@
+"""Configuration, devices and the reporter."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from ch2o.errors import Unsupported
+from ch2o.interpreter import natives, registry
+from ch2o.interpreter.cleanup import NativeContext
+from ch2o.interpreter.registry import intrinsic, member, replacement
+from ch2o.libraries.chainer.variable import expect_cpu
+
+import chainer
+import numpy as np
+from chainer import backend, configuration, reporter
+from chainer.backends import cuda
+
+if TYPE_CHECKING:
+    from ch2o.interpreter.machine import Interpreter
+
+
+@registry.MODES.append
+@contextlib.contextmanager
+def _mode(train: bool, differentiable: bool) -> Iterator[None]:
+    with (
+        chainer.using_config("train", train),
+        chainer.using_config("enable_backprop", differentiable),
+    ):
+        yield
+
+
+@intrinsic(chainer.using_config)
+def using_config(vm: Interpreter, name: Any, value: Any, config: Any = chainer.config) -> Any:
+    name, value = natives.static_value(vm, (name, value), "a configuration value")
+    return NativeContext(lambda: chainer.using_config(name, value, config))
+
+
+@intrinsic(member(configuration.LocalConfig, "__getattr__"))
+def read_config(vm: Interpreter, config: Any, name: str) -> Any:
+    return natives.run(getattr, config, name)
+
+
+@intrinsic(
+    *(member(c, "__setattr__") for c in (configuration.LocalConfig, configuration.GlobalConfig))
+)
+def write_config(vm: Interpreter, config: Any, name: str, value: Any) -> None:
+    raise Unsupported(
+        f"setting `config.{name}` would outlast the call", "Use `with chainer.using_config(...)`."
+    )
+
+
+def _no_context(vm: Interpreter, *args: Any, **keywords: Any) -> NativeContext:
+    return NativeContext(contextlib.nullcontext)
+
+
+@intrinsic(chainer.using_device)
+def using_device(vm: Interpreter, device: Any) -> NativeContext:
+    expect_cpu(get_device(vm, device))
+    return _no_context(vm)
+
+
+@intrinsic(chainer.get_device)
+def get_device(vm: Interpreter, device: Any) -> Any:
+    device = vm.decide(device)
+    return device if isinstance(device, backend.Device) else natives.run(chainer.get_device, device)
+
+
+intrinsic(backend.get_array_module)(lambda vm, *arrays: np)
+intrinsic(backend.get_device_from_array)(lambda vm, *arrays: backend.CpuDevice())
+intrinsic(cuda.get_device_from_array, cuda.get_device)(lambda vm, *arrays: cuda.DummyDevice)
+
+
+@replacement(member(backend.CpuDevice, "send"), member(backend.CpuDevice, "send_array"))
+def send(device: Any, arrays: Any) -> Any:
+    return to_cpu(arrays)
+
+
+@replacement(cuda.to_cpu)
+def to_cpu(array: Any, stream: Any = None) -> Any:
+    if isinstance(array, (list, tuple)):
+        return type(array)([to_cpu(each) for each in array])
+    if array is None or isinstance(array, np.ndarray):
+        return array
+    if isinstance(array, (np.number, np.bool_)):
+        return np.asarray(array)
+    raise TypeError("only arrays can be sent to the CPU")
+
+
+@intrinsic(reporter.report, member(reporter.Reporter, "report"))
+def report(vm: Interpreter, *args: Any, **keywords: Any) -> None:
+    """A graph has no observers."""
+
+
+intrinsic(reporter.report_scope)(_no_context)

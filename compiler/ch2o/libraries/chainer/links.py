@@ -1,0 +1,106 @@
+"""Links, parameters and their lazy initialisation."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from ch2o.errors import Unsupported
+from ch2o.graph.builder import current
+from ch2o.interpreter import arrays, attributes, functions, lazy, natives, registry
+from ch2o.interpreter.registry import intrinsic, member
+from ch2o.interpreter.values import UNSET, Array
+
+import chainer
+import chainer.links
+import numpy as np
+from chainer import Link, Parameter, Variable
+
+if TYPE_CHECKING:
+    from ch2o.interpreter.machine import Interpreter
+
+registry.FRAMEWORKS.add("chainer")
+registry.TENSOR_CLASSES[Variable] = registry.TensorClass(
+    array_of=lambda variable: variable.array,
+    is_parameter=lambda variable: isinstance(variable, Parameter),
+    records=lambda: chainer.config.enable_backprop,
+)
+registry.ENTRY_POINTS[Link.__call__] = "forward"
+
+
+@registry.NAMERS.append
+def _named_parts(model: Any) -> Iterator[tuple[str, Any]]:
+    if isinstance(model, Link):
+        for path, link in model.namedlinks():
+            yield path, link
+            for name in sorted(link._persistent):
+                if isinstance(held := getattr(link, name), np.ndarray):
+                    yield f"{path.rstrip('/')}/{name}", held
+        yield from model.namedparams()
+
+
+@intrinsic(Link.__call__)
+def call_link(vm: Interpreter, link: Any, /, *args: Any, **keywords: Any) -> Any:
+    link = vm.decide(link)
+    plain = (
+        vm.heap.age_of(id(link)) < 0
+        and (id(link), "_local_link_hooks") not in vm.heap.entries
+        and not (link._n_local_link_hooks or chainer._get_link_hooks())
+        and attributes.lookup(vm, type(link), "__call__", after=Link) is UNSET
+    )
+    if plain:
+        return vm.call(vm.get_attribute(link, "forward"), args, keywords)
+    return functions.call(vm, Link.__call__, [link, *args], keywords)
+
+
+intrinsic(chainer._get_link_hooks)(lambda vm: chainer._get_link_hooks())
+
+
+@intrinsic(member(Variable, "__setattr__"))
+def assign(vm: Interpreter, variable: Any, name: str, value: Any) -> None:
+    variable = vm.decide(variable)
+    if name in ("name", "grad", "grad_var") and (name == "name" or value is None):
+        return  # neither can be read in a graph
+    if name not in ("array", "data") or not isinstance(variable, Array):
+        return attributes.plain_assign(vm, variable, name, value)
+    value, old = vm.decide(value), variable.tensor
+    if not isinstance(value, Array) or value.tensor.kind is not np.ndarray:
+        raise Unsupported("a Variable's array can only be replaced by an ndarray")
+    if (value.tensor.dtype, value.tensor.ndim) != (old.dtype, old.ndim) or current().differentiable:
+        raise Unsupported(
+            "replacing a Variable's array by one of another type, or where gradients are taken",
+            "Make a new Variable instead.",
+        )
+    vm.heap.write(variable, arrays.REBOUND, value)
+
+
+def _initialise(method: Any, vm: Interpreter, owner: Any, *args: Any) -> None:
+    owner = vm.decide(owner)
+    if isinstance(owner, Array) or vm.heap.age_of(id(owner)) >= 0:
+        raise Unsupported(
+            "a parameter cannot be made or initialised anew on every call",
+            "Make links and parameters in `__init__`.",
+        )
+    sizes = natives.static_value(vm, args, "the size of a lazy parameter")
+    parameters = list(owner.params()) if isinstance(owner, Link) else [owner]
+    links = list(owner.links()) if isinstance(owner, Link) else []
+    missing = [parameter for parameter in parameters if parameter.array is None]
+    for each in (*links, *parameters, *(parameter.node for parameter in parameters)):
+        lazy.remember(vm, each)
+    natives.run(method, owner, *sizes)
+    made = [parameter for parameter in missing if parameter.array is not None]
+    vm.plan.initialised += [vm.heap.names.get(id(each), each.name) for each in made]
+    vm.plan.initialisations += 1
+    vm.heap.forget_originals()
+
+
+def _lazy_methods(cls: type) -> Iterator[Any]:
+    if cls.__module__.startswith("chainer.") and "_initialize_params" in vars(cls):
+        yield vars(cls)["_initialize_params"]
+    for subclass in cls.__subclasses__():
+        yield from _lazy_methods(subclass)
+
+
+for _method in (Parameter.initialize, *_lazy_methods(Link)):
+    intrinsic(_method)(functools.partial(_initialise, _method))

@@ -1,0 +1,89 @@
+"""`functools` and `operator`."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import operator
+from typing import TYPE_CHECKING, Any
+
+from ch2o.interpreter import expressions, operators
+from ch2o.interpreter.registry import intrinsic, member, replacement
+from ch2o.interpreter.values import Record
+
+if TYPE_CHECKING:
+    from ch2o.interpreter.machine import Interpreter
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Partial(Record):
+    python_type = functools.partial
+    func: Any
+    args: tuple[Any, ...]
+    keywords: dict[str, Any]
+
+
+@intrinsic(functools.partial)
+def partial(vm: Interpreter, function: Any, /, *args: Any, **keywords: Any) -> _Partial:
+    return _Partial(function, args, vm.heap.new_dict(keywords))
+
+
+@replacement(member(functools.partial, "__call__"))
+def call_partial(bound: Any, /, *args: Any, **keywords: Any) -> Any:
+    return bound.func(*bound.args, *args, **{**bound.keywords, **keywords})
+
+
+@replacement(functools.update_wrapper)
+def update_wrapper(wrapper: Any, wrapped: Any, assigned: Any = (), updated: Any = ()) -> Any:
+    return wrapper
+
+
+def _binary(name: str, in_place: bool, vm: Interpreter, a: Any, b: Any) -> Any:
+    return vm.binary(name, a, b, in_place)
+
+
+def _special(name: str, vm: Interpreter, *operands: Any) -> Any:
+    return vm.special(name, *operands)
+
+
+for _name in expressions.OPERATORS.values():
+    intrinsic(getattr(operator, f"__{_name}__"))(functools.partial(_binary, _name, False))
+    if _in_place := getattr(operator, f"i{_name}", None):
+        intrinsic(_in_place)(functools.partial(_binary, _name, True))
+for _name in ("neg", "pos", "abs", "invert", "getitem", "setitem", "delitem"):
+    intrinsic(getattr(operator, _name))(functools.partial(_special, f"__{_name}__"))
+intrinsic(operator.not_)(operators.negation)
+intrinsic(operator.truth)(operators.truth)
+intrinsic(operator.is_)(operators.is_same)
+intrinsic(operator.is_not)(lambda vm, a, b: operators.negation(vm, operators.is_same(vm, a, b)))
+intrinsic(operator.contains)(operators.contains)
+
+
+@replacement(operator.itemgetter)
+def item_getter(*keys: Any) -> Any:
+    return lambda value: value[keys[0]] if len(keys) == 1 else tuple([value[key] for key in keys])
+
+
+@replacement(operator.attrgetter)
+def attribute_getter(*paths: str) -> Any:
+    def get(value: Any) -> Any:
+        found = tuple([functools.reduce(getattr, path.split("."), value) for path in paths])
+        return found[0] if len(found) == 1 else found
+
+    return get
+
+
+@replacement(operator.methodcaller)
+def method_caller(name: str, /, *args: Any, **keywords: Any) -> Any:
+    return lambda value: getattr(value, name)(*args, **keywords)
+
+
+@intrinsic(
+    *(
+        member(c, "__call__")
+        for c in (operator.itemgetter, operator.attrgetter, operator.methodcaller)
+    )
+)
+def call_getter(vm: Interpreter, getter: Any, value: Any) -> Any:
+    maker, args = getter.__reduce__()
+    return vm.call(vm.call(maker, vm.heap.wrap(args)), [value])

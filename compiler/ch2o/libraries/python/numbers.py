@@ -1,0 +1,290 @@
+"""Arithmetic on bools, ints and floats that are known only at run time.
+
+An int is an int64. Where Python's would outgrow that, the run fails.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from typing import TYPE_CHECKING, Any
+
+from ch2o.errors import Unsupported
+from ch2o.graph import sizes
+from ch2o.graph.ir import FLOAT64, INT64
+from ch2o.interpreter import attributes, natives, series
+from ch2o.interpreter.plan import LARGE_INT
+from ch2o.interpreter.registry import attribute, intrinsic, member
+from ch2o.interpreter.values import ATOMS, NUMBERS, UNSET, Array, from_tensor, type_of
+from ch2o.tensor import PYTHON, Tensor, ops
+from ch2o.tensor.core import as_tensor, symbolic
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from ch2o.interpreter.machine import Interpreter
+
+_SMALL_STEP = 2**20  # adding it cannot get from LARGE_INT to an overflow in any real run
+_COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
+
+
+def is_number(value: Any) -> bool:
+    cls = type_of(value)
+    return issubclass(cls, NUMBERS) and not issubclass(cls, np.generic)
+
+
+def number(tensor: Tensor) -> Any:
+    return from_tensor(tensor.of_kind(PYTHON))
+
+
+def _operands(vm: Interpreter, *values: Any) -> list[Tensor]:
+    dtype = FLOAT64 if any(issubclass(type_of(value), float) for value in values) else INT64
+    for value in values:
+        if isinstance(value, int) and dtype == INT64 and not -(2**63) <= value < 2**63:
+            raise Unsupported("an int beyond 64 bits cannot be in a graph", "Use a float.")
+    return [as_tensor(value, dtype).of_kind(PYTHON) for value in values]
+
+
+def _is_count(x: Tensor) -> bool:
+    """Whether an int is made of sizes and trip numbers, and so is far from overflowing."""
+    proven = symbolic(x)
+    if isinstance(proven, int):
+        return abs(proven) < 2**32
+    return all(symbol.bounds[0] >= 0 for symbol in sizes.symbols(proven))
+
+
+def _checked(x: Tensor, condition: Any, error: Exception) -> Tensor:
+    """As `ops.checked`, keeping what is proven about a count."""
+    result = ops.checked(x, condition, error)
+    if x.dtype == INT64 and result.value.symbolic is None and result.const is None and _is_count(x):
+        if isinstance(proven := symbolic(x), sizes.Size):
+            result.value.symbolic = proven
+    return result
+
+
+def _fitting(result: Tensor, estimate: Tensor) -> Tensor:
+    fits = abs(estimate) < float(LARGE_INT)
+    return ops.checked(result, fits, OverflowError("an int has outgrown 64 bits"))
+
+
+def _growing(vm: Interpreter, name: str, a: Tensor, b: Tensor) -> Tensor:
+    compute = getattr(operator, name)
+    result = compute(a, b)
+    if a.dtype != INT64 or result.const is not None or (_is_count(a) and _is_count(b)):
+        return result
+    limit = 2 if name == "mul" else _SMALL_STEP
+    small = any(x.const is not None and abs(int(x.const)) < limit for x in (a, b))
+    if name != "mul" and not small:
+        small = _is_count(a) and a.const is None or _is_count(b) and b.const is None
+    if small and not vm.plan.has_large_ints:
+        return result
+    return _fitting(result, compute(ops.cast(a, FLOAT64), ops.cast(b, FLOAT64)))
+
+
+def _dividing(vm: Interpreter, name: str, a: Tensor, b: Tensor) -> Tensor:
+    return getattr(operator, name)(a, _checked(b, b != 0, ZeroDivisionError("division by zero")))
+
+
+def _power(vm: Interpreter, name: str, a: Tensor, b: Tensor) -> Tensor:
+    x, y = ops.cast(a, FLOAT64), ops.cast(b, FLOAT64)
+    if a.dtype == INT64 and vm.holds(b >= 0):
+        result = a**b
+        return result if result.value.symbolic and _is_count(result) else _fitting(result, x**y)
+    return checked_result(x**y, x, y)
+
+
+def checked_result(result: Tensor, *operands: Tensor) -> Tensor:
+    """A float that fails where Python raises: finite operands must give a finite result."""
+    fine = abs(result) < math.inf
+    for operand in operands:
+        fine = fine | ~(abs(operand) < math.inf)
+    return ops.checked(result, fine, ArithmeticError("the result is not a finite real number"))
+
+
+def _shift(vm: Interpreter, name: str, a: Tensor, b: Tensor) -> Tensor:
+    b = ops.checked(b, b >= 0, ValueError("negative shift count"))
+    scale = ops.take(as_tensor(2 ** np.arange(63)), ops.minimum(b, 62), 0).of_kind(PYTHON)
+    if name == "rshift":
+        return a // scale
+    return _fitting(a * scale, ops.cast(a, FLOAT64) * ops.cast(scale, FLOAT64))
+
+
+def _plain(vm: Interpreter, name: str, a: Tensor, b: Tensor) -> Tensor:
+    return getattr(operator, f"__{name}__")(a, b)
+
+
+_ARITHMETIC = {
+    **dict.fromkeys(["add", "sub", "mul"], _growing),
+    **dict.fromkeys(["truediv", "floordiv", "mod"], _dividing),
+    **dict.fromkeys(["lshift", "rshift"], _shift),
+    **dict.fromkeys(["and", "or", "xor", *_COMPARISONS], _plain),
+    "pow": _power,
+}
+
+
+def _operate(name: str, reflected: bool, vm: Interpreter, own: Any, other: Any) -> Any:
+    a, b = map(vm.decide, (other, own) if reflected else (own, other))
+    if not (is_number(a) and is_number(b)):
+        return NotImplemented
+    if not isinstance(a, Tensor) and not isinstance(b, Tensor):
+        return vm.binary(name, a, b)
+    if name == "divmod":
+        return vm.binary("floordiv", a, b), vm.binary("mod", a, b)
+    if name in ("and", "or", "xor", "lshift", "rshift") and float in (type_of(a), type_of(b)):
+        return NotImplemented
+    if name in ("and", "or", "xor", "eq", "ne") and type_of(a) is type_of(b) is bool:
+        return number(_plain(vm, name, as_tensor(a), as_tensor(b)))
+    if name not in _COMPARISONS:
+        vm.plan.note_number(a if isinstance(b, Tensor) else b)
+    return number(_ARITHMETIC[name](vm, name, *_operands(vm, a, b)))
+
+
+for _name in (*_ARITHMETIC, "divmod"):
+    for _reflected in (False, True) if _name not in _COMPARISONS else (False,):
+        _method = f"__{'r' * _reflected}{_name}__"
+        intrinsic(*(member(cls, _method) for cls in NUMBERS if _method in vars(cls)))(
+            functools.partial(_operate, _name, _reflected)
+        )
+
+
+def _unary(name: str, vm: Interpreter, value: Any) -> Any:
+    if not isinstance(value := vm.decide(value), Tensor):
+        return getattr(value, name)()
+    (x,) = _operands(vm, value)
+    if name == "__abs__" and x.dtype == INT64:
+        return number(ops.maximum(x, -x))
+    return number(
+        x if name == "__pos__" else -1 - x if name == "__invert__" else getattr(x, name)()
+    )
+
+
+for _method in ("__neg__", "__pos__", "__abs__", "__invert__"):
+    intrinsic(*(member(cls, _method) for cls in NUMBERS if _method in vars(cls)))(
+        functools.partial(_unary, _method)
+    )
+
+
+@intrinsic(attribute(int, "real"), attribute(float, "real"))
+def real_part(vm: Interpreter, value: Any) -> Any:
+    return _unary("__pos__", vm, value)
+
+
+@intrinsic(member(float, "is_integer"))
+def is_integer(vm: Interpreter, value: Any) -> Any:
+    x = as_tensor(vm.decide(value))
+    return number(x - ops.unary("Floor", x) == 0)
+
+
+def scalar_of(vm: Interpreter, value: Any, cls: type) -> Tensor | None:
+    """The one number that a run-time scalar or an ndarray holds."""
+    if isinstance(value, Array) and value.tensor.kind is np.ndarray:
+        value = vm.contents(value)
+        natives.run(cls, np.zeros([dim if isinstance(dim, int) else 1 for dim in value.dims]))
+        return ops.stop_gradient(ops.reshape(value, ()))
+    return ops.stop_gradient(value) if isinstance(value, Tensor) else None
+
+
+def whole(x: Tensor, rounding: str = "") -> Any:
+    """A scalar as a Python int, by truncation or by an ONNX operator."""
+    if x.dtype.kind == "f":
+        x = ops.unary(rounding, x) if rounding else x
+    if x.dtype.kind == "f" or x.dtype == np.uint64:
+        fits = abs(ops.cast(x, FLOAT64)) < float(LARGE_INT)
+        x = ops.checked(x, fits, ArithmeticError("the number is not finite, or is beyond 64 bits"))
+    return number(ops.cast(x, INT64))
+
+
+def _converted(vm: Interpreter, cls: type, value: Any, *rest: Any) -> Any:
+    if not isinstance(value, ATOMS):
+        for name in (f"__{cls.__name__}__", "__index__"):
+            if attributes.class_member(vm, value, name) is not UNSET:
+                return vm.special(name, value)
+        if type_of(value) is not str:
+            raise TypeError(f"{cls.__name__}() needs a number, not {type_of(value).__name__!r}")
+    return natives.run(cls, *natives.static_value(vm, (value, *rest), "this text"))
+
+
+@intrinsic(int)
+def to_int(vm: Interpreter, value: Any = 0, *base: Any) -> Any:
+    x = scalar_of(vm, value := vm.decide(value), int)
+    return _converted(vm, int, value, *base) if x is None else whole(x)
+
+
+@intrinsic(float)
+def to_float(vm: Interpreter, value: Any = 0.0) -> Any:
+    x = scalar_of(vm, value := vm.decide(value), float)
+    return _converted(vm, float, value) if x is None else number(ops.cast(x, FLOAT64))
+
+
+@intrinsic(bool)
+def to_bool(vm: Interpreter, value: Any = False) -> Any:
+    return vm.truth(value)
+
+
+@intrinsic(operator.index)
+def to_index(vm: Interpreter, value: Any) -> Any:
+    return series.as_index(vm, value)
+
+
+@intrinsic(abs)
+def absolute(vm: Interpreter, value: Any) -> Any:
+    return vm.special("__abs__", value)
+
+
+@intrinsic(divmod)
+def quotient_and_remainder(vm: Interpreter, a: Any, b: Any) -> Any:
+    return vm.binary("divmod", a, b)
+
+
+@intrinsic(pow)
+def power(vm: Interpreter, base: Any, exp: Any, mod: Any = None) -> Any:
+    if mod is None:
+        return vm.binary("pow", base, exp)
+    return natives.run(pow, *natives.static_value(vm, (base, exp, mod), "a modular power"))
+
+
+@intrinsic(round)
+def rounded(vm: Interpreter, number_: Any, ndigits: Any = None) -> Any:
+    value, digits = vm.decide(number_), natives.static_value(vm, ndigits, "the number of digits")
+    if isinstance(value, ATOMS):
+        return natives.run(round, value, digits)
+    if not isinstance(value, Tensor):
+        return vm.special("__round__", value, *([] if digits is None else [digits]))
+    if digits is None:
+        return whole(value, "Round")
+    if value.kind is not PYTHON:
+        return vm.call(np.round, [value, digits])
+    if value.dtype != FLOAT64 and digits >= 0:
+        return whole(value)
+    if value.dtype != FLOAT64 or not 0 <= digits <= 15:
+        raise Unsupported(f"`round` to {digits} digits", "Use `np.round`.")
+    return number(_round_decimal(value, 10.0**digits))
+
+
+def _round_decimal(x: Tensor, scale: float) -> Tensor:
+    """Python rounds the exact product, so a rounded one that looks like a tie may not be one."""
+
+    def halves(value: Tensor) -> tuple[Tensor, Tensor]:
+        spread = value * float(2**27 + 1)
+        high = spread - (spread - value)
+        return high, value - high
+
+    product = x * scale
+    (a, b), (c, d) = halves(x), halves(as_tensor(scale))
+    error = (a * c - product) + a * d + b * c + b * d
+    below = ops.unary("Floor", product)
+    false_tie = (product - below == 0.5) & (error != 0)
+    nearest = ops.where(
+        false_tie, below + ops.cast(error > 0, FLOAT64), ops.unary("Round", product)
+    )
+    return ops.where(abs(product) < 2.0**52, nearest / scale, x)
+
+
+def extreme(vm: Interpreter, name: str, values: Any) -> Any:
+    """The "minimum" or "maximum" of Python ints, with what is proven about them; else None."""
+    if not all(type_of(value) is int for value in values):
+        return None
+    for value in values:
+        vm.plan.note_number(value)
+    return number(functools.reduce(getattr(ops, name), _operands(vm, *values)))

@@ -1,0 +1,96 @@
+"""Ranges and slices."""
+
+from __future__ import annotations
+
+import operator
+from typing import TYPE_CHECKING, Any
+
+from ch2o.graph import sizes
+from ch2o.interpreter import iteration, series
+from ch2o.interpreter.iteration import Indexed
+from ch2o.interpreter.registry import intrinsic, member, replacement
+from ch2o.interpreter.values import Range, from_tensor
+from ch2o.tensor import Int, Tensor, ops
+from ch2o.tensor.core import as_tensor, symbolic
+
+if TYPE_CHECKING:
+    from ch2o.interpreter.machine import Interpreter
+
+
+@intrinsic(range)
+def make_range(vm: Interpreter, *args: Any) -> Any:
+    bounds: list[Any] = [series.as_index(vm, arg) for arg in args]
+    if not any(isinstance(bound, Tensor) for bound in bounds) or len(bounds) > 3:
+        return range(*bounds)
+    start, stop, step = [*([0] if len(bounds) == 1 else []), *bounds, 1][:3]
+    vm.fail_if(from_tensor(step == 0), ValueError("range() arg 3 must not be zero"))
+    return Range(start, stop, step)
+
+
+@intrinsic(member(range, "__len__"))
+def length(vm: Interpreter, numbers: Any) -> Int:
+    if isinstance(numbers := vm.decide(numbers), range):
+        return len(numbers)
+    span, step = as_tensor(numbers.stop - numbers.start), numbers.step
+    if isinstance(step, Tensor) and not sizes.at_most(1, symbolic(step)):
+        span, step = ops.where(step < 0, -span, span), abs(step)
+    elif isinstance(step, int) and step < 0:
+        span, step = -span, -step
+    span = span if ops.is_size(symbolic(span)) else ops.maximum(span, 0)
+    count = from_tensor((span + (step - 1)) // step)
+    return count if ops.is_size(symbolic(count)) else from_tensor(ops.maximum(count, 0))
+
+
+def _over_range(vm: Interpreter, numbers: Any) -> Indexed:
+    numbers = vm.decide(numbers)
+    count = length(vm, numbers)
+    return Indexed(lambda: count, lambda i: from_tensor(numbers.start + i * numbers.step))
+
+
+@intrinsic(member(range, "__iter__"))
+def iterate(vm: Interpreter, numbers: Any) -> Any:
+    return iteration.cursor(vm, _over_range, numbers)
+
+
+@replacement(member(range, "__reversed__"))
+def backwards(numbers: range) -> Any:
+    last = numbers.start + (len(numbers) - 1) * numbers.step
+    return iter(range(last, numbers.start - numbers.step, -numbers.step))
+
+
+@replacement(member(range, "__getitem__"))
+def get_item(numbers: range, index: Any) -> Any:
+    count, first, stride = len(numbers), numbers.start, numbers.step
+    if isinstance(index, slice):
+        start, stop, step = index.indices(count)
+        return range(first + start * stride, first + stop * stride, step * stride)
+    if not -count <= index < count:
+        raise IndexError("range object index out of range")
+    return first + int(index) % count * stride
+
+
+@replacement(member(range, "__contains__"))
+def contains(numbers: range, value: Any) -> bool:
+    offset = value - numbers.start
+    return bool(offset % numbers.step == 0 and 0 <= offset // numbers.step < len(numbers))
+
+
+@intrinsic(slice)
+def make_slice(vm: Interpreter, *args: Any) -> slice:
+    return slice(*args)
+
+
+@replacement(member(slice, "indices"))
+def indices(index: slice, count: int) -> tuple[int, int, int]:
+    step = 1 if index.step is None else int(index.step)
+    if step == 0:
+        raise ValueError("slice step cannot be zero")
+    low, high = (0, count) if step > 0 else (-1, count - 1)
+    start = (low if step > 0 else high) if index.start is None else _clamp(index.start, count, low)
+    stop = (high if step > 0 else low) if index.stop is None else _clamp(index.stop, count, low)
+    return start, stop, step
+
+
+def _clamp(bound: Any, count: int, low: int) -> int:
+    bound = operator.index(bound)
+    return max(bound + count, low) if bound < 0 else min(bound, count + low)

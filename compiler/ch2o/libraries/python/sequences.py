@@ -1,0 +1,358 @@
+"""Lists, tuples and deques."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import operator
+from typing import TYPE_CHECKING, Any
+
+from ch2o.interpreter import iteration, loops, natives, operators, series
+from ch2o.interpreter.heap import CONTENTS
+from ch2o.interpreter.registry import Member, intrinsic, member, replacement
+from ch2o.interpreter.series import run_of
+from ch2o.interpreter.values import ATOMS, Array, Flag, Items, Series, from_tensor, type_of
+from ch2o.tensor import Tensor, ops
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from ch2o.interpreter.machine import Interpreter
+
+deque = collections.deque
+
+
+def _of_all(*names: str) -> list[Member]:
+    return [
+        member(cls, name) for cls in (list, tuple, deque) for name in names if hasattr(cls, name)
+    ]
+
+
+def _of_mutable(*names: str) -> list[Member]:
+    return [each for each in _of_all(*names) if each.owner is not tuple]
+
+
+def _like(vm: Interpreter, model: Any, run: Any) -> Any:
+    """A new list or tuple, whichever `model` is."""
+    if issubclass(type_of(model), tuple):
+        return series.retyped(run, tuple)
+    return vm.heap.new(list, series.retyped(run, Items))
+
+
+def _store(vm: Interpreter, items: Any, run: Any) -> None:
+    vm.heap.write(vm.decide(items), CONTENTS, series.retyped(run, Items))
+
+
+@intrinsic(list)
+def make_list(vm: Interpreter, iterable: Any = ()) -> Any:
+    return vm.heap.new(list, iteration.collect(vm, iterable))
+
+
+@intrinsic(tuple)
+def make_tuple(vm: Interpreter, iterable: Any = ()) -> Any:
+    run = iteration.collect(vm, iterable)
+    return vm.attempt(lambda: series.retyped(vm.decide(run), tuple))
+
+
+@intrinsic(member(tuple, "__new__"), tuple.__new__)
+def new_tuple(vm: Interpreter, cls: Any, iterable: Any = ()) -> Any:
+    run = iteration.collect(vm, iterable)
+    return vm.attempt(lambda: tuple.__new__(cls, series.static_items(vm, vm.decide(run))))
+
+
+@intrinsic(member(list, "__new__"), member(deque, "__new__"))
+def new_list(vm: Interpreter, cls: Any, *args: Any, **keywords: Any) -> Any:
+    return vm.heap.new(cls, Items())
+
+
+@intrinsic(member(list, "__init__"))
+def initialise(vm: Interpreter, items: Any, iterable: Any = ()) -> None:
+    vm.heap.write(items, CONTENTS, iteration.collect(vm, iterable))
+
+
+@intrinsic(*_of_all("__len__"))
+def length(vm: Interpreter, items: Any) -> Any:
+    return series.length(run_of(vm, items))
+
+
+@intrinsic(*_of_all("__iter__"))
+def iterate(vm: Interpreter, items: Any) -> Any:
+    return iteration.cursor(vm, iteration.over_items, items)
+
+
+def _static_slice(vm: Interpreter, index: slice) -> slice | None:
+    parts = [vm.decide(part) for part in (index.start, index.stop, index.step)]
+    bounds = [None if part is None else series.as_index(vm, part) for part in parts]
+    return None if any(isinstance(bound, Tensor) for bound in bounds) else slice(*bounds)
+
+
+@intrinsic(*_of_all("__getitem__"))
+def get_item(vm: Interpreter, items: Any, index: Any) -> Any:
+    items, run, index = vm.decide(items), run_of(vm, items), vm.decide(index)
+    if not isinstance(index, slice):
+        return series.item(vm, run, series.as_index(vm, index))
+    fixed = _static_slice(vm, index)
+    if fixed == slice(None) or (fixed is not None and not isinstance(run, Series)):
+        return _like(vm, items, run if isinstance(run, Series) else tuple(run)[fixed])
+    picked = vm.call(_pick, [items, index])
+    return vm.call(tuple, [picked]) if issubclass(type_of(items), tuple) else picked
+
+
+def _pick(items: Any, index: slice) -> list[Any]:
+    return [items[i] for i in range(*index.indices(len(items)))]
+
+
+@intrinsic(*_of_mutable("__setitem__"))
+def set_item(vm: Interpreter, items: Any, index: Any, new: Any) -> None:
+    run, index = run_of(vm, items), vm.decide(index)
+    if not isinstance(index, slice):
+        return _store(vm, items, series.replaced(vm, run, series.as_index(vm, index), new))
+    fixed, given = _static_slice(vm, index), iteration.collect(vm, new)
+    if fixed is not None and type(run) is type(given) is Items:
+        edited = list(run)
+        natives.run(operator.setitem, edited, fixed, given)
+        return _store(vm, items, edited)
+    result = vm.call(_splice, [items, index, vm.heap.new(list, given)])
+    vm.heap.write(vm.decide(items), CONTENTS, iteration.collect(vm, result))
+
+
+def _splice(items: list[Any], index: slice, new: list[Any]) -> list[Any]:
+    start, stop, step = index.indices(len(items))
+    if step == 1:
+        return items[:start] + new + items[max(start, stop) :]
+    edited = items[:]
+    for i, item in zip(range(start, stop, step), new, strict=True):
+        edited[i] = item
+    return edited
+
+
+@replacement(*_of_mutable("__delitem__"))
+def delete_item(items: list[Any], index: Any) -> None:
+    if not isinstance(index, slice):
+        _remove_at(items, index)
+    elif index.step is None:
+        items[index] = []
+    else:
+        dropped = range(*index.indices(len(items)))
+        items[:] = [item for i, item in enumerate(items) if i not in dropped]
+
+
+def _remove_at(items: Any, index: int = -1) -> Any:
+    return items.pop(index)
+
+
+@intrinsic(_remove_at, *_of_mutable("pop"))
+def pop(vm: Interpreter, items: Any, index: Any = -1) -> Any:
+    run, index = run_of(vm, items), series.as_index(vm, index)
+    _store(
+        vm, items, series.without(vm, run, index, IndexError("pop from an empty list, or past it"))
+    )
+    return series.item(vm, run, index)
+
+
+def _push(items: Any, item: Any) -> None:
+    items.append(item)
+
+
+@intrinsic(_push, member(list, "append"))
+def append(vm: Interpreter, items: Any, item: Any) -> None:
+    iteration.append(vm, vm.decide(items), item)
+
+
+def _insert(items: Any, index: int, item: Any) -> None:
+    items.insert(index, item)
+
+
+@intrinsic(_insert, member(list, "insert"))
+def insert(vm: Interpreter, items: Any, index: Any, item: Any) -> None:
+    run, index = run_of(vm, items), series.as_index(vm, index)
+    count = series.length(run)
+    place = ops.where(index < 0, ops.maximum(count + index, 0), ops.minimum(index, count))
+    _store(vm, items, series.inserted(vm, run, from_tensor(place), item))
+
+
+@intrinsic(member(list, "extend"))
+def extend(vm: Interpreter, items: Any, iterable: Any) -> None:
+    items, more = vm.decide(items), iteration.collect(vm, iterable)
+
+    def join() -> None:
+        run, new = run_of(vm, items), vm.decide(more)
+        if isinstance(new, Items):
+            _store(vm, items, series.extended(run, new))
+        elif isinstance(run, Items) and not run:
+            _store(vm, items, new)
+        else:
+            vm.for_each(series.retyped(new, tuple), lambda item: iteration.append(vm, items, item))
+
+    vm.attempt(join)
+
+
+@intrinsic(*_of_mutable("clear"))
+def clear(vm: Interpreter, items: Any) -> None:
+    _store(vm, items, ())
+
+
+@intrinsic(member(list, "copy"))
+def copy(vm: Interpreter, items: Any) -> Any:
+    return _like(vm, [], run_of(vm, items))
+
+
+@intrinsic(member(list, "__add__"), member(tuple, "__add__"))
+def concatenate(vm: Interpreter, items: Any, other: Any) -> Any:
+    base = tuple if issubclass(type_of(items := vm.decide(items)), tuple) else list
+    if not issubclass(type_of(vm.decide(other)), base):
+        return NotImplemented
+    result = copy(vm, items)
+    extend(vm, result, other)
+    return result if base is list else make_tuple(vm, result)
+
+
+@replacement(*_of_mutable("__iadd__"))
+def extend_in_place(items: list[Any], other: Any) -> Any:
+    if isinstance(other, np.ndarray):
+        return NotImplemented
+    items.extend(other)
+    return items
+
+
+@intrinsic(*(member(cls, name) for cls in (list, tuple) for name in ("__mul__", "__rmul__")))
+def repeat(vm: Interpreter, items: Any, times: Any) -> Any:
+    items, run, times = vm.decide(items), run_of(vm, items), vm.decide(times)
+    if isinstance(times, Array) or not hasattr(type_of(times), "__index__"):
+        return NotImplemented
+    if isinstance(times := series.as_index(vm, times), int) and not isinstance(run, Series):
+        return _like(vm, items, tuple(run) * times)
+    return vm.call(
+        tuple if issubclass(type_of(items), tuple) else list, [vm.call(_repeated, [items, times])]
+    )
+
+
+def _repeated(items: Any, times: int) -> list[Any]:
+    return [item for _ in range(times) for item in items]
+
+
+@replacement(member(list, "__imul__"))
+def repeat_in_place(items: list[Any], times: int) -> list[Any]:
+    items[:] = items * times
+    return items
+
+
+@replacement(member(list, "reverse"))
+def reverse(items: list[Any]) -> None:
+    items[:] = items[::-1]
+
+
+@replacement(member(list, "sort"))
+def sort(items: list[Any], *, key: Any = None, reverse: bool = False) -> None:
+    items[:] = sorted(items, key=key, reverse=reverse)
+
+
+@replacement(*_of_all("index"))
+def index_of(items: Any, value: Any, start: int = 0, stop: int | None = None) -> int:
+    for i in range(*slice(start, stop).indices(len(items))):
+        if _matches(items[i], value):
+            return i
+    raise ValueError("the value is not in the list")
+
+
+@replacement(*_of_all("count"))
+def count(items: Any, value: Any) -> int:
+    return sum([_matches(item, value) for item in items])
+
+
+@replacement(*_of_mutable("remove"))
+def remove(items: list[Any], value: Any) -> None:
+    del items[items.index(value)]
+
+
+def _matches(a: Any, b: Any) -> bool:
+    return a is b or a == b
+
+
+@intrinsic(_matches)
+def matches(vm: Interpreter, a: Any, b: Any) -> Flag:
+    """Equality as containers test it."""
+    return True if a is b and not isinstance(a, Tensor) else vm.truth(vm.binary("eq", a, b))
+
+
+def _search(items: Any, value: Any) -> bool:
+    for item in items:
+        if _matches(item, value):
+            return True
+    return False
+
+
+def _is_simple(*values: Any) -> bool:
+    """Whether comparing them cannot fail or have effects, so that it need not stop early."""
+    return all(isinstance(value, (Tensor, *ATOMS)) for value in values)
+
+
+@intrinsic(*_of_all("__contains__"))
+def contains(vm: Interpreter, items: Any, value: Any) -> Any:
+    run = run_of(vm, items)
+    if isinstance(run, Series) or not _is_simple(value, *run):
+        return vm.call(_search, [items, value])
+    misses = (loops.negate(matches(vm, item, value)) for item in run)
+    return loops.negate(functools.reduce(loops.both, misses, True))
+
+
+def _ordered(compare: Any, a: Any, b: Any) -> Any:
+    if compare is operator.eq and len(a) != len(b):
+        return False
+    for x, y in zip(a, b):
+        if not _matches(x, y):
+            return False if compare is operator.eq else compare(x, y)
+    return compare(len(a), len(b))
+
+
+def _compare(name: str, vm: Interpreter, a: Any, b: Any) -> Any:
+    base = next(cls for cls in (tuple, list, deque) if issubclass(type_of(vm.decide(a)), cls))
+    if not issubclass(type_of(vm.decide(b)), base):
+        return NotImplemented
+    if name == "ne":
+        return operators.negation(vm, _compare("eq", vm, a, b))
+    left, right = run_of(vm, a), run_of(vm, b)
+    if (
+        name == "eq"
+        and isinstance(left, tuple)
+        and isinstance(right, tuple)
+        and _is_simple(*left, *right)
+    ):
+        pairs = (matches(vm, *pair) for pair in zip(left, right))
+        return len(left) == len(right) and functools.reduce(loops.both, pairs, True)
+    return vm.call(_ordered, [getattr(operator, name), a, b])
+
+
+for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
+    intrinsic(*_of_all(f"__{_name}__"))(functools.partial(_compare, _name))
+
+
+@intrinsic(member(deque, "__init__"))
+def initialise_deque(vm: Interpreter, items: Any, iterable: Any = (), maxlen: Any = None) -> None:
+    vm.heap.write(items, "maxlen", maxlen)
+    vm.call_method(items, "extend", iterable)
+
+
+@replacement(member(deque, "append"))
+def append_right(items: Any, item: Any) -> None:
+    _push(items, item)
+    if items.maxlen is not None and len(items) > items.maxlen:
+        _remove_at(items, 0)
+
+
+@replacement(member(deque, "appendleft"))
+def append_left(items: Any, item: Any) -> None:
+    _insert(items, 0, item)
+    if items.maxlen is not None and len(items) > items.maxlen:
+        _remove_at(items, -1)
+
+
+@replacement(member(deque, "extend"))
+def extend_right(items: Any, iterable: Any) -> None:
+    for item in list(iterable):
+        items.append(item)
+
+
+@replacement(member(deque, "popleft"))
+def pop_left(items: Any) -> Any:
+    return _remove_at(items, 0)

@@ -1,0 +1,79 @@
+"""Strings, and the output calls that a graph drops."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import logging
+import operator
+import pprint
+import sys
+import warnings
+from typing import TYPE_CHECKING, Any
+
+from ch2o.errors import Unsupported
+from ch2o.interpreter import iteration, natives, series
+from ch2o.interpreter.cleanup import NativeContext
+from ch2o.interpreter.registry import intrinsic, member
+from ch2o.interpreter.values import Series, Text, type_of
+
+if TYPE_CHECKING:
+    from ch2o.interpreter.machine import Interpreter
+
+_LEVELS = ("debug", "info", "warning", "warn", "error", "exception", "critical", "log")
+
+for _function in (str, repr, format):
+    intrinsic(_function)(lambda vm, *args, make=_function: natives.text(vm, make, *args))
+intrinsic(member(str, "__mod__"))(lambda vm, *args: natives.text(vm, operator.mod, *args))
+
+
+@intrinsic(member(str, "__add__"))
+def concatenate(vm: Interpreter, a: Any, b: Any) -> Any:
+    if not issubclass(type_of(vm.decide(b)), str):
+        return NotImplemented
+    return natives.text(vm, operator.add, a, b)
+
+
+@intrinsic(member(str, "format"))
+def fill_in(vm: Interpreter, template: Any, /, *args: Any, **keywords: Any) -> Any:
+    def make(text: str, *values: Any) -> str:
+        return text.format(*values[: len(args)], **dict(zip(keywords, values[len(args) :])))
+
+    return natives.text(vm, make, template, *args, *keywords.values())
+
+
+@intrinsic(member(str, "join"))
+def join(vm: Interpreter, separator: Any, iterable: Any) -> Any:
+    collected = iteration.collect(vm, iterable)
+
+    def make() -> Any:
+        run = vm.decide(collected)
+        if isinstance(run, Series):
+            return Text("...", str.join, (separator, series.retyped(run, tuple)))
+        return natives.text(vm, lambda glue, *parts: glue.join(parts), separator, *run)
+
+    return vm.attempt(make)
+
+
+@intrinsic(print, pprint.pprint)
+def show(vm: Interpreter, *args: Any, file: Any = None, **options: Any) -> None:
+    write(vm, sys.stdout if file is None else file)
+
+
+@intrinsic(member(io.TextIOWrapper, "write"), member(io.TextIOWrapper, "flush"))
+def write(vm: Interpreter, stream: Any, *args: Any) -> None:
+    if all(stream is not each for each in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__)):
+        raise Unsupported("a graph cannot write to a file", "Return the values instead.")
+
+
+@intrinsic(
+    *(getattr(logging, level) for level in _LEVELS if hasattr(logging, level)),
+    *(member(cls, level) for cls in (logging.Logger, logging.LoggerAdapter) for level in _LEVELS),
+    *(warnings.warn, warnings.simplefilter, warnings.filterwarnings),
+)
+def drop(vm: Interpreter, *args: Any, **keywords: Any) -> None:
+    pass
+
+
+intrinsic(logging.Logger.isEnabledFor)(lambda vm, logger, level: logger.isEnabledFor(level))
+intrinsic(warnings.catch_warnings)(lambda vm, **options: NativeContext(contextlib.nullcontext))

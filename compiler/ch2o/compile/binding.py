@@ -23,6 +23,7 @@ class Argument:
     example: Any
     passed: str  # "position", "keyword" or "default"
     keyword_only: bool = False
+    starred: bool = False  # one of `*args`, so its name is ours to choose
 
 
 def entry_point(model: Any) -> Any:
@@ -44,7 +45,7 @@ def bind(model: Any, inputs: Any) -> list[Argument]:
             "inputs must be a list or tuple of the arguments, or a dict of them by name, "
             f"not a {type(inputs).__name__}: for one argument, write [x]"
         )
-    signature = _signature(entry_point(model))
+    signature = signature_of(model)
     by_name = isinstance(inputs, Mapping)
     try:
         bound = signature.bind(**inputs) if isinstance(inputs, Mapping) else signature.bind(*inputs)
@@ -59,7 +60,7 @@ def bind(model: Any, inputs: Any) -> list[Argument]:
             items = bound.arguments.get(name, ())
             for i, item in enumerate(items):
                 label = name if len(items) == 1 else unique(f"{name}_{i}", taken)
-                arguments.append(Argument(label, item, "position"))
+                arguments.append(Argument(label, item, "position", starred=True))
         elif parameter.kind is _Parameter.VAR_KEYWORD:
             extra = bound.arguments.get(name, {})
             arguments += [Argument(key, item, "keyword", True) for key, item in extra.items()]
@@ -72,8 +73,9 @@ def bind(model: Any, inputs: Any) -> list[Argument]:
     return arguments
 
 
-def _signature(function: Any) -> inspect.Signature:
+def signature_of(model: Any) -> inspect.Signature:
     """A decorator's own parameters count, unless it only passes `*args` on."""
+    function = entry_point(model)
     try:
         outer = inspect.signature(function, follow_wrapped=False)
         passes_on = any(p.kind is _Parameter.VAR_POSITIONAL for p in outer.parameters.values())

@@ -70,6 +70,8 @@ class Inputs:
         else:
             self._reserved.discard(name)
             value, spec = self._convert(example, name)
+            if argument.starred:
+                name = spec.get("name", name)
         if argument.passed == "position":
             self.args.append(value)
         elif argument.passed == "keyword":

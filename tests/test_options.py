@@ -19,8 +19,9 @@ class Repeated(chainer.Chain):
         super().__init__(fc=L.Linear(3, 3))
 
     def forward(self, x, times):
+        x = self.fc(x, n_batch_axes=2)
         for _ in range(times):
-            x = F.tanh(self.fc(x, n_batch_axes=2))
+            x = F.tanh(x)
         return x, F.sum(x)
 
 

@@ -116,7 +116,13 @@ def test_specs(ch2o, spec):
     ch2o(f"compile '{spec}' -i x=float32[1,3] --no-verify")
     compiled = ch2o_runtime.load("model.onnx")
     assert compiled(floats(4, 3)).shape == (4, 2)
-    assert compiled.session.get_inputs()[0].name == "x"
+    assert compiled.input_names == ["x"]
+
+
+def test_star_args_take_the_names_of_their_inputs(ch2o):
+    inputs = "-i image=float32[2,3] -i label=int32[2]"
+    assert "by position" in ch2o(f"compile 'models.py:L.Classifier(Net())' {inputs}").err
+    assert ch2o(f"run model.onnx {inputs}").out.startswith("result: float32[]")
 
 
 @pytest.mark.parametrize(
@@ -126,8 +132,8 @@ def test_specs(ch2o, spec):
         ("models.py:broken -i x=float32[2]", 1, 'line 23, in broken\n    return {}["key"]'),
         ("models.py:Nett -i x=float32[2]", 1, "name 'Nett' is not defined"),
         ("models.py:3", 1, "cannot be called"),
-        ("models.py:Net", 1, "x"),
-        ("models.py:Net -i y=float32[1,3]", 1, "y"),
+        ("models.py:Net", 1, "missing a required argument: 'x'"),
+        ("models.py:Net -i y=float32[1,3]", 1, "do not fit the parameters (x, times=1)"),
         ("models.py:Net -i x=float32[1,4]", 1, "models.py:15"),
         ("models.py:Net -i x=none.npy", 1, "none.npy: No such file"),
         ("models.py:Net -i x=float32[1,3] --weights models.py", 1, "neither an npz nor"),

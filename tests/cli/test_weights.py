@@ -61,7 +61,7 @@ def test_shapes_or_the_user_settle_the_prefix(trained, path):
 
 def test_missing_misshapen_and_unused_weights_are_named(trained, path):
     serializers.save_npz(path, trained)
-    (deeper := network()).append(L.Linear(4, 1))
+    deeper = chainer.ChainList(L.Linear(3, 4), L.BatchNormalization(4), L.Linear(4, 1))
     with pytest.raises(Failure, match="lacks 2/W, 2/b"):
         load_weights(deeper, path)
     with pytest.raises(Failure, match=r"0/W in .* has shape \(4, 3\), but the model needs \(4, 2"):

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import argparse
-import inspect
 import os
 from collections.abc import Mapping
 from typing import Any
 
 import ch2o
+from ch2o import libraries
 from ch2o.cli import description, spec
 from ch2o.cli.console import Failure, Outcome, UsageError, count, say, step
 from ch2o.cli.inputs import parse_call
 from ch2o.cli.weights import load_weights
-from ch2o.testing.native import Inputs, instantiate, is_link, link_of
+from ch2o.compile import binding
+from ch2o.testing.comparison import is_array, is_numeric
+from ch2o.testing.native import Inputs, instantiate, link_of
 from ch2o.testing.scripts import run_script
 
 import numpy as np
@@ -110,8 +112,10 @@ def _subject(options: argparse.Namespace) -> tuple[Any, list[Inputs], dict[str, 
 
     settings = _settings(options)
     if isinstance(calls[0], Mapping) and calls[0] and _takes_only_star_args(model):
-        # There are no parameters to name, so the names go to the graph's inputs.
-        names = settings.setdefault("input_names", list(calls[0]))
+        names = list(calls[0])
+        say(f"the model takes *args, so it gets {', '.join(names)} by position")
+        if all(is_array(value) or is_numeric(value) for value in calls[0].values()):
+            settings.setdefault("input_names", names)
         if any(list(each) != list(calls[0]) for each in calls):
             raise UsageError(f"every call must give {', '.join(names)}, in that order")
         calls = [list(dict(each).values()) for each in calls]
@@ -127,10 +131,6 @@ def _load(model: Any, path: str, prefix: str | None) -> None:
 
 
 def _takes_only_star_args(model: Any) -> bool:
-    inherits_call = is_link(model) and type(model).__call__.__module__ == "chainer.link"
-    function = getattr(model, "forward", model) if inherits_call else model
-    try:
-        first = next(iter(inspect.signature(function).parameters.values()), None)
-    except (TypeError, ValueError):
-        return False
+    libraries.load()
+    first = next(iter(binding.signature_of(model).parameters.values()), None)
     return first is not None and first.kind is first.VAR_POSITIONAL

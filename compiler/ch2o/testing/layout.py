@@ -48,8 +48,9 @@ class DataSet:
 
 
 def data_set_folders(folder: Path) -> list[Path]:
-    numbered = [(_DATA_SET.fullmatch(path.name), path) for path in folder.iterdir()]
-    return [path for _, path in sorted((int(m[1]), p) for m, p in numbered if m and p.is_dir())]
+    holders = {path.parent for path in folder.glob("test_data_set_*/*.pb")}
+    numbered = [(_DATA_SET.fullmatch(path.name), path) for path in holders]
+    return [path for _, path in sorted((int(match[1]), p) for match, p in numbered if match)]
 
 
 def write_case(

@@ -12,13 +12,11 @@ from ch2o.graph.ir import FLOAT64, Type
 from ch2o.graph.sizes import Dim
 from ch2o.tensor import ops
 from ch2o.tensor.core import Int, Tensor, as_tensor, node, nodes
-from ch2o.tensor.static import expect_size
+from ch2o.tensor.static import expect_size, static
 
 import numpy as np
 
 Pads = Sequence[tuple[int, int]]  # before and after, for each axis of space
-
-_GATES = {"LSTM": 4, "GRU": 3, "RNN": 1}
 
 
 def gemm(
@@ -153,8 +151,7 @@ def recurrent(
 
     Gives y[time, direction, batch, hidden], and each last state as [direction, batch, hidden].
     """
-    directions, hidden = w.dims[0], r.dims[2]
-    assert isinstance(hidden, int) and w.dims[1] == _GATES[op] * hidden
+    directions, hidden = w.dims[0], int(static(ops.length(r, 2), "the size of a hidden state"))
     if isinstance(features := w.dims[2], int):
         expect_size(x, 2, features, f"an {op} layer")
     if directions == 2:

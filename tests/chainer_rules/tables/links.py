@@ -117,8 +117,8 @@ ROWS = [
     convolving(
         lambda: L.Deconvolution2D(4, 2, 3, 2, outsize=(8, 5)),
         [(2, 4, 3, 2)],
-        [(1, 4, 3, 2)],
-        failing=[[(1, 4, 4, 2)]],
+        [(1, 4, 4, 2)],
+        failing=[[(1, 4, 5, 2)]],
     ),
     convolving(lambda: L.Deconvolution3D(4, 2, 2, 2), *VOLUMES),
     convolving(lambda: L.DeconvolutionND(2, 4, 2, 3, dilate=2), *IMAGES),

@@ -1,3 +1,5 @@
+import functools
+
 import chainer.functions as F
 import numpy as np
 
@@ -63,6 +65,9 @@ REGIONS = (
 MISSING_IMAGE = [[(1, 1, 9, 9), values([0, 0, 5, 5]), ints(1, 2, 1)]]
 
 
+on_regions = functools.partial(Row, pins=True)  # a box has four corners
+
+
 def alignments(function):
     return lambda *args: (
         function(*args, (2, 3), 0.6),
@@ -125,26 +130,26 @@ ROWS = [
     Row("F.unpooling_1d F.unpooling_nd", lambda x: F.unpooling_1d(x, 3, 2, 1), *LINES),
     Row("F.unpooling_3d", lambda x: (F.unpooling_3d(x, 2), F.unpooling_3d(x, 2, 1)), *VOLUMES),
     Row("F.upsampling_2d F.max_pooling_2d", pool_and_upsample, *IMAGES),
-    Row(
+    on_regions(
         "F.roi_pooling_2d",
         lambda x, rois: (F.roi_pooling_2d(x, rois, 2, 3, 0.5), F.roi_pooling_2d(x, rois, 7, 7, 1)),
         [(2, 2, 6, 8), values([0, 1, 1, 6, 6], [1, 5, 3, 15, 9], [1, 30, 2, 40, 3])],
         [(1, 1, 64, 3), values([0, 0, 0, 2, 28], [0, -3, 2, 1, 58], [0, 2, 2, 1, 1])],
     ),
-    Row(
+    on_regions(
         "F.roi_max_pooling_2d",
         lambda *args: (F.roi_max_pooling_2d(*args, (2, 3), 0.6), F.roi_max_pooling_2d(*args, 4, 1)),
         *REGIONS,
         failing=MISSING_IMAGE,
     ),
-    Row(
+    on_regions(
         "F.roi_average_pooling_2d",
         lambda x, rois, images: F.roi_average_pooling_2d(x, rois, images, (3, 2), 0.7),
         *REGIONS,
         failing=MISSING_IMAGE,
     ),
-    Row("F.roi_max_align_2d", alignments(F.roi_max_align_2d), *REGIONS, dtypes=IN_FLOAT32),
-    Row(
+    on_regions("F.roi_max_align_2d", alignments(F.roi_max_align_2d), *REGIONS, dtypes=IN_FLOAT32),
+    on_regions(
         "F.roi_average_align_2d",
         alignments(F.roi_average_align_2d),
         *REGIONS,

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+from ch2o.interpreter.registry import replacement
 from ch2o.libraries.chainer.rules import rule
 from ch2o.tensor import Int, Tensor, nn, ops, static
 from ch2o.tensor.core import as_tensor
 
 import chainer.functions as F
+import chainer.links as L
 
 
 def with_weights(x: Tensor, w: Tensor, b: Tensor | None) -> tuple[Tensor, Tensor, Tensor | None]:
@@ -52,3 +56,9 @@ def embed_id(x: Tensor, W: Tensor, ignore_label: Int | None = None) -> Tensor:
         return ops.take(W, x, 0)
     ignored = x == ignore_label
     return ops.where(ops.unsqueeze(ignored, -1), 0, ops.take(W, ops.where(ignored, 0, x), 0))
+
+
+@replacement(L.Parameter.forward)
+def parameter(self: Any, volatile: Any = "off") -> Any:
+    """Without setting `volatile` on the Variable, where nothing reads it any more."""
+    return F.identity(self.W)

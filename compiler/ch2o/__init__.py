@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from ch2o.testing.verification import verify as verify
     from ch2o.training import compile_gradients as compile_gradients
     from ch2o.training import compile_training_step as compile_training_step
+    from ch2o.training import copy_weights as copy_weights
 
 # Loaded on first use, so that commands that compile nothing start quickly.
 _HOMES = {
@@ -25,6 +26,7 @@ _HOMES = {
     "compile_gradients": "ch2o.training",
     "compile_model": "ch2o.compile",
     "compile_training_step": "ch2o.training",
+    "copy_weights": "ch2o.training",
     "generate_testcase": "ch2o.testing.testcase",
     "onnx_rule": "ch2o.custom_rules",
     "save": "ch2o.graph.saving",

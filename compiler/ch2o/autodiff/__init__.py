@@ -10,11 +10,10 @@ from ch2o.autodiff.recurrent import expand_recurrent
 from ch2o.autodiff.scoping import restate_orphaned_sizes
 from ch2o.autodiff.sweep import Sweep
 from ch2o.graph.builder import Scope, current
-from ch2o.graph.ir import Node, Value
-from ch2o.graph.rewriting import rewrite
+from ch2o.graph.ir import Graph, Node, Value
 from ch2o.tensor import Tensor, TensorList, ops
 
-__all__ = ["differentiate", "drop_markers"]
+__all__ = ["differentiate"]
 
 
 def differentiate(results: Sequence[Value], variables: Sequence[Value]) -> list[Value]:
@@ -33,7 +32,9 @@ def differentiate(results: Sequence[Value], variables: Sequence[Value]) -> list[
         for result in results:
             sweep.add(result, _ones_like(result))
         sweep.run(forward)
-        return [sweep.whole(variable) for variable in variables]
+        gradients = [sweep.whole(variable) for variable in variables]
+    _unmark(graph)
+    return gradients
 
 
 def _ones_like(value: Value) -> Value:
@@ -42,12 +43,15 @@ def _ones_like(value: Value) -> Value:
     return ops.full_like(Tensor(value), 1).value
 
 
-def drop_markers() -> None:
-    """Remove from the current graph the nodes that only steer differentiation."""
-
-    def unmarked(node: Node) -> list[Value] | None:
-        if node.op in ("StopGradient", "WithBackward", "Identity"):
-            return node.inputs[: len(node.outputs)]
-        return None
-
-    rewrite(current().graph, unmarked)
+def _unmark(graph: Graph) -> None:
+    """Turn the nodes that only steer differentiation into `Identity`, which keeps their values."""
+    nodes, graph.nodes = graph.nodes, []
+    for node in nodes:
+        if node.op not in ("StopGradient", "WithBackward"):
+            for subgraph in node.subgraphs:
+                _unmark(subgraph)
+            graph.nodes.append(node)
+            continue
+        for x, y in zip(node.inputs, node.outputs, strict=False):
+            y.node = Node("Identity", [x], {}, node.location, [y])
+            graph.nodes.append(y.node)

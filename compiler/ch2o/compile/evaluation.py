@@ -107,7 +107,7 @@ def _deep_recursion() -> Iterator[None]:
         sys.setrecursionlimit(limit)
 
 
-def _names(model: Any) -> dict[int, str]:
+def named_parts(model: Any) -> Iterator[tuple[str, Any]]:
     """Paths for the parts of the model, or of the models that it holds or closes over."""
     root = getattr(model, "__self__", model)
     holders = {"": root}
@@ -118,11 +118,16 @@ def _names(model: Any) -> dict[int, str]:
                 found = inspect.getclosurevars(root)
                 held = {**found.globals, **found.nonlocals}
         holders = {f"/{name}": held[name] for name in sorted(held)}
-    names: dict[int, str] = {}
     for prefix, holder in holders.items():
         for namer in registry.NAMERS:
             for path, part in namer(holder):
-                names.setdefault(id(part), (prefix + path).rstrip("/") or "/")
+                yield (prefix + path).rstrip("/") or "/", part
+
+
+def _names(model: Any) -> dict[int, str]:
+    names: dict[int, str] = {}
+    for path, part in named_parts(model):
+        names.setdefault(id(part), path)
     return names
 
 

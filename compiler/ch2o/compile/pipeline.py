@@ -13,7 +13,7 @@ from ch2o.compile.results import renamed
 from ch2o.errors import CompileError, Unsupported, report
 from ch2o.graph.export import export
 from ch2o.graph.guards import lower_guards
-from ch2o.graph.ir import RANDOM_OPS
+from ch2o.graph.ir import RANDOM_OPS, Graph
 from ch2o.graph.legalize import legalize
 from ch2o.graph.rewriting import remove_unused
 from ch2o.interpreter.plan import Plan
@@ -55,11 +55,12 @@ def build(
     return proto
 
 
-def _prune(evaluation: Evaluation) -> None:
+def apply_pass(evaluation: Evaluation, transform: Callable[[Graph], None]) -> None:
+    """Transform the graph, and follow the values of the results and the states."""
     graph, states = evaluation.builder.graph, evaluation.states
     graph.inputs += [state.input for state in states if state.input not in graph.inputs]
     graph.outputs = [*evaluation.outputs.values(), *(state.output for state in states)]
-    prune(graph)
+    transform(graph)
     evaluation.outputs = dict(zip(evaluation.outputs, graph.outputs))
     for state, value in zip(states, graph.outputs[len(evaluation.outputs) :]):
         state.output = value
@@ -70,10 +71,10 @@ def _finish(
 ) -> onnx.ModelProto:
     builder, inputs = evaluation.builder, evaluation.inputs
     graph = builder.graph
-    _prune(evaluation)
+    apply_pass(evaluation, prune)
     if extend is not None:
         extend(evaluation)
-        _prune(evaluation)
+        apply_pass(evaluation, prune)
     if options.optimize:
         optimize(graph)
     guarded = lower_guards(graph)

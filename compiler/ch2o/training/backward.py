@@ -1,0 +1,50 @@
+"""Adds the backward pass to an evaluated model."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ch2o.autodiff import differentiate
+from ch2o.compile.evaluation import Evaluation, named_parts
+from ch2o.compile.options import Options
+from ch2o.compile.pipeline import apply_pass
+from ch2o.errors import Unsupported
+from ch2o.graph.ir import Type, Value
+from ch2o.interpreter import registry
+from ch2o.optimize import optimize
+
+
+def named_parameters(model: Any) -> list[tuple[str, Any]]:
+    """Those that are initialised. A tied one is listed under each of its names."""
+    return [
+        (path, part)
+        for path, part in named_parts(model)
+        for cls, framework in registry.TENSOR_CLASSES.items()
+        if isinstance(part, cls) and framework.array_of(part) is not None
+    ]
+
+
+def value_of(evaluation: Evaluation, path: str, parameter: Any) -> Value:
+    """The parameter's value in the graph, which it gains if the model did not use it."""
+    if id(parameter) not in evaluation.weights:
+        array = parameter.array
+        value = evaluation.weights[id(parameter)] = Value(Type(array.dtype, array.shape), name=path)
+        value.weights = array
+    value = evaluation.weights[id(parameter)]
+    if any(state.initial is value.stored for state in evaluation.states):
+        raise Unsupported(
+            f"the parameter {path} is changed by the call that it gets a gradient from",
+            "Compute the changed value as a new Variable, and leave the parameter alone.",
+            evaluation.location,
+        )
+    return value
+
+
+def backward(evaluation: Evaluation, options: Options, variables: Sequence[Value]) -> list[Value]:
+    """The gradients of the sum of the result."""
+    if options.optimize:  # what leaves a loop now also stays out of its backward loop
+        apply_pass(evaluation, optimize)
+    gradients = differentiate(list(evaluation.outputs.values()), variables)
+    evaluation.builder.location = evaluation.location
+    return gradients

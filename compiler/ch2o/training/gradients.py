@@ -1,0 +1,89 @@
+"""Compiles a model together with its backward pass."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
+
+from ch2o.compile.evaluation import Evaluation
+from ch2o.compile.options import Options, unique
+from ch2o.compile.pipeline import build
+from ch2o.errors import CompileError
+from ch2o.graph.ir import Value
+from ch2o.tensor import Tensor, ops
+from ch2o.training.backward import backward, named_parameters, value_of
+from ch2o_runtime.signature import Spec, leaves
+
+import onnx
+
+
+def compile_gradients(
+    model: Callable[..., Any],
+    inputs: Sequence[Any] | Mapping[str, Any],
+    train: bool = True,
+    *,
+    wrt: Collection[str] = (),
+    **options: Any,
+) -> onnx.ModelProto:
+    """Compile a graph that gives `(result, gradients)`.
+
+    The gradients are those of the sum of the result's elements, in a dict keyed as `namedparams()`
+    is. A parameter that the call did not use gets zeros.
+
+    Args:
+        train: Whether to compile in training mode.
+        wrt: Names of the model's arguments whose gradients to add to the dict.
+        options: Those of `compile_model`.
+
+    Raises:
+        CompileError: The graph could not be made to give Chainer's answer.
+    """
+    checked = Options(train=train, **options)
+    if isinstance(wrt, str):
+        raise CompileError(f"wrt must be a list of names, not {wrt!r}")
+
+    def add_gradients(evaluation: Evaluation) -> None:
+        named = named_parameters(model)
+        weights = {path: value_of(evaluation, path, parameter) for path, parameter in named}
+        arguments = {name: _argument(evaluation, name) for name in wrt}
+        variables = [weights[path] for path, parameter in named if parameter.requires_grad]
+        variables += [x for spec in arguments.values() for x in _floats(evaluation, spec)]
+        gradients = dict(zip(variables, backward(evaluation, checked, variables), strict=True))
+
+        def output(label: str, x: Value) -> Spec:
+            name = unique(f"{label}.grad", evaluation.inputs.taken)
+            evaluation.outputs[name] = gradients.get(x) or ops.full_like(Tensor(x), 0).value
+            shape = [dim if isinstance(dim, int) else None for dim in x.shape]
+            kind = "sequence" if x.sequence else "tensor"
+            return {"kind": kind, "name": name, "dtype": x.dtype.name, "shape": shape}
+
+        def laid_out_as(spec: Spec) -> Spec:
+            if spec["kind"] == "dict":
+                items = [[key, laid_out_as(item)] for key, item in spec["items"]]
+                return {"kind": "dict", "items": items}
+            if "items" in spec:
+                return {"kind": spec["kind"], "items": list(map(laid_out_as, spec["items"]))}
+            found = _floats(evaluation, spec)
+            return output(spec["name"], *found) if found else {"kind": "constant", "value": None}
+
+        entries = [[path, output(path, value)] for path, value in weights.items()]
+        entries += [[name, laid_out_as(spec)] for name, spec in arguments.items()]
+        pair = [evaluation.result, {"kind": "dict", "items": entries}]
+        evaluation.result = {"kind": "tuple", "items": pair}
+
+    return build(model, inputs, checked, add_gradients)
+
+
+def _argument(evaluation: Evaluation, name: str) -> Spec:
+    specs = {each["name"]: each["spec"] for each in evaluation.inputs.parameters}
+    if name not in specs:
+        raise CompileError(f"wrt names `{name}`, but the parameters are {list(specs)}")
+    if not _floats(evaluation, specs[name]):
+        raise CompileError(f"wrt names `{name}`, which holds no run-time array of floats")
+    return specs[name]
+
+
+def _floats(evaluation: Evaluation, spec: Spec) -> list[Value]:
+    arrays = [leaf for leaf in leaves(spec) if leaf["kind"] in ("tensor", "sequence")]
+    values = [evaluation.inputs.values[leaf["name"]] for leaf in arrays]
+    return [value for value in values if value.dtype.kind == "f"]

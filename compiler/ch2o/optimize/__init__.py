@@ -10,19 +10,23 @@ from ch2o.optimize.forms import fusable_form
 from ch2o.optimize.gates import contiguous_gates
 from ch2o.optimize.guarding import lighten
 from ch2o.optimize.invariants import hoist_total
+from ch2o.optimize.loop_shapes import sharpen_shapes
 from ch2o.optimize.pruning import prune, remove_dead
+from ch2o.optimize.ragged import join_items
 from ch2o.optimize.readers import absorb
 from ch2o.optimize.simplifying import simplify
 from ch2o.optimize.specializing import specialize
 from ch2o.optimize.trip_counts import count_trips
 from ch2o.optimize.walking import transform
 
-__all__ = ["optimize", "prune"]
+__all__ = ["optimize", "optimize_loops", "prune"]
 
 _LOOP_PASSES = (
     derive_counters,
     hoist_total,
     count_trips,
+    sharpen_shapes,
+    join_items,
     specialize,
     scan_appends,
     functools.partial(scan_writes, nested=False),
@@ -35,9 +39,14 @@ def optimize(graph: Graph) -> None:
     """Run all the passes, in place."""
     simplify(graph)
     absorb(graph, contiguous_gates)
-    if any(node.op == "Loop" for node in graph.walk()):
-        for rule in _LOOP_PASSES:
-            transform(graph, rule)
-            simplify(graph)
+    optimize_loops(graph)
     absorb(graph, fusable_form)
     remove_dead(graph)
+
+
+def optimize_loops(graph: Graph) -> None:
+    """Run only the passes on loops. They keep derivatives, and so may come before autodiff."""
+    for rule in _LOOP_PASSES:
+        if any(node.op == "Loop" for node in graph.walk()):
+            transform(graph, rule)
+            simplify(graph)

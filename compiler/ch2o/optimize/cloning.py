@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from ch2o.graph.ir import Graph, Node, Type, Value
-from ch2o.graph.sizes import Dim, Size, Symbol, symbols
+from ch2o.graph.sizes import Atom, Dim, Size, Symbol, symbols
 from ch2o.optimize.dimensions import in_sight
 from ch2o.optimize.walking import Substitution, shared_type
 
 
-def inlined(graph: Graph, replaced: Mapping[Value, Value], equal: Mapping[Symbol, Dim]) -> Graph:
+def inlined(graph: Graph, replaced: Mapping[Value, Value], equal: Mapping[Atom, Dim]) -> Graph:
     """During a walk, a copy of a subgraph's nodes and outputs. `replaced` has all its inputs."""
     copier = _Copier()
     copier.learnt.update(equal)

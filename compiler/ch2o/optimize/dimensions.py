@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Container, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from ch2o.graph import sizes
 from ch2o.graph.builder import current
@@ -101,9 +101,9 @@ def _combined(op: str, parts: Sequence[_Plan | None]) -> _Plan | None:
     return _Plan(order, lambda: functools.reduce(_COMBINE[op], [p.compute() for p in plans]))
 
 
-def substituted(dim: Dim, equals: Mapping[Symbol, Dim]) -> Dim:
-    """`dim` with some of its symbols replaced."""
-    if isinstance(dim, int) or not any(symbol in equals for symbol in sizes.symbols(dim)):
+def substituted(dim: Dim, equals: Mapping[Any, Dim]) -> Dim:
+    """`dim` with some of its atoms replaced."""
+    if isinstance(dim, int) or not _mentions(dim, equals):
         return dim
     total: Dim = 0
     for monomial, coefficient in dim.terms.items():
@@ -112,8 +112,20 @@ def substituted(dim: Dim, equals: Mapping[Symbol, Dim]) -> Dim:
     return total
 
 
-def _atom(atom: Atom, equals: Mapping[Symbol, Dim]) -> Dim:
-    if isinstance(atom, Symbol):
+def _mentions(dim: Size, atoms: Container[Atom]) -> bool:
+    pending, seen = [dim], set()
+    while pending:
+        for atom in [atom for monomial in pending.pop().terms for atom, _ in monomial]:
+            if atom in atoms:
+                return True
+            if isinstance(atom, Compound) and atom not in seen:
+                seen.add(atom)
+                pending += [operand for operand in atom.operands if isinstance(operand, Size)]
+    return False
+
+
+def _atom(atom: Atom, equals: Mapping[Any, Dim]) -> Dim:
+    if atom in equals or isinstance(atom, Symbol):
         return equals.get(atom, Size.of(atom))
     operands = [substituted(operand, equals) for operand in atom.operands]
     if atom.op == "div":

@@ -8,7 +8,6 @@ from ch2o.optimize.batching import accumulate, batch_steps
 from ch2o.optimize.invariants import hoist_all, hoist_total
 from ch2o.optimize.loops import Loop
 from ch2o.optimize.pruning import remove_dead
-from ch2o.optimize.ragged import join_items
 from ch2o.optimize.recurrences import fuse_cell
 from ch2o.optimize.sinking import sink_products
 from ch2o.optimize.walking import keep, shared_type
@@ -31,7 +30,7 @@ def lighten(node: Node) -> list[Value] | None:
         if loop.is_counted():
             while not builder.differentiable and (fused := fuse_cell(loop)):
                 _drop_replaced(loop, region, fused)
-            for move in (join_items, accumulate, batch_steps):
+            for move in (accumulate, batch_steps):
                 _drop_replaced(loop, region, move(loop))
         keep(node)
         _drop_replaced(loop, region, sink_products(loop))

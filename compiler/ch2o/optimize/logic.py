@@ -79,8 +79,12 @@ def _is_ruled_out(failed: Value) -> bool:
 
 def _logic(node: Node) -> Tensor | None:
     if node.op == "Not":
-        twice = node.inputs[0].made_by("Not")
-        return None if twice is None else Tensor(twice.inputs[0])
+        if twice := node.inputs[0].made_by("Not"):
+            return Tensor(twice.inputs[0])
+        either = node.inputs[0].made_by("Or")
+        if either is None or not any(operand.made_by("Not") for operand in either.inputs):
+            return None
+        return ~Tensor(either.inputs[0]) & ~Tensor(either.inputs[1])
     if any(value.shape for value in node.inputs):
         return None
     *condition, a, b = map(Tensor, node.inputs)

@@ -31,12 +31,19 @@ class Term(NamedTuple):
     def matrix(self) -> Tensor:
         """The weights as [column, input]."""
         weights = Tensor(self.weights)
-        rows = ops.take(weights if self.transposed else ops.transpose(weights), self.columns, 0)
+        rows = self.chosen(weights if self.transposed else ops.transpose(weights))
         return ops.slice_axis(rows, 1, self.inputs.start, self.inputs.stop)
 
     def vector(self) -> Tensor:
         bias = ops.reshape(Tensor(self.weights), [-1])
-        return ops.take(bias, self.columns if bias.dims[0] != 1 else self.columns * 0, 0)
+        return (
+            ops.broadcast_to(bias, self.columns.shape) if bias.dims == (1,) else self.chosen(bias)
+        )
+
+    def chosen(self, rows: Tensor) -> Tensor:
+        if (np.diff(self.columns) == 1).all():
+            return ops.slice_axis(rows, 0, int(self.columns[0]), int(self.columns[-1]) + 1)
+        return ops.take(rows, self.columns, 0)
 
 
 def selection(value: Value) -> tuple[Value, np.ndarray] | None:

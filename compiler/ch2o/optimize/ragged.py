@@ -6,23 +6,27 @@ from ch2o.graph.builder import current
 from ch2o.graph.ir import Node, Type, Value
 from ch2o.optimize.lists import split_rows
 from ch2o.optimize.loops import Loop
-from ch2o.optimize.speculation import BROADCASTING, UNARY
-from ch2o.optimize.walking import extending, substitute
-from ch2o.tensor import Tensor, TensorList
+from ch2o.optimize.speculation import BROADCASTING, UNARY, is_fixed, is_static
+from ch2o.optimize.walking import extending, keep, substitute
+from ch2o.tensor import Tensor, TensorList, ops
 from ch2o.tensor.core import symbolic
 
 _PRODUCTS = ("Gemm", "MatMul")
 
 
-def join_items(loop: Loop) -> dict[Value, Value]:
-    """Emit that work before a counted loop that is entered. Gives the results that it replaces."""
+def join_items(node: Node) -> list[Value] | None:
+    if node.op != "Loop" or not (loop := Loop(node)).is_counted() or loop.enter is not None:
+        return None
     own = loop.own_values()
     results: dict[Value, Value] = {}
     for read in list(loop.body.nodes):
         if read.op == "SequenceAt" and read.inputs[1] is loop.index and read.inputs[0] not in own:
             if read.outputs[0].shape and _visits_all(loop, read.inputs[0]):
-                results |= _join(loop, read, own)
-    return results
+                results |= _join(loop, read)
+    if not results:
+        return None
+    keep(node)
+    return [results.get(value, value) for value in node.outputs]
 
 
 def _visits_all(loop: Loop, items: Value) -> bool:
@@ -33,20 +37,21 @@ def _visits_all(loop: Loop, items: Value) -> bool:
     return length is not None and length.inputs[0] is items
 
 
-def _join(loop: Loop, read: Node, own: set[Value]) -> dict[Value, Value]:
-    item = read.outputs[0]
+def _join(loop: Loop, read: Node) -> dict[Value, Value]:
+    item, own = read.outputs[0], loop.own_values()
     rowwise, nodes = {item}, []
     heavy: set[Value] = set()
     for node in loop.body.nodes:
-        operands = [value for value in node.inputs if value in own]
-        if operands and rowwise.issuperset(operands) and _is_rowwise(node, rowwise):
+        # Weights of known shapes fit the rows, so that the work cannot fail on an empty list.
+        others = [x for x in node.inputs if x is not None and x not in rowwise]
+        if rowwise.isdisjoint(node.inputs) or not all(is_static(x) and is_fixed(x) for x in others):
+            continue
+        if own.isdisjoint(others) and _is_rowwise(node, rowwise):
             nodes.append(node)
             rowwise.update(node.outputs)
-            if node.op in _PRODUCTS or not heavy.isdisjoint(operands):
+            if node.op in _PRODUCTS or not heavy.isdisjoint(node.inputs):
                 heavy.update(node.outputs)
-    # Joining needs equal widths, which a product needs too.
-    multiplied = any(node.op in _PRODUCTS and node.inputs[0] is item for node in nodes)
-    if not (all(isinstance(d, int) for d in item.shape[1:]) or multiplied and len(item.shape) == 2):
+    if (row := _row_shape(item, nodes)) is None:
         return {}
 
     mapped = {}
@@ -61,12 +66,28 @@ def _join(loop: Loop, read: Node, own: set[Value]) -> dict[Value, Value]:
         return {}
 
     items = TensorList(read.inputs[0], loop.count())
-    joined, lengths = _emit_joined(item, items.concat(), nodes), items.sizes()
+    if (split := split_rows(items.value)) is not None:
+        whole, lengths = split
+    else:
+        nothing = ops.full([0, *row], 0, item.dtype)  # an empty list cannot be joined
+        whole, lengths = items.insert(nothing).concat(), items.sizes()
+    joined = _emit_joined(item, whole, nodes)
     parts = {x: TensorList.split(joined[x], lengths) for x in [*wanted, *mapped.values()]}
     with extending(loop.body, at_start=True):
         rows = {value: parts[value].at(Tensor(loop.index)).value for value in wanted}
     substitute(loop.body, rows)
     return {final: parts[value].value for final, value in mapped.items()}
+
+
+def _row_shape(item: Value, nodes: list[Node]) -> tuple[int, ...] | None:
+    """What all items must have beyond axis 0, by their type or because of a product."""
+    if all(isinstance(dim, int) for dim in item.shape[1:]):
+        return item.shape[1:]
+    readers = [node for node in nodes if item in node.inputs]
+    if len(item.shape) != 2 or not readers or any(node.op not in _PRODUCTS for node in readers):
+        return None
+    widths = {node.inputs[1].shape[bool(node.attributes.get("transB"))] for node in readers}
+    return tuple(widths) if len(widths) == 1 else None
 
 
 def _is_rowwise(node: Node, rowwise: set[Value]) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ch2o.graph.ir import Graph, Node, Value
-from ch2o.optimize.branches import flags_to_logic
+from ch2o.optimize.branches import flags_to_logic, share_common_nodes
 from ch2o.optimize.lists import read_source
 from ch2o.optimize.logic import fold_scalars
 from ch2o.optimize.movement import drop_copies
@@ -13,7 +13,7 @@ from ch2o.optimize.pruning import bypass, remove_dead
 from ch2o.optimize.walking import transform
 from ch2o.tensor import Tensor
 
-_RULES = bypass, fold_scalars, drop_copies, read_source, flags_to_logic
+_RULES = bypass, fold_scalars, drop_copies, read_source, share_common_nodes, flags_to_logic
 _MOST_ROUNDS = 8
 
 

@@ -7,21 +7,21 @@ runs where that holds, after a first trip on its own if flags have to settle.
 
 from __future__ import annotations
 
-import functools
-import operator
+import math
 from typing import NamedTuple
 
 from ch2o.graph.builder import Scope, current
 from ch2o.graph.ir import BOOL, FLOAT32, INT64, Graph, Node, Type, Value
-from ch2o.graph.sizes import Dim, Size, Symbol
+from ch2o.graph.sizes import Atom, Dim, Size, Symbol
 from ch2o.optimize.cloning import inlined
 from ch2o.optimize.dimensions import computed, in_sight, substituted
 from ch2o.optimize.logic import COMPARISONS
 from ch2o.optimize.loops import Carried, Loop
 from ch2o.optimize.recurrences import fusable_cell
 from ch2o.optimize.simplifying import simplify
+from ch2o.optimize.speculation import cannot_fail
 from ch2o.optimize.vectorizing import AllTrips
-from ch2o.optimize.walking import extending, keep, substitute
+from ch2o.optimize.walking import extending, keep, shared_type, substitute
 from ch2o.tensor import Tensor, control, ops
 from ch2o.tensor.core import as_tensor, symbolic
 from ch2o.tensor.ops.elementwise import proven_comparison
@@ -31,9 +31,9 @@ class _Usual(NamedTuple):
     """A graph from the trip count and the loop variables to their final values."""
 
     graph: Graph
-    flags: dict[int, Value]  # what it assumes, by the variable's position
-    shapes: dict[int, tuple[Dim, ...]]
-    has_rows: Tensor
+    peels: bool
+    batch: Dim
+    widths: dict[int, int]  # of the states, by their position among the variables
 
 
 def specialize(node: Node) -> list[Value] | None:
@@ -57,90 +57,99 @@ def specialize(node: Node) -> list[Value] | None:
 
 def _usual_version(loop: Loop, batch: Dim) -> _Usual | None:
     flags: dict[int, Value] = {}
-    shapes: dict[int, tuple[Dim, ...]] = {}
+    widths: dict[int, int] = {}
     for position, each in enumerate(loop.carried):
         if each.top.type == Type(BOOL, ()) and each.end.const is not None:
             flags[position] = each.end
         elif (each.top.dtype, len(each.top.shape), each.top.sequence) == (FLOAT32, 2, False):
-            widths = [x.shape[1] for x in (each.top, each.end) if isinstance(x.shape[1], int)]
-            if widths and each.top.shape != (batch, widths[0]):
-                shapes[position] = batch, widths[0]
-    if not flags and not shapes:
+            if isinstance(each.end.shape[1], int):
+                widths[position] = each.end.shape[1]
+    if not widths:
         return None
 
-    types = [each.top.type.fixed_sizes_only() for each in loop.carried]
-    types = [Type(FLOAT32, shapes[i]) if i in shapes else each for i, each in enumerate(types)]
-    has_rows = as_tensor(computed(batch)) > 0
-    graph = Graph([Value(each) for each in (loop.index.type, *types)])
-    with current().inside(Scope(graph)):
-        current().assume(has_rows.value, True)
-        _repeat(loop, graph, types, flags)
+    count = Value(loop.index.type)
+    starts = [Value(each.top.type.fixed_sizes_only()) for each in loop.carried]
+    rows = batch
+    if isinstance(batch, Size):  # the same number, known not to be 0
+        rows = Size.of(Symbol(starts[min(widths)], 0, (1, math.inf)))
+    sizes = [(batch, rows)]
+    for position, width in widths.items():
+        starts[position].shape = rows, width
+        sizes += zip(loop.carried[position].top.shape, (rows, width), strict=True)
+    equal = {old.atom: new for old, new in sizes if isinstance(old, Size) and old.atom}
 
-    captures = [value for value in graph.captures() if value.stored is None]
-    trial = Graph(captures + graph.inputs, graph.nodes, graph.outputs)
-    simplify(trial)
-    graph.nodes, graph.outputs = trial.nodes, trial.outputs
+    graph = Graph([count, *starts])
+    with current().inside(Scope(graph)):
+        _repeat(loop, graph, flags, equal)
+    graph.inputs = graph.inputs + [x for x in graph.captures() if x.stored is None]
+    simplify(graph)
+    graph.inputs = [count, *starts]
     copy = next((Loop(node) for node in graph.nodes if node.op == "Loop"), None)
     if copy is None or not all(map(_keeps_its_shape, copy.carried)):
         return None
-    return _Usual(graph, flags, shapes, has_rows) if fusable_cell(AllTrips(copy)) else None
+    return _Usual(graph, bool(flags), batch, widths) if fusable_cell(AllTrips(copy)) else None
 
 
-def _repeat(loop: Loop, graph: Graph, types: list[Type], flags: dict[int, Value]) -> None:
-    """Emit a copy of the loop with other types, constant flags, and the trips after the first."""
+def _repeat(loop: Loop, graph: Graph, flags: dict[int, Value], equal: dict[Atom, Dim]) -> None:
+    """Emit a copy of the loop with other sizes, constant flags, and the trips after the first."""
+    count, *starts = graph.inputs
     body = control.Body()
-    tops = [body.carry(each) for each in types]
-    equal = {
-        old.atom: new
-        for each, assumed in zip(loop.carried, types, strict=True)
-        for old, new in zip(each.top.shape, assumed.shape, strict=True)
-        if isinstance(old, Size) and isinstance(old.atom, Symbol) and new is not None
-    }
     with body.building():
         replaced = {loop.index: (body.index + int(bool(flags))).value}
     replaced[loop.body.inputs[1]] = body.graph.inputs[1]
-    replaced |= {each.top: flags.get(i, tops[i]) for i, each in enumerate(loop.carried)}
+    for position, (each, start) in enumerate(zip(loop.carried, starts, strict=True)):
+        # A state has the rows that are assumed. Any other size may change from trip to trip.
+        sizes = [d if isinstance(d, int) or d in equal.values() else None for d in start.shape]
+        top = body.carry(start.type._replace(shape=tuple(sizes)))
+        replaced[each.top] = flags.get(position, top)
     for value in loop.body.captures():
         if value.type == Type(BOOL, ()) and (truth := _decided(value, equal)) is not None:
             replaced[value] = as_tensor(truth).value
+        elif value.symbolic is not None and cannot_fail(value):
+            size = substituted(value.symbolic, equal)
+            for start in [
+                start for start in starts if start.shape[:1] == (size,) and not start.sequence
+            ][:1]:
+                replaced[value] = as_tensor(ops.length(Tensor(start), 0)).value
     copy = inlined(loop.body, replaced, equal)
     body.graph.nodes += copy.nodes
-    count, *starts = graph.inputs
     finals, _ = body.finish(Tensor(count), None, starts, None, copy.outputs[1:])
-    graph.outputs = [flags.get(i, final) for i, final in enumerate(finals)]
+    graph.outputs = [flags.get(position, final) for position, final in enumerate(finals)]
 
 
-def _decided(condition: Value, equal: dict[Symbol, Dim]) -> bool | None:
+def _decided(condition: Value, equal: dict[Atom, Dim]) -> bool | None:
     node = condition.node
     if node is not None and node.op == "Not":
         opposite = _decided(node.inputs[0], equal)
         return None if opposite is None else not opposite
-    truth = current().truth(condition)
-    if truth is None and node and node.op in COMPARISONS and node.inputs[0].dtype == INT64:
-        a, b = (substituted(symbolic(Tensor(value)), equal) for value in node.inputs)
-        return proven_comparison(node.op, a, b)
-    return truth
+    if node is None or node.op not in COMPARISONS or node.inputs[0].dtype != INT64:
+        return None
+    a, b = (substituted(symbolic(Tensor(value)), equal) for value in node.inputs)
+    return proven_comparison(node.op, a, b)
 
 
 def _keeps_its_shape(carried: Carried) -> bool:
-    pairs = zip(carried.top.shape, carried.end.shape, strict=True)
-    return all(top == end for top, end in pairs if in_sight(top))
+    pairs = zip(shared_type(carried.top).shape, carried.end.shape, strict=True)
+    return all(top is None or top == end for top, end in pairs)
 
 
 def _either(loop: Loop, usual: _Usual) -> list[Tensor]:
     count, states = loop.count(), [Tensor(each.start) for each in loop.carried]
-    if usual.flags:
+    if usual.peels:
         count, states = count - 1, _first_trip(loop)
-    shapes = {i: [computed(dim) for dim in shape] for i, shape in usual.shapes.items()}
-    fits = [
-        as_tensor(a) == b for i, shape in shapes.items() for a, b in zip(states[i].shape, shape)
-    ]
+    batch = as_tensor(computed(usual.batch))
+    fits = batch > 0
+    for position, width in usual.widths.items():
+        rows, columns = states[position].shape
+        fits &= (batch == rows) & (columns == width)
 
     def fast() -> list[Tensor]:
-        typed = [ops.reshape(x, shapes[i]) if i in shapes else x for i, x in enumerate(states)]
-        substitute(
-            usual.graph, {old: new.value for old, new in zip(usual.graph.inputs, [count, *typed])}
-        )
+        typed = [
+            ops.reshape(state, [batch, usual.widths[i]]) if i in usual.widths else state
+            for i, state in enumerate(states)
+        ]
+        values = [x.value for x in (count, *typed)]
+        substitute(usual.graph, dict(zip(usual.graph.inputs, values, strict=True)))
         for node in usual.graph.nodes:
             keep(node)
         return [Tensor(value) for value in usual.graph.outputs]
@@ -150,7 +159,7 @@ def _either(loop: Loop, usual: _Usual) -> list[Tensor]:
         keep(loop.node)
         return [Tensor(value) for value in loop.node.outputs]
 
-    return control.cond(functools.reduce(operator.and_, fits, usual.has_rows), fast, general)
+    return control.cond(fits, fast, general)
 
 
 def _first_trip(loop: Loop) -> list[Tensor]:

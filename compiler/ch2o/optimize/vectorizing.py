@@ -106,7 +106,10 @@ class AllTrips:
         if is_static(node.outputs[0]) and math.prod(shape) <= _SMALL:
             return False
         if node.op == "Concat":
-            return len(varying) < len(node.inputs)
+            axis = node.attributes["axis"]
+            spans = [value.shape[axis] for value in node.inputs if value not in self.own]
+            small = [span for span in spans if isinstance(span, int) and span <= _SMALL]
+            return any(all(span != each[axis] for each in varying) for span in {*spans} - {*small})
         return not any(
             len(each) == len(shape) and all(a != 1 or b == 1 for a, b in zip(each, shape))
             for each in varying

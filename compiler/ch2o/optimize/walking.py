@@ -10,7 +10,7 @@ from ch2o.graph import sizes
 from ch2o.graph.builder import Scope, current, node_key
 from ch2o.graph.folding import fold
 from ch2o.graph.ir import BOOL, Graph, Node, Type, Value
-from ch2o.graph.sizes import Dim, Size, Symbol
+from ch2o.graph.sizes import Atom, Dim, Size, Symbol
 from ch2o.optimize.dimensions import note_sizes, substituted
 from ch2o.tensor.core import Tensor, symbolic
 
@@ -89,7 +89,7 @@ class Substitution:
 
     def __init__(self) -> None:
         self.replaced: dict[Value, Value] = {}
-        self.learnt: dict[Symbol, Dim] = {}
+        self.learnt: dict[Atom, Dim] = {}
 
     def add(self, old: Value, new: Value) -> None:
         self.replaced[old] = new

@@ -66,7 +66,7 @@ def evaluate(
                 builder.location = vm.last_return or builder.location
                 with _reporting(vm):
                     states = vm.attempt(lambda vm=vm: memory.leave(vm))  # type: ignore[misc]
-                    outputs = vm.attempt(lambda vm=vm, r=result, i=inputs: Outputs(vm, r, i.taken))  # type: ignore[misc]
+                    outputs = vm.attempt(lambda vm=vm, r=result, i=inputs: Outputs(vm, r, i))  # type: ignore[misc]
                 inputs.finish()
                 weights = {key: array.tensor.value for key, array in vm.heap.arrays.items()}
                 return Evaluation(

@@ -194,6 +194,9 @@ class Inputs:
                     f"axis {axis} of `{name}` varies in the example: it must be dynamic"
                 )
             if self._pin(name, axis, {**pin, "value": size}, requested):
+                if chosen and not requested:
+                    source = self.pins[-1]["source"]
+                    current().warn(f"axis {axis} of `{name}` cannot be dynamic: {source} pins it")
                 shape.append(size)
                 continue
             shared, known = self._named_axes.get((chosen or {}).get(axis) or "", (None, size))

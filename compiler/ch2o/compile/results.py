@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from ch2o.compile.inputs import constant_spec
+from ch2o.compile.inputs import Inputs, constant_spec
 from ch2o.compile.options import unique
 from ch2o.errors import Unsupported
 from ch2o.graph.ir import Value
@@ -55,17 +55,21 @@ def _is_nested(form: Form) -> bool:
 
 
 class Outputs:
-    def __init__(self, vm: Interpreter, result: Any, taken: set[str]) -> None:
+    def __init__(self, vm: Interpreter, result: Any, inputs: Inputs) -> None:
         self.values: dict[str, Value] = {}
         self.kinds: dict[str, type] = {}
         self._flags: dict[str, Value] = {}
-        self._taken = taken
+        self._taken, self._axis_names = inputs.taken, inputs.axis_names
         packer = _ResultPacker(vm, result)
         form = forms.loosened(packer.describe(result))
         fillings = zip(form.slots, packer.pack(result, form).slots)
         row = [slots.filled(each, slots.common_type(slot, [], set())) for slot, each in fillings]
         self.spec = self._lay_out(form, row, "output", False)
         self.values |= self._flags
+
+    def _type_of(self, value: Value) -> Spec:
+        shape = [dim if isinstance(dim, int) else self._axis_names.get(dim) for dim in value.shape]
+        return {"dtype": value.dtype.name, "shape": shape}
 
     def _add(self, label: str, value: Value, kind: type) -> str:
         name = unique(label, self._taken)
@@ -80,7 +84,7 @@ class Outputs:
             name = self._add(label, row[0], form.kind)
             if form.kind is PYTHON:
                 return {"kind": "scalar", "name": name, "type": PYTHON_TYPES[form.dtype].__name__}
-            return {"kind": "tensor", "name": name, **_type_of(row[0])}
+            return {"kind": "tensor", "name": name, **self._type_of(row[0])}
         if isinstance(form, Many):
             return self._series(form, row, label, in_list)
         if isinstance(form, Union):
@@ -126,7 +130,7 @@ class Outputs:
             return {
                 "kind": "sequence",
                 "name": self._add(label, row[-2], leaf.kind),
-                **_type_of(row[-2]),
+                **self._type_of(row[-2]),
             }
         if not form.element.slots:
             raise Unsupported(
@@ -192,11 +196,6 @@ def _any_flag(flags: Sequence[Value], positions: list[int], in_list: bool) -> Va
     for tensor in tensors[1:]:
         either = ops.bitwise("Or", either, tensor)
     return (~either if has_last else either).value
-
-
-def _type_of(value: Value) -> Spec:
-    shape = [dim if isinstance(dim, int) else None for dim in value.shape]
-    return {"dtype": value.dtype.name, "shape": shape}
 
 
 def _key(key: Any) -> Any:

@@ -43,7 +43,7 @@ def milliseconds(function, *args):
 
 
 def main(path="out/demo.onnx"):
-    np.random.seed(0)
+    np.random.seed(6)  # weights with which some translations end before the limit
     model = randomize(Translator(), 0.2)
     ch2o.save(ch2o.compile_model(model, [np.int32([3, 1, 4]), 5]), path)
     print(f"Compiled Translator.forward from an example of 3 words, into {Path(path)}\n")
@@ -51,7 +51,7 @@ def main(path="out/demo.onnx"):
 
     print("words in  limit  words out  same words  largest error  Chainer   compiled  speed-up")
     matches = []
-    for length, limit in (1, 10), (8, 20), (25, 50), (60, 200):
+    for length, limit in (1, 10), (8, 50), (25, 50), (60, 200):
         source = np.random.randint(1, WORDS, length, np.int32)
         with chainer.using_config("train", False), chainer.no_backprop_mode():
             wanted_words, wanted_h = model(source, limit)

@@ -57,9 +57,15 @@ def test_axes_of_one_name_must_be_equal():
         ch2o_runtime.load(proto)(floats(3), floats(1))
 
 
-def test_an_axis_that_was_asked_for_is_never_pinned():
-    text = refusal(Repeated(), [floats(2, 4, 3), 2], dynamic_axes={"x": [0, 2]})
-    assert "test_options.py:" in text
+def test_an_axis_that_cannot_be_dynamic_gets_a_warning():
+    with pytest.warns(UserWarning, match=r"axis 2 of `x` cannot be dynamic: test_options.py:\d+"):
+        ch2o.compile_model(Repeated(), [floats(2, 4, 3), 2], dynamic_axes={"x": [0, 2]})
+
+
+def test_results_carry_the_names_of_their_axes():
+    proto = ch2o.compile_model(Repeated(), [floats(2, 4, 3), 2], dynamic_axes={"x": {0: "batch"}})
+    assert sizes(proto.graph.output[0]) == ["batch", 4, 3]
+    assert ch2o_runtime.load(proto).signature["result"]["items"][0]["shape"] == ["batch", 4, 3]
 
 
 def test_fixed_arguments_leave_the_graph():

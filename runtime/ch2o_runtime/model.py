@@ -46,9 +46,7 @@ class Model:
         return list(self._binder.required)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        feed = self._binder.bind(args, kwargs)
-        for name in self._unused:
-            del feed[name]
+        feed = self._bind(args, kwargs)
         if not self._states:
             return self._build(self.run_graph(feed))
         with self._lock:
@@ -82,12 +80,23 @@ class Model:
         stream._states, stream._lock = self._layout.initial, threading.Lock()
         return stream
 
+    def graph_inputs(self, /, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        """What a call would feed the graph now, state included, in the graph's order."""
+        feed = self._bind(args, kwargs) | copy.deepcopy(self._states)
+        return {value.name: feed[value.name] for value in self.session.get_inputs()}
+
     def run_graph(self, feed: Mapping[str, Any]) -> list[Any]:
         """Run on the graph's own inputs, state included, and give all its outputs, flat."""
         try:
             return self.session.run(self._outputs, feed, self._run_options)
         except Exception as failure:  # onnxruntime's exceptions share no narrower base
             raise Error(explain(failure)) from None
+
+    def _bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        feed = self._binder.bind(args, kwargs)
+        for name in self._unused:
+            del feed[name]
+        return feed
 
 
 def load(

@@ -35,6 +35,7 @@ def signature_lines(signature: Signature) -> list[str]:
         *section("result", [describe(signature["result"])]),
         *section("state", [_state(each) for each in signature["state"]]),
         *section("pins", [_pin(each) for each in signature["pins"]] or ["none"]),
+        *section("least sizes", [_minimum(each) for each in signature.get("minimums", [])]),
     ]
 
 
@@ -65,6 +66,10 @@ def _pin(pin: Spec) -> str:
     part = f"axis {pin['axis']}" if pin["what"] == "axis" else f"the {pin['what']}"
     cause = "on request" if pin["source"] == "requested" else f"by {pin['source']}"
     return f"{part} of {pin['input']} is {pin['value']}, pinned {cause}"
+
+
+def _minimum(least: Spec) -> str:
+    return f"axis {least['axis']} of {least['input']} is {least['value']} or more, for {least['source']}"
 
 
 def _type(kind: onnx.TypeProto) -> str:

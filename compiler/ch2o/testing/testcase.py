@@ -81,7 +81,7 @@ def _generate(
         for (_, each), want in zip(calls, wanted):
             if isinstance(want, Raised):
                 continue
-            feed = verifier.feed(each, compiled.get_states())
+            feed = call(compiled.graph_inputs, each)
             # State and guards have no counterpart in Python's result, so they are the graph's own.
             outputs = dict(
                 zip([value.name for value in graph.graph.output], compiled.run_graph(feed))

@@ -22,7 +22,6 @@ from ch2o.testing.native import Inputs, Native, Raised, call
 from ch2o.testing.report import CallReport, Report
 from ch2o.testing.stepping import Stepper, has_control_flow
 from ch2o.testing.variants import nudged, variants
-from ch2o_runtime.arguments import Binder
 
 import numpy as np
 import onnx
@@ -86,8 +85,6 @@ class Verifier(contextlib.ExitStack):
         self.graph, self.tolerance = graph, tolerance
         self.native = Native(model, train=train, backprop=backprop)
         self.compiled = ch2o_runtime.load(self._loadable(graph))
-        self._binder = Binder(self.compiled.signature)
-        self._initial_states = self.compiled.get_states()
         self._random = bool(self.compiled.signature["random"])
         self._rng = np.random.default_rng(seed)
         self._calls: list[CallReport] = []
@@ -110,12 +107,6 @@ class Verifier(contextlib.ExitStack):
         unreached = self._stepper.unreached() if has_control_flow(self.graph) else []
         return Report(self._calls, unreached, self._random)
 
-    def feed(self, inputs: Inputs, states: Mapping[str, Any]) -> dict[str, Any]:
-        """The graph's inputs for a call in the given states."""
-        feed = call(lambda *args, **kwargs: self._binder.bind(args, kwargs), inputs)
-        feed |= {each["input"]: states[each["name"]] for each in self.compiled.signature["state"]}
-        return {value.name: feed[value.name] for value in self.compiled.session.get_inputs()}
-
     def floor(self, want: Any) -> float:
         """The absolute error that is allowed besides the tolerance."""
         if not self.native.backprop:
@@ -136,7 +127,8 @@ class Verifier(contextlib.ExitStack):
 
     def repeated(self, label: str, inputs: Inputs) -> list[tuple[str, Inputs]]:
         """A call, and then the same again if there is state for the first to leave."""
-        return [(label, inputs)] + [(f"{label}, called again", inputs)] * bool(self._initial_states)
+        again = [(f"{label}, called again", inputs)] if self.compiled.signature["state"] else []
+        return [(label, inputs), *again]
 
     def check_generated(self, example: Inputs, count: int) -> None:
         """Check up to `count` variants of the example, passing over those that Python rejects."""
@@ -177,7 +169,7 @@ class Verifier(contextlib.ExitStack):
         for inputs in calls:
             try:
                 if cover and has_control_flow(self.graph):
-                    self._stepper.run(self.feed(inputs, self.compiled.get_states()))
+                    self._stepper.run(call(self.compiled.graph_inputs, inputs))
                 outcomes.append(plain(call(self.compiled, inputs)))
             except ch2o_runtime.Error as error:
                 outcomes.append(Raised(error))
@@ -230,7 +222,7 @@ class Verifier(contextlib.ExitStack):
                 report.status = "skipped"
                 return
         if len(calls) == 1:
-            feed = self.feed(calls[0], self._initial_states)
+            feed = call(self.compiled.new_stream().graph_inputs, calls[0])
             report.divergence = first_divergence(
                 self.native, self._stepper, calls[0], feed, self.tolerance
             )

@@ -1,5 +1,6 @@
 """What is refused, what runs at compile time, and that the manual lists what is supported."""
 
+import builtins
 import pathlib
 import re
 
@@ -80,7 +81,7 @@ def supported():
         prefix + name: registry.definition_of(value) is not None
         for prefix, module in MODULES.items()
         for name, value in vars(module).items()
-        if not name.startswith("_") and callable(value)
+        if not name.startswith("_") and callable(value) and value not in vars(builtins).values()
     }
     for prefix, owner in ((".", np.ndarray), ("ufunc.", np.ufunc)):
         members = (name for name in vars(owner) if not name.startswith("_"))

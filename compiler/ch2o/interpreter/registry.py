@@ -33,6 +33,7 @@ class Memory(enum.Enum):
 
     FRESH = enum.auto()  # it shares no memory
     VIEW = enum.auto()  # the rule only moves elements, and the result is a view where NumPy's is
+    VIEW_IF_CONTIGUOUS = enum.auto()  # VIEW if it is surely C-contiguous, or else MAYBE_SHARED
     MAYBE_SHARED = enum.auto()  # after a write to either one, reading the other is refused
     UPDATES = enum.auto()  # the rule gives the argument's new contents, and the call gives None
     UPDATES_AND_RETURNS = enum.auto()  # the same, but the call gives the argument, as `+=` does

@@ -47,6 +47,9 @@ class Call:
         operands = [*self.args, *self.keywords.values()]
         self.tensor = next((each for each in operands if isinstance(each, Tensor)), None)
         self.subject = self.arrays.get(id(self.tensor))
+        if self.memory is Memory.VIEW_IF_CONTIGUOUS:
+            dense = self.subject is not None and self.subject.dense
+            self.memory = Memory.VIEW if dense else Memory.MAYBE_SHARED
 
     def lower(self, value: Any) -> Any:
         vm, value = self.vm, narrow(value)

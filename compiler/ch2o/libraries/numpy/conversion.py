@@ -17,7 +17,6 @@ from ch2o.libraries.numpy.arguments import (
     integers,
     to_rank,
 )
-from ch2o.libraries.numpy.layout import contiguous_memory
 from ch2o.libraries.numpy.promotion import native, resolve
 from ch2o.libraries.numpy.rules import (
     array_rule,
@@ -106,13 +105,13 @@ def _is_kept(a: Any, dtype: Any) -> bool:
 def _asarray_memory(a: Any = None, dtype: Any = None, order: Any = None, **options: Any) -> Memory:
     if options.get("copy") or not _is_kept(a, dtype):
         return Memory.FRESH
-    return contiguous_memory(a) if order == "C" else Memory.VIEW
+    return Memory.VIEW_IF_CONTIGUOUS if order == "C" else Memory.VIEW
 
 
-@array_rule(np.asarray, np.asanyarray, memory=_asarray_memory)
+@plain_rule(np.asarray, np.asanyarray, memory=_asarray_memory)
 def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Tensor:
     expect_option("order", order, *_ORDERS)
-    return array(a, dtype)
+    return a if _is_kept(a, dtype) else array(a, dtype)
 
 
 def _array_memory(object: Any = None, dtype: Any = None, **options: Any) -> Memory:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 from ch2o.errors import Unsupported
-from ch2o.interpreter.registry import replacement, rule
+from ch2o.interpreter.cleanup import NativeContext
+from ch2o.interpreter.registry import rule
 
 import numpy as np
 
@@ -17,21 +19,10 @@ def _expect_silence(**actions: Any) -> None:
         )
 
 
-rule(_expect_silence)(_expect_silence)
-
-
-class _Unchanged:
-    def __enter__(self) -> None:
-        return None
-
-    def __exit__(self, *exception: Any) -> None:
-        return None
-
-
-@replacement(np.errstate)
-def errstate(**actions: Any) -> _Unchanged:
+@rule(np.errstate)
+def errstate(**actions: Any) -> NativeContext:
     _expect_silence(**actions)
-    return _Unchanged()
+    return NativeContext(contextlib.nullcontext)
 
 
 @rule(np.seterr)

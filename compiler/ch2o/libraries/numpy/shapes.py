@@ -21,7 +21,6 @@ from ch2o.libraries.numpy.arguments import (
     integers,
     natural,
 )
-from ch2o.libraries.numpy.layout import contiguous_memory
 from ch2o.libraries.numpy.rules import (
     array_rule,
     both,
@@ -46,8 +45,11 @@ def _view(*targets: Any) -> Callable[..., Any]:
     return preserving_rule(*targets, memory=_view_memory)
 
 
-def _reshape_memory(a: Any, shape: Any = None, order: Any = "C", **options: Any) -> Memory:
-    return contiguous_memory(a, order=order, **options)
+def _reshape_memory(a: Any, *args: Any, **options: Any) -> Memory:
+    if options.get("copy") or _view_memory(a) is Memory.FRESH:
+        return Memory.FRESH
+    in_columns = any(isinstance(each, str) and each == "F" for each in (*args, *options.values()))
+    return Memory.MAYBE_SHARED if in_columns else Memory.VIEW_IF_CONTIGUOUS
 
 
 @preserving_rule(np.reshape, memory=_reshape_memory)
@@ -65,12 +67,12 @@ def reshape(
     return ops.reshape(x, counts)
 
 
-@preserving_rule(method("reshape"), memory=contiguous_memory)
+@preserving_rule(method("reshape"), memory=_reshape_memory)
 def reshape_method(self: Tensor, *shape: Any, order: Any = "C", copy: Any = None) -> Tensor:
     return reshape(self, shape[0] if len(shape) == 1 else shape, order)
 
 
-@rule(*both("ravel"), memory=lambda a, order="C": contiguous_memory(a, order=order))
+@rule(*both("ravel"), memory=_reshape_memory)
 def ravel(a: Any, order: Any = "C") -> Tensor:
     return reshape(a, -1, order)
 

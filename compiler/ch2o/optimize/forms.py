@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from ch2o.graph.builder import current
 from ch2o.graph.ir import FLOAT32, FLOAT64, Node, Value
 from ch2o.optimize.readers import Readers
 from ch2o.optimize.walking import emit_like
@@ -16,8 +15,6 @@ def fusable_form(node: Node, readers: Readers) -> Tensor | None:
         return None
     if node.op == "Add":
         return _into_product(node, readers)
-    if current().differentiable:  # at a bound, Relu and Clip have other derivatives
-        return None
     return _into_clip(node) if node.op in ("Max", "Min") else None
 
 

@@ -12,7 +12,7 @@ from ch2o.compile.pipeline import apply_pass
 from ch2o.errors import Unsupported
 from ch2o.graph.ir import Type, Value
 from ch2o.interpreter import registry
-from ch2o.optimize import optimize
+from ch2o.optimize import optimize_loops
 
 
 def named_parameters(model: Any) -> list[tuple[str, Any]]:
@@ -44,7 +44,7 @@ def value_of(evaluation: Evaluation, path: str, parameter: Any) -> Value:
 def backward(evaluation: Evaluation, options: Options, variables: Sequence[Value]) -> list[Value]:
     """The gradients of the sum of the result."""
     if options.optimize:  # what leaves a loop now also stays out of its backward loop
-        apply_pass(evaluation, optimize)
+        apply_pass(evaluation, optimize_loops)
     gradients = differentiate(list(evaluation.outputs.values()), variables)
     evaluation.builder.location = evaluation.location
     return gradients

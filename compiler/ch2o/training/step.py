@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -12,10 +11,10 @@ from ch2o.compile.pipeline import build
 from ch2o.compile.state import State
 from ch2o.errors import CompileError, Unsupported
 from ch2o.graph.ir import Type, Value
-from ch2o.tensor import PYTHON, Tensor, ops
+from ch2o.tensor import Tensor, ops
 from ch2o.training.backward import backward, named_parameters, value_of
 from ch2o.training.weights import STEP_COUNT, moment_name
-from ch2o_runtime.signature import describe
+from ch2o_runtime.signature import Spec, describe
 
 import numpy as np
 import onnx
@@ -49,7 +48,7 @@ def compile_training_step(
     optimizers.check(optimizer)
 
     def add_update(evaluation: Evaluation) -> None:
-        _expect_loss(evaluation)
+        loss, flag = _loss(evaluation)
         paths = _paths(model, optimizer)
         listed = list(optimizer.target.params(include_uninit=False))
         if not optimizers.clips_by_norm(optimizer):
@@ -58,6 +57,10 @@ def compile_training_step(
         values = {path: value_of(evaluation, path, each) for path, each in parameters.items()}
         variables = [values[path] for path, each in parameters.items() if each.requires_grad]
         gradients = dict(zip(variables, backward(evaluation, checked, variables), strict=True))
+        if flag is not None:
+            ops.require(Tensor(evaluation.outputs[flag]), TypeError("the loss is not a Variable"))
+        evaluation.result = loss
+        evaluation.outputs = {loss["name"]: evaluation.outputs[loss["name"]]}
 
         states = _States(evaluation)
         count = states.add(STEP_COUNT, np.array(optimizer.t, np.int64))
@@ -129,16 +132,17 @@ def _paths(model: Any, optimizer: Any) -> dict[int, str]:
     return paths
 
 
-def _expect_loss(evaluation: Evaluation) -> None:
-    result = evaluation.result
-    if result["kind"] != "tensor" or not result["dtype"].startswith("float"):
-        given = describe(result)
-    elif None in result["shape"] or math.prod(result["shape"]) != 1:
-        given = describe(result)
-    elif evaluation.kinds[result["name"]] in (PYTHON, np.generic, np.ndarray):
-        given = "an array, which has no gradient"
-    else:
-        return
+def _loss(evaluation: Evaluation) -> tuple[Spec, str | None]:
+    """The loss, and the flag that it is there if, as a sum of no terms, it may be a plain number."""
+    result, flag = evaluation.result, None
+    if result["kind"] == "one_of":
+        result, flag = result["options"][0]["spec"], result["options"][0]["when"]
+    given = describe(evaluation.result)
+    if result["kind"] == "tensor" and result["dtype"].startswith("float"):
+        if evaluation.kinds[result["name"]] in (np.generic, np.ndarray):
+            given = "an array, which has no gradient"
+        elif all(size == 1 for size in result["shape"]):
+            return result, flag
     raise Unsupported(
         f"a training step needs a loss, but the model returns {given}",
         "Return a Variable of one float, as L.Classifier does.",

@@ -130,7 +130,7 @@ def maximum(g: Tensor, y: Tensor, a: Tensor, b: Tensor) -> tuple[Tensor, ...]:
 
 @derivative("Min")
 def minimum(g: Tensor, y: Tensor, a: Tensor, b: Tensor) -> tuple[Tensor, ...]:
-    return _each(y, (a, ops.where(a <= b, g, 0)), (b, ops.where(a <= b, 0, g)))
+    return _each(y, (a, ops.where(a <= b, g, 0)), (b, ops.where(a > b, g, 0)))
 
 
 @derivative("Clip")
@@ -165,7 +165,7 @@ def elu(g: Tensor, y: Tensor, x: Tensor, alpha: float = 1.0) -> Tensor:
 def selu(
     g: Tensor, y: Tensor, x: Tensor, alpha: float = 1.6732632, gamma: float = 1.050701
 ) -> Tensor:
-    return g * ops.where(x < 0, ops.unary("Exp", x) * (alpha * gamma), gamma)
+    return g * ops.where(x > 0, gamma, y + alpha * gamma)
 
 
 @derivative("HardSigmoid")

@@ -139,4 +139,5 @@ def rrelu(
         slope = like(x, (low + high) / 2)
         y = leaky_relu(x, slope if slope.const is None else float(slope))
         r = ops.full_like(x, slope)
+    y = with_slope(x, y, lambda: ops.where(y >= 0, 1, r))
     return (as_variables(y), r.of_kind(np.ndarray)) if return_r else as_variables(y)

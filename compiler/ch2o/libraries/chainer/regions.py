@@ -152,7 +152,12 @@ def _other_order(boxes: Tensor) -> Tensor:
 def roi_pooling_2d(x: Tensor, rois: Tensor, outh: Int, outw: Int, spatial_scale: Operand) -> Tensor:
     inclusive = _other_order(_rounded(_boxes(x, rois, spatial_scale, 5)))
     boxes, images = inclusive + np.array([0, 0, 1, 1], INT64), ops.take(rois, 0, 1)
-    return _pool_regions(x, boxes, images, _bins((outh, outw)), _whole_pixels, _greatest(0))
+    y = _pool_regions(x, boxes, images, _bins((outh, outw)), _whole_pixels, _greatest(0))
+    if not current().differentiable:
+        return y
+    # A box that ends before it starts pools one pixel, but Chainer gives that no gradient.
+    upright = (boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])
+    return ops.where(ops.unsqueeze(upright, [1, 2, 3]), y, ops.stop_gradient(y))
 
 
 @float_rule(F.roi_max_pooling_2d, operands=2)

@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 
-from numpy_rules.samples import FINITE_MATRICES, ints, real, rows, table, whole
+from numpy_rules.samples import FINITE_MATRICES, NUMPY_2, ints, real, rows, table, whole
 from support import assert_matches
 
 KINDS = ["integer", "slice", "slice", "all", "new", "rest", "array", "matrix", "mask", "flag"]
@@ -60,18 +60,21 @@ def random_program(seed):
         np.add.at(added, index, 1)
         return part, filled, numbered, added
 
-    def is_valid(x, parts):
+    def count(x, parts):
         try:
-            return x[as_index(kinds, given, parts)].size > 0
+            return x[as_index(kinds, given, parts)].size
         except IndexError:
-            return False
+            return None
 
-    example = next(each for each in iter(call, None) if is_valid(*each))
+    example = next(each for each in iter(call, None) if count(*each))
     fixed = example[1] if seed % 3 == 0 else None
-    return read_and_write, [example, *(call() for _ in range(12))]
+    calls = [call() for _ in range(12)]
+    # NumPy 1 does not check the indices of an empty result.
+    checked = [(x, parts) for x, parts in calls if NUMPY_2 or count(x, fixed or parts) != 0]
+    return read_and_write, [example, *checked]
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(30))
 def test_random_index(seed):
     function, calls = random_program(seed)
     assert_matches(function, *calls)

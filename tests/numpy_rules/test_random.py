@@ -63,6 +63,20 @@ def test_distribution(function, calls, tolerance):
             assert distance(wanted, given) < 0.08
 
 
+def test_draws_are_independent_of_one_another():
+    def draws(n, trips):
+        first = second = np.zeros(n)
+        for _ in range(trips):
+            first = np.random.rand(n)
+        for _ in range(trips):
+            second = np.random.rand(n)
+        return first, second, np.random.rand(n), np.random.rand(n), np.random.rand(n)
+
+    a, b, c, d, e = ch2o_runtime.load(ch2o.compile_model(draws, [2, 1]))(MANY, 1)
+    for combination in (a - b, c - 2 * d + e):
+        assert distance(combination % 1, np.random.rand(MANY)) < 0.08
+
+
 def test_single_draws_promote_as_python_numbers():
     def scaled(x):
         return x * np.random.rand(), x + np.random.randint(3), x * np.random.choice([1.0, 2.0])

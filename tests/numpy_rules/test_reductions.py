@@ -60,7 +60,7 @@ WITH_NAN = [*FINITE_MATRICES, (vec(1, nan, 3, nan, nan, nan).reshape(2, 3),)]
         WITH_NAN,
         lambda x: (np.nanmean(x), np.nanmean(x, 1), np.nanvar(x, 0), np.nanstd(x, 1, ddof=1)),
         lambda x: (np.nanmedian(x), np.nanmedian(x, 1), np.nanmax(x, 1)),
-        lambda x: (np.percentile(x, 30), np.quantile(x, [0, 0.5, 1], keepdims=True)),
+        lambda x: (np.percentile(x.astype("f8"), 30), np.quantile(x, [0, 0.5, 1], keepdims=True)),
         lambda x: [np.percentile(x, [10, 50], 1, method=method) for method in METHODS],
     ),
     rows(

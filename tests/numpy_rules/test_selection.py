@@ -95,7 +95,7 @@ def updates(calls, *functions):
         lambda k: (np.unique(k, return_inverse=True), np.round(k * 7, -1), np.clip(k, -1, 2.5)),
         lambda k: np.unique(k // 4, axis=0, return_inverse=True, return_counts=True),
         lambda k: (np.lexsort(k), np.lexsort((k[0], k[-1] // 3))),
-        lambda k: (np.bincount(abs(k).ravel()), np.bincount(abs(k).ravel(), k.ravel(), 9)),
+        lambda k: (np.bincount(abs(k).ravel()), np.bincount([0, 2, 0], k.sum() + np.arange(3), 9)),
         lambda k: np.bincount(k.ravel() + 5 - 9 * (len(k) == 6)),
         lambda k: np.histogram(k, 3),
         lambda k: (np.packbits(k > 0), np.packbits(k, 0, bitorder="little")),

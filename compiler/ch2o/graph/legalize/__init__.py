@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from ch2o.graph.builder import current
 from ch2o.graph.ir import Graph, Node, Value
 from ch2o.graph.legalize import float64, integers, widening
+from ch2o.graph.legalize.draws import separate_draws
 from ch2o.graph.legalize.terms import Term
 from ch2o.graph.rewriting import rewrite
 
@@ -19,6 +20,7 @@ def legalize(graph: Graph, opset: int = 18) -> None:
     """Rewrite in place, for one of `OPSETS`."""
     if opset not in OPSETS:
         raise ValueError(f"opset must be from {OPSETS[0]} to {OPSETS[-1]}, not {opset}")
+    separate_draws(graph)
     # Each step may emit nodes that only a later one makes legal.
     for step in (_compose, widening.widen, integers.make_exact):
         rewrite(graph, step)

@@ -8,7 +8,7 @@ from typing import Any
 
 from ch2o.errors import Unsupported
 from ch2o.graph.ir import BOOL, INT64
-from ch2o.interpreter.registry import Memory, member
+from ch2o.interpreter.registry import Memory, member, replacement
 from ch2o.libraries.numpy.arguments import (
     array,
     dtype_of,
@@ -104,6 +104,11 @@ def joined(self: Any, key: Any) -> Tensor:
         arrays = [ops.unsqueeze(x, 1) if x.ndim == 1 else x for x in arrays]
     dtype = native_dtype(self.__getitem__, tuple(map(_sampled, parts)))
     return concatenate([ops.cast(x, dtype) for x in arrays], self.axis)
+
+
+@replacement(member(type(np.s_), "__getitem__"))
+def index_expression(self: Any, item: Any) -> Any:
+    return (item,) if self.maketuple and not isinstance(item, tuple) else item
 
 
 def _index_array(value: Any) -> Tensor:

@@ -44,6 +44,7 @@ def unique(
     rows = move_axis(x, position, 0)
     if x.ndim > 1:
         rows = ops.reshape(rows, [count, math.prod(rows.shape[1:])])
+        rows = ops.pad(rows, [(0, 0), (0, 1)])  # a key to sort by, even if the rows are empty
     order = lexsort(flip(ops.transpose(rows), 0)) if x.ndim > 1 else stable_order(x, 0)
     ordered = ops.take(rows, order, 0)
     differs = ordered[1:] != ordered[:-1]

@@ -85,15 +85,14 @@ def test_running_statistics_are_state_only_in_training():
 @pytest.mark.parametrize(
     ("link", "cause"),
     [
-        (L.Linear(4, 2), "4"),
+        (L.Linear(4, 2), "needs 4 on axis 1"),
         (L.Convolution2D(2, 2, 1), "needs 2 on axis 1"),
         (L.Convolution1D(3, 2, 1), "rank 3"),
         (L.BatchNormalization(5), "needs 5 on axis 1"),
     ],
 )
 def test_a_layer_that_does_not_fit_its_input_is_reported(link, cause):
-    net = Net(lambda net, x: net.link(x), link=link)
-    message = refusal(net, [floats(2, 3, 5, 5)], dynamic_axes={"args_0": [0]})
+    message = refusal(lambda x: link(x), [floats(2, 3, 5, 5)], dynamic_axes={"x": [0]})
     assert cause in message and "test_layers.py" in message
 
 
@@ -164,7 +163,8 @@ def test_hooks_that_normalise_weights(make_hook, train):
     assert all(isinstance(link.W, chainer.Parameter) for link in net)
 
 
-def test_spectral_normalisation_of_a_lazy_link():
-    link = L.Linear(None, 3).add_hook(link_hooks.SpectralNormalization())
+@pytest.mark.parametrize("use_gamma", [False, True])
+def test_spectral_normalisation_of_a_lazy_link(use_gamma):
+    link = L.Linear(None, 3).add_hook(link_hooks.SpectralNormalization(use_gamma=use_gamma))
     with pytest.warns(UserWarning):
         assert_matches(link, [floats(2, 4)], [floats(5, 4)])

@@ -17,7 +17,7 @@ def remember(vm: Interpreter, *objects: Any) -> None:
     """Note the attributes of real objects, to put them back if compiling fails."""
     for each in objects:
         fields = vars(each)
-        saved = {name: list(v) if type(v) is list else v for name, v in fields.items()}
+        saved = {name: v.copy() if type(v) in (list, set) else v for name, v in fields.items()}
         vm.plan.undo.append(lambda f=fields, s=saved: (f.clear(), f.update(s)))  # type: ignore
 
 

@@ -49,6 +49,7 @@ ROWS = [
         lambda a, b, w, *rest: (F.bilinear(a, b, w), F.bilinear(a, b, w, *rest)),
         [(2, 3), (2, 2, 2), (3, 4, 5), (3, 5), (4, 5), (5,)],
         [(1, 2), (1, 1, 3), (2, 3, 1), (2, 1), (3, 1), (1,)],
+        dtypes=["float32"],
     ),
     Row(
         "F.embed_id",

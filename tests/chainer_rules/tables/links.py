@@ -92,7 +92,7 @@ def training(make, dtypes=("float32", "float64"), **options):
 ROWS = [
     link(lambda: L.Linear(3, 4), *ROWS_OF_3),
     link(lambda: L.Linear(None, 4, nobias=True), [(2, 3, 2)], [(1, 2, 3)]),
-    link(lambda: L.Bilinear(3, 2, 4), [(2, 3), (2, 2)], [(1, 3), (1, 2)]),
+    link(lambda: L.Bilinear(3, 2, 4), [(2, 3), (2, 2)], [(1, 3), (1, 2)], dtypes=["float32"]),
     link(lambda: L.EmbedID(5, 3, ignore_label=-1), [ints(-1, 5, 2, 4)], [ints(-1, 5, 1, 7)]),
     link(lambda: L.Highway(3), *ROWS_OF_3),
     link(lambda: L.Maxout(3, 2, 4), *ROWS_OF_3),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import collections
+import gc
 import sys
 import time
 import warnings
@@ -42,9 +43,9 @@ def compare(model: Any, calls: Sequence[Sequence[Any]], **options: Any) -> str:
     for want in wanted:
         if isinstance(want, Raised):
             raise NotNative(str(want))
-    start = time.perf_counter()
+    start = time.process_time()
     proto = ch2o.compile_model(model, calls[0], **options)
-    seconds = time.perf_counter() - start
+    seconds = time.process_time() - start
     compiled = ch2o_runtime.load(proto, threads=1)
     for number, (inputs, want) in enumerate(zip(calls, wanted, strict=True)):
         compiled.reset_states()
@@ -53,7 +54,7 @@ def compare(model: Any, calls: Sequence[Sequence[Any]], **options: Any) -> str:
     counts = collections.Counter(node.op_type for node in proto.graph.node)
     notes = [f"{counts[op]} {op}" for op in ("If", "Loop") if counts[op]]
     notes += ["guarded"] * bool(compiled.signature["guard"])
-    return ", ".join([f"{counts.total()} nodes", *notes, f"compiled in {seconds:.1f} s"])
+    return ", ".join([f"{counts.total()} nodes", *notes, f"{seconds:.1f} s of CPU to compile"])
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
@@ -71,6 +72,7 @@ def run_all(checks: Mapping[str, Callable[[], str]], names: Sequence[str]) -> in
     warnings.simplefilter("ignore")
     verdicts: collections.Counter[str] = collections.Counter()
     for name in names or checks:
+        gc.collect()  # the last model's weights
         np.random.seed(0)
         try:
             verdict, note = "match", checks[name]()

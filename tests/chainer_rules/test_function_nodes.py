@@ -10,7 +10,7 @@ import chainer.functions as F
 import chainer.links as L
 import numpy as np
 import pytest
-from chainer.utils import type_check
+from chainer.utils import conv, type_check
 
 from support import assert_matches, floats, refusal
 
@@ -116,6 +116,17 @@ def test_a_backward_that_does_not_compile_matters_only_for_gradients():
     assert_matches(model, [floats(2, 3)], [floats(1, 3)])
     with pytest.raises(ch2o.CompileError, match="gradient.npy"):
         ch2o.compile_gradients(model, [floats(2, 3)])
+
+
+def test_a_forward_built_on_im2col_and_col2im():
+    class Erode(chainer.Function):
+        def forward(self, inputs):
+            columns = conv.im2col_cpu(inputs[0], 2, 3, 2, 1, 1, 1, pval=9)
+            return columns.min(axis=(2, 3)), conv.col2im_cpu(
+                columns, 2, 1, 1, 1, *inputs[0].shape[2:]
+            )
+
+    assert_matches(lambda x: Erode()(x), [floats(1, 2, 4, 4)], [floats(2, 1, 5, 6)])
 
 
 def test_a_forward_that_gives_no_tuple_is_reported():

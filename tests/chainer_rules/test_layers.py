@@ -66,10 +66,8 @@ def test_tied_weights_are_stored_once():
 
 def test_mixed_precision():
     with chainer.using_config("dtype", chainer.mixed16):
-        links = {"conv": L.Convolution2D(2, 4, 3), "bn": L.BatchNormalization(4)}
-        net = Net(
-            lambda net, x: net.gn(net.bn(net.conv(x))), gn=L.GroupNormalization(2, 4), **links
-        )
+        links = L.Convolution2D(2, 4, 3), L.BatchNormalization(4), L.GroupNormalization(2, 4)
+    net = randomize(chainer.Sequential(*links))
     calls = [[floats(n, 2, 5, 4 + n, dtype=np.float16)] for n in (2, 3)]
     assert_matches(net, *calls, tolerance=2e-2)
     assert_matches(net, *calls, tolerance=2e-2, train=True, stateful=True)
@@ -168,3 +166,64 @@ def test_spectral_normalisation_of_a_lazy_link(use_gamma):
     link = L.Linear(None, 3).add_hook(link_hooks.SpectralNormalization(use_gamma=use_gamma))
     with pytest.warns(UserWarning):
         assert_matches(link, [floats(2, 4)], [floats(5, 4)])
+
+
+class Collect(chainer.LinkHook):
+    def __init__(self):
+        self.outputs = []
+
+    def forward_postprocess(self, call):
+        self.outputs.append(call.out)
+
+
+def test_a_hook_entered_inside_forward_sees_only_the_calls_in_its_block():
+    def run(net, x):
+        with Collect() as hook:
+            h = net.link(net.link(x))
+        return hook.outputs, net.link(h)
+
+    proto = assert_matches(Net(run, link=L.Linear(3, 3)), [floats(2, 3)], [floats(1, 3)])
+    assert not signature(proto)["state"]
+
+
+def test_static_graph_is_a_plain_call():
+    class Cached(L.Linear):
+        @chainer.static_graph
+        def forward(self, x):
+            return F.relu(super().forward(x))
+
+    link, x = Cached(3, 2), floats(5, 3)
+    compiled = ch2o_runtime.load(ch2o.compile_model(link, [floats(2, 3)]))
+    np.testing.assert_allclose(compiled(x), F.relu(F.linear(x, link.W, link.b)).array, atol=1e-6)
+
+
+def test_n_step_link_carries_its_state_into_a_smaller_batch():
+    def run(net, xs):
+        net.h, net.c, ys = net.rnn(net.h, net.c, xs)
+        return ys
+
+    net = Net(run, rnn=L.NStepLSTM(2, 3, 2, 0))
+    net.h = net.c = None
+    calls = [[ragged(3, *lengths)] for lengths in [(2, 3, 1), (1, 4, 2), (2, 5), (1, 1, 1)]]
+    assert_matches(net, *calls, stateful=True)
+
+
+def test_sequence_to_sequence_model_as_chainer_teaches_it():
+    def embedded(net, xs):
+        sections = np.cumsum([len(x) for x in xs][:-1])
+        return F.split_axis(net.embed(F.concat(xs, axis=0)), sections, 0)
+
+    def translate(net, xs, limit):
+        h, c, _ = net.rnn(None, None, embedded(net, [x[::-1] for x in xs]))
+        words, steps = net.xp.full(len(xs), 0, np.int32), []
+        for _ in range(limit):
+            h, c, ys = net.rnn(h, c, F.split_axis(net.embed(words), len(xs), 0))
+            words = net.xp.argmax(net.out(F.concat(ys, axis=0)).array, axis=1).astype(np.int32)
+            steps.append(words)
+        return list(np.stack(steps).T), h
+
+    def sentences(*lengths):
+        return [np.random.randint(0, 8, length, np.int32) for length in lengths]
+
+    net = Net(translate, embed=L.EmbedID(8, 4), rnn=L.NStepLSTM(2, 4, 4, 0.1), out=L.Linear(4, 8))
+    assert_matches(net, [sentences(2, 3), 4], [sentences(1, 5, 2), 7], [sentences(6), 1])

@@ -27,6 +27,7 @@ def _mode(train: bool, differentiable: bool) -> Iterator[None]:
     with (
         chainer.using_config("train", train),
         chainer.using_config("enable_backprop", differentiable),
+        chainer.using_config("use_static_graph", False),  # `@static_graph` only caches a schedule
     ):
         yield
 
@@ -94,3 +95,5 @@ def report(vm: Interpreter, *args: Any, **keywords: Any) -> None:
 
 
 intrinsic(reporter.report_scope)(_no_context)
+for _mode_maker in (chainer.no_backprop_mode, chainer.force_backprop_mode):
+    intrinsic(_mode_maker)(lambda vm, make=_mode_maker: NativeContext(make))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ch2o.errors import Unsupported
 from ch2o.graph.builder import current
 from ch2o.interpreter import arrays, attributes, functions, lazy, natives, registry
+from ch2o.interpreter.heap import CONTENTS
 from ch2o.interpreter.registry import intrinsic, member
 from ch2o.interpreter.values import UNSET, Array
 
@@ -42,11 +43,12 @@ def _named_parts(model: Any) -> Iterator[tuple[str, Any]]:
 
 @intrinsic(Link.__call__)
 def call_link(vm: Interpreter, link: Any, /, *args: Any, **keywords: Any) -> Any:
-    link = vm.decide(link)
+    link, hooks = vm.decide(link), chainer._get_link_hooks()
     plain = (
         vm.heap.age_of(id(link)) < 0
         and (id(link), "_local_link_hooks") not in vm.heap.entries
-        and not (link._n_local_link_hooks or chainer._get_link_hooks())
+        and not link._n_local_link_hooks
+        and vm.heap.read(hooks, CONTENTS) == {}
         and attributes.lookup(vm, type(link), "__call__", after=Link) is UNSET
     )
     if plain:

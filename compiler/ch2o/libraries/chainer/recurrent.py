@@ -161,7 +161,10 @@ def _on_sequences(
 ) -> tuple[list[Tensor], Ragged]:
     if isinstance(xs, Tensor):
         raise TypeError("an n-step link takes a list of sequences, not one array")
-    return _layers(_CELLS[cell], directions, n_layers, ratio, states, ws, bs, of_sequences(xs))
+    batch = of_sequences(xs)
+    size = ops.length(batch.padded, 1)
+    states = [s if s is None else ops.slice_axis(s, 1, None, size) for s in states]
+    return _layers(_CELLS[cell], directions, n_layers, ratio, states, ws, bs, batch)
 
 
 rule(_on_sequences)(_on_sequences)

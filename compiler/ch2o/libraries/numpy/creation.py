@@ -62,6 +62,11 @@ _define_filled(np.empty, np.empty_like, 0)
 _define_filled(np.ones, np.ones_like, 1)
 
 
+@replacement(np.ndarray)
+def ndarray(shape: Any, dtype: Any = float) -> Any:
+    return np.empty(shape, dtype)
+
+
 @rule(np.arange)
 def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = None) -> Tensor:
     if stop is None:

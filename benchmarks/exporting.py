@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 import resource
 import sys
+import tempfile
 import time
 import warnings
 from collections.abc import Callable
@@ -16,14 +17,22 @@ from pathlib import Path
 from typing import Any
 
 
-def exporter(tool: str) -> Callable[[Any, tuple], bytes]:
-    if tool == "ch2o":
-        import ch2o
+def exporter(tool: str) -> Callable[[Any, tuple, Path], object]:
+    """A function that writes a model's file."""
+    if tool == "onnx-chainer":
+        import onnx_chainer
 
-        return lambda model, args: ch2o.compile_model(model, list(args)).SerializeToString()
-    import onnx_chainer
+        return lambda model, args, path: onnx_chainer.export(model, args, str(path))
+    import ch2o
 
-    return lambda model, args: onnx_chainer.export(model, args).SerializeToString()
+    def export(model: Any, args: tuple, path: Path) -> None:
+        proto = ch2o.compile_model(model, list(args))
+        if tool == "ch2o":
+            ch2o.save(proto, path)
+        else:
+            path.write_bytes(proto.SerializeToString())
+
+    return export
 
 
 def workload(name: str) -> tuple[Any, tuple]:
@@ -41,11 +50,17 @@ def peak_bytes() -> int:
 
 def cost(tool: str) -> dict[str, float]:
     export = exporter(tool)
-    model, args = workload("resnet50")
-    weights = sum(parameter.array.nbytes for parameter in model.params())
-    before, start = peak_bytes(), time.process_time()
-    export(model, args)
-    return {"seconds": time.process_time() - start, "memory": (peak_bytes() - before) / weights}
+    import chainer.links as L
+    import numpy as np
+
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.onnx")
+        export(L.Linear(2, 2), (np.zeros((1, 2), np.float32),), path)  # does the tool's imports
+        model, args = workload("resnet50")
+        weights = sum(parameter.array.nbytes for parameter in model.params())
+        before, start = peak_bytes(), time.process_time()
+        export(model, args, path)
+        return {"seconds": time.process_time() - start, "memory": (peak_bytes() - before) / weights}
 
 
 def export_all(folder: str, word: str) -> dict[str, str]:
@@ -55,7 +70,7 @@ def export_all(folder: str, word: str) -> dict[str, str]:
     export, failures = exporter("onnx-chainer"), {}
     for name in (name for name in WORKLOADS if word in name):
         try:
-            Path(folder, f"{name}.onnx").write_bytes(export(*workload(name)))
+            export(*workload(name), Path(folder, f"{name}.onnx"))
         except Exception as error:
             failures[name] = f"{type(error).__name__}: {error}".splitlines()[0]
     return failures

@@ -106,7 +106,9 @@ def tagger_graph(model: Any) -> onnx.ModelProto:
     g, each = Graph(), Graph()
     sentences = g.input(INT32, "length", sequence=True)
     length = each.Shape(each.input(INT32, "length"))
-    lengths = g.ConcatFromSequence(g.SequenceMap(sentences, body=each.graph(length)), axis=0)
+    lengths = g.ConcatFromSequence(
+        g.SequenceMap(sentences, body=each.graph(typed(length, INT64, 1))), axis=0
+    )
     x = g.Gather(model.embed.W, g.ConcatFromSequence(sentences, axis=0))
     y = g.Softmax(linear(g, model.out, g.Tanh(linear(g, model.hidden, x))))
     tags = g.SplitToSequence(y, lengths)

@@ -9,7 +9,6 @@ import argparse
 import functools
 import json
 import sys
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -46,9 +45,7 @@ def bare_session(model: bytes, threads: int) -> Callable[..., Any]:
 def measure(name: str, threads: int, rounds: int, exports: Path | None) -> dict[str, float]:
     np.random.seed(0)
     model, args = WORKLOADS[name](np.random.default_rng(0))
-    start = time.process_time()
     proto = ch2o.compile_model(model, list(args))
-    compiling = time.process_time() - start
     unoptimised = ch2o.compile_model(model, list(args), optimize=False)
     ways = {
         "Chainer": model,
@@ -65,7 +62,7 @@ def measure(name: str, threads: int, rounds: int, exports: Path | None) -> dict[
             raise SystemExit(f"{name}: {way} does not match Chainer: {found[0]}")
     calls = {way: functools.partial(function, *args) for way, function in ways.items()}
     with chainer.using_config("type_check", False):
-        return least_seconds(calls, rounds, threads) | {"compiling": compiling}
+        return least_seconds(calls, rounds, threads)
 
 
 def main() -> None:

@@ -44,7 +44,7 @@ def targets(figures: Figures) -> list[Target]:
         found.append(Target("Run time / onnx-chainer's graph, worst", max(traced), 1.03))
     if "onnx-chainer" in compilers:
         ratio = compilers["ch2o"]["seconds"] / compilers["onnx-chainer"]["seconds"]
-        found.append(Target("Time to compile and serialise ResNet-50 / onnx-chainer's", ratio, 1))
+        found.append(Target("Time to compile and save ResNet-50 / onnx-chainer's", ratio, 1))
     if compilers:
         found.append(Target("Extra memory for that / the weights", compilers["ch2o"]["memory"], 3))
     for name, row in figures.scaling.items():

@@ -21,7 +21,7 @@ import report
 
 HERE = Path(__file__).resolve().parent
 ONNX_CHAINER_NEEDS = "numpy==1.19.5 onnx==1.6.0 protobuf==3.20.3 chainer==7.8.1 chainercv2==0.0.62"
-COMPILATIONS = 5
+COMPILATIONS = 3
 
 
 def measured(script: str, *args: object, python: object = sys.executable, threads: int = 1) -> Any:
@@ -71,7 +71,7 @@ def compile_costs(pythons: dict[str, object]) -> dict[str, dict[str, float]]:
 
 
 def measure(word: str, rounds: int) -> report.Figures:
-    pythons: dict[str, object] = {"ch2o": sys.executable}
+    pythons: dict[str, object] = dict.fromkeys(["ch2o", "ch2o, SerializeToString"], sys.executable)
     with tempfile.TemporaryDirectory() as exports:
         if python := onnx_chainer_python():
             pythons["onnx-chainer"] = python

@@ -33,6 +33,14 @@ def test_saving_makes_folders_and_leaves_nothing_else(tmp_path):
     assert np.array_equal(weights_in(path), weights)
 
 
+def test_the_file_holds_the_model_s_own_bytes(tmp_path):
+    model, path = adder(floats(5000)), tmp_path / "model.onnx"
+    model.graph.initializer.append(numpy_helper.from_array(floats(3), "small"))
+    model.metadata_props.add(key="key", value="value")
+    ch2o.save(model, path)
+    assert path.read_bytes() == model.SerializeToString()
+
+
 def test_saving_keeps_a_link_and_the_mode(tmp_path):
     real, link, weights = tmp_path / "real.onnx", tmp_path / "link.onnx", floats(5000)
     real.touch(0o600)

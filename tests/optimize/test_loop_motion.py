@@ -11,7 +11,7 @@ import chainer.links as L
 import numpy as np
 import pytest
 
-from support import assert_matches, floats, nodes, op_types
+from support import assert_matches, floats, nodes
 
 W = np.arange(12, dtype=np.float32).reshape(3, 4) / 10
 PRODUCTS = {"Gemm", "MatMul"}
@@ -243,7 +243,7 @@ def test_a_network_on_each_item_runs_once():
         return [F.softmax(second(h) * 2) for h in hidden]
 
     proto = assert_matches(function, *ragged_calls())
-    assert not PRODUCTS & set(in_loops(proto)) and "SequenceInsert" not in op_types(proto)
+    assert not (PRODUCTS | {"SequenceInsert"}) & set(in_loops(proto))
 
 
 def test_work_across_an_item_s_rows_stays_in_the_loop():

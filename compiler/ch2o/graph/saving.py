@@ -11,11 +11,13 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import onnx
 
 # Protocol buffers end at 2 GiB; the margin is for the nodes.
 _INLINE_LIMIT = 2**31 - 2**26
+_LENGTH_FOLLOWS = 2  # the wire type of a nested message
 
 
 def save(model: onnx.ModelProto, path: str | os.PathLike[str]) -> None:
@@ -88,13 +90,34 @@ def staging(target: Path) -> Iterator[Path]:
 
 def write_model(model: onnx.ModelProto, path: Path) -> None:
     if not needs_external_data(model):
-        path.write_bytes(model.SerializeToString())
+        with path.open("wb") as stream:
+            stream.writelines(_serialised(model))
         return
     import onnx_ir  # slow to import, and rarely needed
 
     # The name depends on the weights, so the data of the model being replaced is never touched.
     data = f"{path.name}.{weights_digest(model)}.data"
     onnx_ir.save(onnx_ir.from_proto(model), path, "protobuf", external_data=data)
+
+
+def _serialised(message: Any) -> Iterator[bytes]:
+    """A model's bytes, a weight at a time. Making them at once takes twice their size in memory."""
+    for field, value in message.ListFields():
+        if field.name == "graph":
+            yield _varint(field.number << 3 | _LENGTH_FOLLOWS)
+            yield _varint(sum(map(len, _serialised(value))))
+            yield from _serialised(value)
+        elif field.name == "initializer":
+            for data in (tensor.SerializeToString() for tensor in value):
+                yield _varint(field.number << 3 | _LENGTH_FOLLOWS) + _varint(len(data))
+                yield data
+        else:
+            yield type(message)(**{field.name: value}).SerializeToString()
+
+
+def _varint(number: int) -> bytes:
+    low, rest = number & 0x7F, number >> 7
+    return bytes([low | 0x80]) + _varint(rest) if rest else bytes([low])
 
 
 def publish_model(staged: Path, target: Path) -> None:

@@ -69,7 +69,7 @@ def _pin(pin: Spec) -> str:
 
 
 def _minimum(least: Spec) -> str:
-    return f"axis {least['axis']} of {least['input']} is {least['value']} or more, for {least['source']}"
+    return "axis {axis} of {input} is {value} or more, for {source}".format_map(least)
 
 
 def _type(kind: onnx.TypeProto) -> str:

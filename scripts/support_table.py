@@ -45,7 +45,7 @@ def style(name: str) -> str:
     target = table.target(name)
     if not isinstance(target, type):
         return "rule" if registry.definition_of(target) else "source"
-    methods = [(owner, method) for owner in target.__mro__ for method in ("forward", "__call__")]
+    methods = [(owner, method) for owner in target.__mro__ for method in ("forward", "_call")]
     ruled = any(
         key in registry.MEMBERS or registry.definition_of(vars(key[0]).get(key[1]))
         for key in methods

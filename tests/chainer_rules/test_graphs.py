@@ -28,6 +28,13 @@ def test_plain_functions_give_plain_nodes(model, expected):
     assert op_types(assert_matches(model, *calls, dynamic_axes={"x": [0]})) == expected
 
 
+def test_sums_over_large_images_keep_their_digits():
+    def model(x):
+        return F.sum(x), F.mean(x), F.mean_squared_error(x, -x)
+
+    assert_matches(model, [floats(1, 2, 2)], [np.full((1, 700, 700), 0.1, np.float32)])
+
+
 def test_a_loss_has_no_control_flow_and_no_guard_output():
     def model(x, t):
         return F.softmax_cross_entropy(x, t) + F.accuracy(x, t) + F.mean(F.max(x, axis=1))

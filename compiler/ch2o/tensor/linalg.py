@@ -53,7 +53,8 @@ def _eliminated(augmented: Tensor, order: Int) -> list[Tensor]:
     rows = ops.unsqueeze(ops.arange(0, order), 1)
 
     def step(k: Tensor, m: Tensor, determinant: Tensor, singular: Tensor) -> list[Tensor]:
-        candidates = ops.where(rows >= k, abs(_line(m, k, -1)), -1)
+        size = abs(_line(m, k, -1))
+        candidates = ops.where(rows >= k, ops.where(size == size, size, np.inf), -1)
         best = ops.arg_extreme("Max", candidates, -2, keepdims=True)
         chosen = ops.reduce("Sum", ops.where(rows == best, m, 0), -2, keepdims=True)
         m = ops.where(rows == best, _line(m, k, -2), m)

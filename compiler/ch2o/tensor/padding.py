@@ -125,7 +125,7 @@ def _statistic(x: Tensor, axis: int, mode: str) -> Tensor:
         count = ops.length(x, axis)
         ordered = ops.top_k(values, count, axis, largest=False)[0]
         middle = ops.take(ordered, ops.int_vector([(count - 1) // 2, count // 2]), axis)
-        total = ops.reduce("L1", values, axis, keepdims=True)
+        total = ops.reduce("Sum", abs(values), axis, keepdims=True)
         values = ops.where(ops.unary("IsNaN", total), total, middle)
     mean = ops.reduce("Mean", values, axis, keepdims=True)
     return mean if x.dtype.kind == "f" else ops.cast(ops.unary("Round", mean), x.dtype)

@@ -4,9 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
+from ch2o.graph import sizes
+from ch2o.graph.ir import FLOAT32, FLOAT64
 from ch2o.tensor import control, ops
 from ch2o.tensor.arrangement import flatten, move_axis
 from ch2o.tensor.core import Tensor, as_tensor
+
+_FEW_TERMS = 4096
 
 
 def unless_empty(result: Tensor, x: Tensor, axis: Any, error: Exception) -> Tensor:
@@ -17,12 +21,23 @@ def unless_empty(result: Tensor, x: Tensor, axis: Any, error: Exception) -> Tens
     return ops.checked(result, filled, error)
 
 
+def accumulated(op: str, x: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:
+    """The Sum or Mean. That of a whole batch of images is taken in float64.
+
+    onnxruntime adds in order, not pairwise as NumPy does, and loses digits over a million terms.
+    """
+    whole = x.ndim > 2 and len(ops.normalize_axes(axis, x.ndim)) == x.ndim
+    if not whole or x.dtype.kind != "f" or sizes.at_most(sizes.product(x.dims), _FEW_TERMS):
+        return ops.reduce(op, x, axis, keepdims)
+    return ops.cast(ops.reduce(op, ops.cast(x, FLOAT64), axis, keepdims), x.dtype)
+
+
 def extreme(op: str, x: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:
     """The Max or Min, which is NaN if any element is."""
     result = ops.reduce(op, x, axis, keepdims)
     if x.dtype.kind == "f" and result.const is None and result is not x:
         # onnxruntime's reductions may skip a NaN. This bound never wins, unless it is NaN.
-        bound = ops.reduce("L1", ops.stop_gradient(x), axis, keepdims)
+        bound = ops.reduce("Sum", abs(ops.stop_gradient(x)), axis, keepdims)
         result = ops.maximum(result, -bound) if op == "Max" else ops.minimum(result, bound)
     return unless_empty(result, x, axis, ValueError(f"{op.lower()} of an empty axis"))
 
@@ -34,9 +49,9 @@ def arg_extreme(op: str, x: Tensor, axis: int | None = None, keepdims: bool = Fa
         return ops.unsqueeze(place, range(x.ndim)) if keepdims else place
     place = ops.arg_extreme(op, x, axis, keepdims)
     if x.dtype.kind == "f":
-        has_nan = ops.unary("IsNaN", ops.reduce("L1", x, axis, keepdims))
-        first_nan = ops.arg_extreme("Max", ops.cast(ops.unary("IsNaN", x), "u1"), axis, keepdims)
-        place = ops.where(has_nan, first_nan, place)
+        gaps = ops.cast(ops.unary("IsNaN", x), FLOAT32)  # the dtype with the fastest reductions
+        has_nan = ops.reduce("Max", gaps, axis, keepdims) > 0
+        place = ops.where(has_nan, ops.arg_extreme("Max", gaps, axis, keepdims), place)
     return unless_empty(place, x, axis, ValueError(f"arg{op.lower()} of an empty axis"))
 
 

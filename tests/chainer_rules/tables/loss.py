@@ -1,3 +1,4 @@
+import chainer.distributions as D
 import chainer.functions as F
 import numpy as np
 
@@ -73,6 +74,20 @@ ROWS = [
         soft_cross_entropies,
         [(2, 3), array(uniform(0.1, 1, 2, 3))],
         [(4, 2), array(uniform(0.1, 1, 4, 2))],
+    ),
+    Row(
+        "F.softmax_cross_entropy",
+        lambda x, t: F.softmax_cross_entropy(x, t, ignore_label=255),
+        [(2, 3), np.int8([1, -1])],
+        [(1, 2), np.int8([0])],
+        dtypes=["float32"],
+    ),
+    Row(
+        "D.Bernoulli",
+        lambda x, t: [D.Bernoulli(logit=x, binary_check=on).log_prob(t) for on in (False, True)],
+        [(2, 2), array(values([0, 1], [1, 1]))],
+        [values([np.inf, -np.inf, 3]), array(values([1, 1, 0.5]))],
+        failing=[[(1, 1), array(values([2]))]],
     ),
     Row(
         "F.sigmoid_cross_entropy",

@@ -62,7 +62,8 @@ def labels_for(t: Tensor, x: Tensor, class_axis: int | None = 1) -> Tensor:
     fits = as_tensor(True)
     for own, axis in enumerate(axes):
         fits &= as_tensor(ops.length(t, own)) == ops.length(x, axis)
-    return ops.checked(t, fits, ShapeMismatch(message))
+    wide = ops.cast(t, np.promote_types(t.dtype, np.int32))  # to hold any ignored label
+    return ops.checked(wide, fits, ShapeMismatch(message))
 
 
 def expect_rank(x: Tensor, rank: int) -> None:

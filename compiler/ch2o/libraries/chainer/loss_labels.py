@@ -22,7 +22,7 @@ from ch2o.libraries.chainer.rules import rule
 from ch2o.tensor import Int, Operand, Tensor, ops
 from ch2o.tensor.derivatives import coefficient, with_differential
 from ch2o.tensor.elementary import exp, log, widened
-from ch2o.tensor.statistics import unless_empty
+from ch2o.tensor.statistics import accumulated, unless_empty
 
 import chainer
 import chainer.functions as F
@@ -35,7 +35,7 @@ def count(flags: Tensor) -> Tensor:
 
 
 def sum_divided(losses: Tensor, divisor: Operand) -> Tensor:
-    total = ops.reduce("Sum", widened(losses))
+    total = accumulated("Sum", widened(losses))
     return ops.cast(total / like(total, divisor), losses.dtype)
 
 

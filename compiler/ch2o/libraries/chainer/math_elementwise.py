@@ -8,6 +8,7 @@ from collections.abc import Callable
 from ch2o.errors import ShapeMismatch
 from ch2o.libraries.chainer.arguments import (
     aligned,
+    expect_arrays,
     expect_floats,
     expect_integers,
     float_rule,
@@ -122,6 +123,7 @@ def linear_interpolate(p: Tensor, x: Tensor, y: Tensor) -> Tensor:
 
 
 def _along(x: Tensor, y: Tensor, axis: int) -> Tensor:
+    expect_arrays(x, y)
     axis = int(axis)
     if axis < 0:
         raise ShapeMismatch("the axis at which the operands start to match cannot be negative")
@@ -129,7 +131,7 @@ def _along(x: Tensor, y: Tensor, axis: int) -> Tensor:
     for own, size in zip(x.dims[axis:], y.dims):
         if own == 1 and isinstance(size, int) and size != 1:
             raise ShapeMismatch(f"{y.value.type} does not fit {x.value.type} from axis {axis}")
-    return ops.cast(operand, x.dtype)
+    return operand
 
 
 @rule(F.bias)

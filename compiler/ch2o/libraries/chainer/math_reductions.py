@@ -10,7 +10,7 @@ from ch2o.interpreter.registry import Memory, member
 from ch2o.libraries.chainer.arguments import expect_floats, float_rule
 from ch2o.libraries.chainer.rules import rule
 from ch2o.tensor import Int, Tensor, arrangement, ops, statistics
-from ch2o.tensor.statistics import unless_empty
+from ch2o.tensor.statistics import accumulated, unless_empty
 
 import chainer.functions as F
 import numpy as np
@@ -19,7 +19,7 @@ from chainer import Variable
 
 @float_rule(F.sum)
 def total(x: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:
-    return ops.reduce("Sum", x, axis, keepdims)
+    return accumulated("Sum", x, axis, keepdims)
 
 
 @float_rule(F.prod)
@@ -33,7 +33,7 @@ def average(
 ) -> Tensor:
     if weights is None:
         error = ZeroDivisionError("F.mean cannot take an empty axis")
-        return unless_empty(ops.reduce("Mean", x, axis, keepdims), x, axis, error)
+        return unless_empty(accumulated("Mean", x, axis, keepdims), x, axis, error)
     expect_floats(x, weights)
     if axis is not None:
         axes = ops.normalize_axes(axis, x.ndim)

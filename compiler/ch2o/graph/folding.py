@@ -91,3 +91,5 @@ def fold(
             return np.asarray(_EVALUATORS[op](*arrays, **attributes), result.dtype)
     except (IndexError, ValueError):
         return None  # the node fails at run time, if it is reached
+    except TypeError:
+        return None  # a user's rule gave it an attribute or operand that ours never do

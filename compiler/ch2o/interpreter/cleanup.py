@@ -14,6 +14,7 @@ from ch2o.graph.builder import current
 from ch2o.graph.failures import possible_failures
 from ch2o.interpreter import attributes, expressions, iteration, statements, targets
 from ch2o.interpreter.frames import LEAVING, RETURNED, STOPPED, Frame, own_nodes
+from ch2o.interpreter.registry import intrinsic, member
 from ch2o.interpreter.signals import Raised
 from ch2o.interpreter.values import UNKNOWN, UNSET, Closure
 
@@ -30,6 +31,11 @@ class NativeContext:
     make: Callable[[], contextlib.AbstractContextManager[Any]]
 
 
+@intrinsic(member(NativeContext, "__enter__"))
+def _enter_by_hand(vm: Interpreter, manager: NativeContext) -> None:
+    raise Unsupported("this context manager is entered by hand", "Name it in a `with` statement.")
+
+
 @contextlib.contextmanager
 def _uncaught(vm: Interpreter, caught: Callable[[], tuple[type, ...]]) -> Iterator[None]:
     """Refuse code whose failure at run time Python would catch."""
@@ -43,7 +49,7 @@ def _uncaught(vm: Interpreter, caught: Callable[[], tuple[type, ...]]) -> Iterat
         for node, error in failures:
             if issubclass(error, classes):
                 refusal = Unsupported(
-                    f"whether this raises {error.__name__}, which is caught, is known only at run time",
+                    f"this may raise {error.__name__} at run time, and that would be caught",
                     "A graph cannot catch a failure: test the condition with `if` instead.",
                     node.location,
                 )

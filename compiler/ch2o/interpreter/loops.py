@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-import itertools
+import functools
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any
 
@@ -60,23 +60,29 @@ def _within(i: Int, count: Int | None) -> Flag:
     return count is None or narrow(from_tensor(i < count))
 
 
+def _is_bounded(count: Int | None) -> bool:
+    return count is not None and sizes.at_most(symbolic(count), MOST_TRIPS)
+
+
 def repeat(vm: Interpreter, loop: Repetition) -> None:
     site, count = vm.site(), loop.count()
     static = not isinstance(count, Tensor) and not isinstance(narrow(loop.enter), Tensor)
-    bounded = count is not None and sizes.at_most(symbolic(count), MOST_TRIPS)
-    if (static or bounded) and (loop.unrolls or site in vm.plan.unrolled):
-        _unroll(vm, loop, forced=True)
-    elif not static or (site, vm.trips) in vm.seeds or not _try_unrolling(vm, loop):
-        _emit_loop(vm, loop, LoopRecord(site, count, static or bounded, vm.heap.now))
+    optional = static or _is_bounded(count)
+    eager = optional and (loop.unrolls or site in vm.plan.unrolled)
+    if not ((eager or (static and (site, vm.trips) not in vm.seeds)) and _unroll(vm, loop, eager)):
+        _emit_loop(vm, loop, LoopRecord(site, count, optional and not eager, vm.heap.now))
 
 
-def _try_unrolling(vm: Interpreter, loop: Repetition) -> bool:
+def _unroll(vm: Interpreter, loop: Repetition, eager: bool) -> bool:
+    """Unroll a loop, or leave everything as it was and give False."""
     builder, heap = current(), vm.heap
     mark, mistakes, done = builder.mark(), len(vm.mistakes), True
+    location, trips, copies = builder.location, vm.trips, vm.copies
     heap.begin()
     try:
-        done = _unroll(vm, loop, forced=False)
+        done = _run_trips(vm, loop, eager)
     finally:
+        builder.location, vm.trips, vm.copies = location, trips, copies
         if done:
             heap.commit()
         else:
@@ -86,33 +92,31 @@ def _try_unrolling(vm: Interpreter, loop: Repetition) -> bool:
     return done
 
 
-def _unroll(vm: Interpreter, loop: Repetition, forced: bool) -> bool:
-    """Unless `forced`, give up on a loop that is long or that ends on a run-time condition."""
+def _run_trips(vm: Interpreter, loop: Repetition, eager: bool) -> bool:
+    """Unless `eager`, give up on a loop that is long or that ends on a run-time condition."""
     builder, outer_trips, outer_copies = current(), vm.trips, vm.copies
     location, emitted, going = builder.location, len(builder.scope.graph.nodes), loop.enter
-    try:
-        for i in itertools.count():
-            builder.location = location
-            count = loop.count()
-            going = both(narrow(going), _within(i, count))
-            if going is False:
-                return True
-            known = count if isinstance(count, int) else i + 1
-            emits = len(builder.scope.graph.nodes) > emitted
-            long = known * outer_copies > SHORT if emits else known > _MOST_STATIC_TRIPS
-            if not forced and (going is not True or (long and known > 1)):
-                return False
-            if i >= MOST_TRIPS or (going is not True and i >= SHORT and count is None):
-                raise LimitExceeded(
-                    f"this loop has to be unrolled, and has not ended after {i:,} trips",
-                    "Make it shorter, or keep what must be static out of its variables.",
-                )
-            vm.trips = (outer_trips, i)
-            vm.copies = outer_copies if loop.unrolls else outer_copies * known
-            going = negate(_flag(vm.branch(going, lambda i=i: loop.trip(i), lambda: True)))  # type: ignore
-    finally:
-        vm.trips, vm.copies = outer_trips, outer_copies
-    return True
+    for i in range(MOST_TRIPS + 1):
+        builder.location = location
+        count = loop.count()
+        going = both(narrow(going), _within(i, count))
+        if going is False:
+            return True
+        known = count if isinstance(count, int) else i + 1
+        emits = len(builder.scope.graph.nodes) > emitted
+        long = known * outer_copies > SHORT if emits else known > _MOST_STATIC_TRIPS
+        if going is not True and not (eager and _is_bounded(count)):
+            return False
+        if long and known > 1 and not eager:
+            return False
+        vm.trips = (outer_trips, i)
+        vm.copies = outer_copies if loop.unrolls else outer_copies * known
+        going = negate(_flag(vm.branch(going, functools.partial(loop.trip, i), lambda: True)))
+    raise LimitExceeded(
+        f"this loop has to be unrolled, and has not ended after {MOST_TRIPS:,} trips",
+        "Make it shorter, or keep what must be static out of its variables.",
+        location,
+    )
 
 
 def _flag(value: Any) -> Flag:

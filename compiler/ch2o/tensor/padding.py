@@ -10,7 +10,7 @@ from ch2o.graph.ir import FLOAT64, INT64
 from ch2o.tensor import ops
 from ch2o.tensor.core import Int, Tensor, as_tensor
 from ch2o.tensor.sequences import TensorList
-from ch2o.tensor.statistics import extreme
+from ch2o.tensor.statistics import extreme, unless_empty
 
 _STATISTICS = ("maximum", "minimum", "mean", "median")
 _OPTIONS = {
@@ -128,4 +128,5 @@ def _statistic(x: Tensor, axis: int, mode: str) -> Tensor:
         total = ops.reduce("Sum", abs(values), axis, keepdims=True)
         values = ops.where(ops.unary("IsNaN", total), total, middle)
     mean = ops.reduce("Mean", values, axis, keepdims=True)
+    mean = unless_empty(mean, x, axis, ValueError("cannot extend an empty axis"))
     return mean if x.dtype.kind == "f" else ops.cast(ops.unary("Round", mean), x.dtype)

@@ -114,6 +114,7 @@ ROWS = [
     pads("reflect symmetric", reflect_type="odd"),
     pads("linear_ramp", end_values=(1, -2)),
     pads("maximum minimum mean median", stat_length=3),
+    Row("F.pad", lambda x: F.pad(x, 1, "mean"), [(3, 4)], [(1, 2)], failing=[[(0, 2)]]),
     Row(
         "F.depth2space F.space2depth",
         lambda x, r: [f(x, size) for f in (F.depth2space, F.space2depth) for size in (2, r)],

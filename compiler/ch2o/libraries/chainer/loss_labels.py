@@ -7,6 +7,7 @@ from typing import Any
 
 from ch2o.graph.ir import INT64
 from ch2o.interpreter.registry import replacement
+from ch2o.libraries.chainer.activation import sigmoid
 from ch2o.libraries.chainer.arguments import (
     aligned,
     expect_choice,
@@ -98,13 +99,9 @@ def sigmoid_cross_entropy(
     valid, target = t != IGNORED, like(x, t)
     # This form does not cancel where a large score is right.
     losses = ops.unary("Softplus", -abs(x)) - x * (target - like(x, x >= 0))
-    losses = with_differential(x, losses, lambda dx: dx * coefficient(_sigmoid(x) - target))
+    losses = with_differential(x, losses, lambda dx: dx * coefficient(sigmoid(x) - target))
     losses *= like(x, valid)
     return losses if reduce == "no" else _mean_over(losses, valid, normalize)
-
-
-def _sigmoid(x: Tensor) -> Tensor:
-    return ops.unary("Sigmoid", x)
 
 
 @float_rule(F.hinge)

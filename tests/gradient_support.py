@@ -66,8 +66,11 @@ def native_gradients(loss, arguments, train, may_fail):
         snapshot.restore()
 
 
-def assert_gradients_match(model, *calls, train=False, tolerance=1e-3, **options):
-    """Compile from the first call, and check every parameter and Variable argument on each call."""
+def assert_gradients_match(model, *calls, train=False, tolerance=1e-3, random=False, **options):
+    """Compile from the first call, and check every parameter and Variable argument on each call.
+
+    With `random`, only their shapes and dtypes are compared.
+    """
     __tracebackhide__ = True
     loss, calls = Weighted(model), [tuple(call) for call in calls]
     wrt = ["arguments"] if float_variables(calls[0]) else []
@@ -80,7 +83,7 @@ def assert_gradients_match(model, *calls, train=False, tolerance=1e-3, **options
         result, gradients = compiled(arguments)
         gradients |= dict(flatten(gradients.pop("arguments", ()), ""))
         # Where Chainer's own gradient is not a number, any will do.
-        known = {name: np.isfinite(want) for name, want in wanted.items()}
+        known = {name: np.isfinite(want) & (not random) for name, want in wanted.items()}
         largest = max((np.abs(wanted[n][known[n]]).max(initial=0) for n in wanted), default=0)
         for name, want in wanted.items():
             got = gradients[name]
@@ -89,6 +92,6 @@ def assert_gradients_match(model, *calls, train=False, tolerance=1e-3, **options
             floor = tolerance * 1e-2 * max(float(largest), 1e-1)
             for each in compare(want, got, tolerance, floor, name):
                 assert not each.problem, f"call {i}, {name}: {each.problem}"
-        if np.isfinite(value):
+        if np.isfinite(value) and not random:
             np.testing.assert_allclose(result, value, rtol=tolerance * 10, atol=tolerance * 10)
     return proto

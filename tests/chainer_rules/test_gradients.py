@@ -12,7 +12,7 @@ from chainer_rules import table
 from gradient_support import assert_gradients_match
 
 TOLERANCES = {"float16": 5e-2, "float32": 1e-3, "float64": 1e-5}
-ROWS = {name: row for name, row in table.rows().items() if row.gradient and not row.random}
+ROWS = {name: row for name, row in table.rows().items() if row.gradient}
 FLOAT_ROWS = [
     (name, row, dtypes)
     for name, row in ROWS.items()
@@ -31,7 +31,8 @@ def cases():
 @pytest.mark.parametrize(("row", "dtype"), list(cases()))
 def test_gradients_match_chainer(row, dtype):
     model, calls = row.model(dtype), row.calls(dtype)
-    options = {"train": row.train, "tolerance": max(row.tolerance, TOLERANCES[dtype])}
+    tolerance = max(row.tolerance, TOLERANCES[dtype])
+    options = {"train": row.train, "tolerance": tolerance, "random": row.random}
     with chainer.using_config("dtype", np.dtype(dtype)):
         if row.gradient is True:
             assert_gradients_match(model, *calls, **options)

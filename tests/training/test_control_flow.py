@@ -1,6 +1,5 @@
 """Gradients through branches, loops and lists, against Chainer's backward pass."""
 
-import ch2o
 from ch2o.testing.samples import randomize
 
 import chainer

@@ -23,7 +23,6 @@ class Heads(chainer.Chain):
             self.used, self.tied, self.unused = L.Linear(3, 3), L.Linear(3, 3), L.Linear(3, 2)
             self.lazy = L.Linear(None, 2, nobias=True)
         self.tied.W = self.used.W
-        self.used.b._requires_grad = False
 
     def forward(self, x):
         return self.tied(F.tanh(self.used(x)))
@@ -138,3 +137,26 @@ class Overwritten(L.Linear):
 def test_a_parameter_that_the_call_changes_is_refused(link):
     with pytest.raises(ch2o.CompileError, match=r"test_gradients.py:\d+: .*parameter"):
         ch2o.compile_gradients(link(3, 2), [floats(2, 3)])
+
+
+def softsign(x):
+    return x / (1 + abs(x))
+
+
+@ch2o.onnx_rule(softsign)
+def softsign_node(graph, x):
+    return graph.node("Softsign", [x])
+
+
+def test_a_missing_derivative_is_refused_only_where_it_is_needed():
+    link = L.Linear(3, 3)
+
+    def before(x):
+        return link(softsign(x)) * softsign(link(x)).array
+
+    def after(x):
+        return softsign(link(x))
+
+    assert loaded(before, [floats(2, 3)])(floats(1, 3))[1]["/link/W"].any()
+    with pytest.raises(ch2o.CompileError, match=r"test_gradients.py:\d+: .*Softsign\n.*softsign\("):
+        ch2o.compile_gradients(after, [floats(2, 3)])

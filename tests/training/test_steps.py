@@ -1,6 +1,7 @@
 """Compiled training steps against `optimizer.update`."""
 
 import copy
+import functools
 import runpy
 from pathlib import Path
 
@@ -67,7 +68,8 @@ def test_twenty_steps_of_a_cnn_with_batch_normalization():
     net = chainer.Sequential(
         L.Convolution2D(2, 4, 3, stride=2, pad=1),
         L.BatchNormalization(4),
-        lambda x: F.max_pooling_2d(F.relu(x), 2),
+        F.relu,
+        functools.partial(F.max_pooling_2d, ksize=2),
         L.Linear(None, 3),
     )
     net(floats(2, 2, 8, 7))
@@ -202,6 +204,13 @@ def test_a_result_that_is_no_loss_is_refused(finish):
         ch2o.compile_training_step(model, optimizers.SGD().setup(model), [floats(3, 2)])
 
 
+def test_parameters_that_share_an_array_are_refused():
+    model = L.Classifier(chainer.Sequential(L.Linear(4, 4)).repeat(2, mode="share"))
+    inputs = labelled(4)(np.random.default_rng(0))
+    with pytest.raises(ch2o.CompileError, match="share one array"):
+        ch2o.compile_training_step(model, optimizers.SGD().setup(model), inputs)
+
+
 def test_copying_into_another_model_changes_nothing():
     optimizer = optimizers.Adam().setup(mlp())
     step, _ = assert_trains_alike(optimizer, steps=1)
@@ -215,3 +224,9 @@ def test_copying_into_another_model_changes_nothing():
         with pytest.raises(ValueError, match=message):
             ch2o.copy_weights(step, model, other)
         assert_same(model, before)
+
+
+def test_the_example_learns_and_decodes(monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["train_attention.py", "--steps", "100"])
+    example["main"]()
+    assert float(capsys.readouterr().out.splitlines()[-1].partition("%")[0]) > 10

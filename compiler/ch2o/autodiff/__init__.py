@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from ch2o.autodiff import control, rules  # noqa: F401 - they register derivatives
 from ch2o.autodiff.activity import active_values
@@ -16,13 +16,13 @@ from ch2o.tensor import Tensor, TensorList, ops
 __all__ = ["differentiate"]
 
 
-def differentiate(results: Sequence[Value], variables: Sequence[Value]) -> list[Value]:
+def differentiate(results: Sequence[Value], variables: Iterable[Value]) -> dict[Value, Value]:
     """Append the backward pass to the current graph.
 
     Gives the gradient, for each variable, of the sum of all the elements of `results`.
     """
     builder = current()
-    graph = builder.graph
+    graph, variables = builder.graph, list(variables)
     expand_recurrent(graph, active_values(graph, results, variables))
     restate_orphaned_sizes(graph)
     sweep = Sweep(graph, active_values(graph, results, variables))
@@ -32,7 +32,7 @@ def differentiate(results: Sequence[Value], variables: Sequence[Value]) -> list[
         for result in results:
             sweep.add(result, _ones_like(result))
         sweep.run(forward)
-        gradients = [sweep.whole(variable) for variable in variables]
+        gradients = {variable: sweep.whole(variable) for variable in variables}
     _unmark(graph)
     return gradients
 

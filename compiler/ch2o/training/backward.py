@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from ch2o.autodiff import differentiate
@@ -41,7 +41,9 @@ def value_of(evaluation: Evaluation, path: str, parameter: Any) -> Value:
     return value
 
 
-def backward(evaluation: Evaluation, options: Options, variables: Sequence[Value]) -> list[Value]:
+def backward(
+    evaluation: Evaluation, options: Options, variables: Iterable[Value]
+) -> dict[Value, Value]:
     """The gradients of the sum of the result."""
     if options.optimize:  # what leaves a loop now also stays out of its backward loop
         apply_pass(evaluation, optimize_loops)

@@ -10,7 +10,6 @@ from ch2o.compile.options import Options, unique
 from ch2o.compile.pipeline import build
 from ch2o.errors import CompileError
 from ch2o.graph.ir import Value
-from ch2o.tensor import Tensor, ops
 from ch2o.training.backward import backward, named_parameters, value_of
 from ch2o_runtime.signature import Spec, leaves
 
@@ -43,16 +42,15 @@ def compile_gradients(
         raise CompileError(f"wrt must be a list of names, not {wrt!r}")
 
     def add_gradients(evaluation: Evaluation) -> None:
-        named = named_parameters(model)
-        weights = {path: value_of(evaluation, path, parameter) for path, parameter in named}
+        weights = {path: value_of(evaluation, path, each) for path, each in named_parameters(model)}
         arguments = {name: _argument(evaluation, name) for name in wrt}
-        variables = [weights[path] for path, parameter in named if parameter.requires_grad]
+        variables = list(weights.values())
         variables += [x for spec in arguments.values() for x in _floats(evaluation, spec)]
-        gradients = dict(zip(variables, backward(evaluation, checked, variables), strict=True))
+        gradients = backward(evaluation, checked, variables)
 
         def output(label: str, x: Value) -> Spec:
             name = unique(f"{label}.grad", evaluation.inputs.taken)
-            evaluation.outputs[name] = gradients.get(x) or ops.full_like(Tensor(x), 0).value
+            evaluation.outputs[name] = gradients[x]
             shape = [dim if isinstance(dim, int) else None for dim in x.shape]
             kind = "sequence" if x.sequence else "tensor"
             return {"kind": kind, "name": name, "dtype": x.dtype.name, "shape": shape}

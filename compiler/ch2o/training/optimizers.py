@@ -18,8 +18,6 @@ from chainer.optimizers.adam import AdamRule
 from chainer.optimizers.momentum_sgd import MomentumSGDRule
 from chainer.optimizers.sgd import SGDRule
 
-RATES = ("lr", "alpha", "eta")  # the hyperparameters that may change between steps
-
 
 @dataclasses.dataclass(eq=False)
 class Slot:
@@ -34,6 +32,12 @@ class Slot:
 
 def is_trained(parameter: chainer.Parameter) -> bool:
     return parameter.update_rule is not None and parameter.update_rule.enabled
+
+
+def rates_of(optimizer: Any) -> dict[str, float]:
+    """The hyperparameters that may change between steps."""
+    settings = optimizer.hyperparam.get_dict()
+    return {name: settings[name] for name in ("lr", "alpha", "eta") if name in settings}
 
 
 def initial_moments(parameter: chainer.Parameter) -> dict[str, np.ndarray]:

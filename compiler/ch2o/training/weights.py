@@ -14,6 +14,10 @@ import numpy as np
 STEP_COUNT = "optimizer.t"
 
 
+def rate_name(hyperparameter: str) -> str:
+    return f"optimizer.{hyperparameter}"
+
+
 def moment_name(path: str, moment: str) -> str:
     return f"optimizer{path}/{moment}"
 
@@ -69,14 +73,14 @@ def _copy_optimizer(states: dict[str, Any], optimizer: Any, parameters: dict[str
         for path, parameter in parameters.items()
         if path in states and optimizers.is_trained(parameter)
     }
-    rates = [name for name in optimizers.RATES if name in optimizer.hyperparam.get_dict()]
+    rates = optimizers.rates_of(optimizer)
     needed = {moment_name(path, name) for path, (_, names) in trained.items() for name in names}
-    needed |= {STEP_COUNT, *(f"optimizer.{name}" for name in rates)}
+    needed |= {STEP_COUNT, *map(rate_name, rates)}
     if differing := needed ^ {name for name in states if name.startswith("optimizer")}:
         raise ValueError(f"the step is of another optimizer: only one has {min(differing)}")
 
     for name in rates:
-        setattr(optimizer.hyperparam, name, float(states[f"optimizer.{name}"]))
+        setattr(optimizer.hyperparam, name, float(states[rate_name(name)]))
     steps = int(states[STEP_COUNT]) - optimizer.t
     optimizer.t += steps
     for parameter in filter(optimizers.is_trained, optimizer.target.params()):

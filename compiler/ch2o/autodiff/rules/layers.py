@@ -130,7 +130,9 @@ def average_pool(
 
 
 @derivative("MaxPool")
-def max_pool(g: Tensor, y: Tensor, x: Tensor, **attributes: object) -> Tensor:
+def max_pool(
+    g: Tensor, y: Tensor, x: Tensor, storage_order: int = 0, **attributes: object
+) -> Tensor:
     _, places = nodes("MaxPool", [x], [y.value.type, Type(INT64, y.dims)], **attributes)
     places, g = ops.reshape(places, [-1]), ops.reshape(g, [-1])
     flat = ops.scatter_elements(ops.full([x.size], 0, x.dtype), places, g, 0, "add")

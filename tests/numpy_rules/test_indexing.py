@@ -108,7 +108,12 @@ def through_views(x):
     np.array(y)[:] = 5
     y.astype("f4")[:] = 6
     y.flatten()[:] = 7
-    return y
+    y.flat[::3] = [1, 2]
+    np.split(y, [1], axis=1)[1][:] *= 2
+    z = y.T.copy() / 0
+    z.ravel()[0] = 8
+    np.nan_to_num(z, copy=False)
+    return y, z, [i[0] + v for i, v in np.ndenumerate(y[:2])]
 
 
 @table(
@@ -129,6 +134,7 @@ def through_views(x):
             x[0, 0, ...],
             x[0][0][None],
             x.flat[1],
+            x.flat > 0,
             x.item(1),
             x.item(0, 1),
         ),

@@ -54,7 +54,9 @@ def test_refusals(function, cause):
 def test_functions_without_a_rule_run_on_constants():
     def projected(x):
         basis, _ = np.linalg.qr(np.vander(np.kaiser(3, 2.0) + np.arange(3)))
-        return x @ (basis * np.finfo(x.dtype).eps ** 0).astype(np.dtype("f4").type)
+        return x @ (basis * np.finfo(x.dtype).tiny ** np.iinfo("u1").min).astype(
+            np.dtype("f4").type
+        )
 
     assert op_types(assert_matches(projected, (real(2, 3),), (real(4, 3),))) == {"MatMul": 1}
 

@@ -106,6 +106,7 @@ WITH_NAN = [*FINITE_MATRICES, (vec(1, nan, 3, nan, nan, nan).reshape(2, 3),)]
         lambda x: np.linalg.cholesky(x @ x.T),
         tolerance=1e-3,
     ),
+    rows([(real(2, 2),), (vec(3, 3, 1, nan).reshape(2, 2),)], lambda x: np.linalg.det(x)),
     rows(
         VECTORS,
         lambda x: (np.diff(x), np.diff(x, 2, prepend=0), np.diff(x > 0), np.ediff1d(x, 1, [2])),

@@ -145,6 +145,8 @@ def bits_in_place(k):
 def with_outputs(x, y):
     z = np.empty_like(x)
     np.multiply(x, y, out=z)
+    np.minimum(z, 1, z)
+    np.divide(x, y, out=z, where=y > 0)
     return np.maximum(z, 0, out=z), np.add(x, 1, dtype="f8"), z
 
 
@@ -166,7 +168,7 @@ BROADCASTS = [
         [(ints(1, -20, 300),), (ints(),), (ints(2**31 - 1, -(2**31)),)],
         bits_in_place,
         lambda k: (-k, +k, ~k, abs(k), divmod(k, 7), divmod(-9, k), k // -1, k**3, 2 ** (k & 7)),
-        lambda k: (300 in k, k == None, k + [1], k > 2**40),  # noqa: E711
+        lambda k: (300 in k, k == None, k + [1], k > 2**40, 1 // k * k, np.fmod(1, k - 3)),  # noqa: E711
         lambda k: k ** (k - 2) if len(k) < 3 else k,
     ),
     rows(

@@ -7,6 +7,8 @@ import types
 from typing import TYPE_CHECKING, Any
 
 from ch2o.errors import Unsupported
+from ch2o.graph.builder import current
+from ch2o.graph.ir import RANDOM_OPS
 from ch2o.interpreter import attributes, functions, instances, natives, registry, rules
 from ch2o.interpreter.registry import Definition
 from ch2o.interpreter.signals import Abandoned
@@ -44,6 +46,8 @@ def call(vm: Interpreter, function: Any, args: list[Any], keywords: dict[str, An
         native, definition, name = function, registry.definition_of(function), ""
     if definition is not None and definition.style == "intrinsic":
         return definition.function(vm, *args, **keywords)
+    if isinstance(native, np.ufunc) and native.nout == 1 and len(args) == native.nin + 1:
+        args, keywords = args[:-1], {**keywords, "out": args[-1]}
     if keywords.get("out") is not None and _package(native) == "numpy":
         return _call_with_out(vm, function, args, dict(keywords))
     not_static = None
@@ -87,16 +91,20 @@ def _apply(
 def _call_with_out(vm: Interpreter, function: Any, args: list[Any], keywords: Any) -> Any:
     out = vm.decide(keywords.pop("out"))
     out = vm.decide(out[0]) if isinstance(out, tuple) and len(out) == 1 else out
-    if not isinstance(out, Array) or "where" in keywords:
-        raise Unsupported("`out` must be one array, without `where`", "Assign the result instead.")
+    if not isinstance(out, Array):
+        raise Unsupported("`out` must be one array", "Assign the result instead.")
+    mask = keywords.pop("where", True) if isinstance(function, np.ufunc) else True
     result = vm.call(function, args, keywords)
 
     def store() -> None:
         value = vm.decide(result)
         dtype = as_tensor(value.tensor if isinstance(value, Array) else value).dtype
-        if not np.can_cast(dtype, out.tensor.dtype, "same_kind"):
+        if not np.can_cast(dtype, out.tensor.dtype, keywords.get("casting", "same_kind")):
             raise TypeError(f"cannot cast the result from {dtype} to {out.tensor.dtype}")
-        vm.special("__setitem__", out, ..., value)
+        if mask is True:
+            vm.special("__setitem__", out, ..., value)
+        else:
+            vm.call(np.copyto, [out, value, "unsafe", mask])
 
     vm.attempt(store)
     return out
@@ -123,7 +131,7 @@ def _call_undefined(
         if owner is not None and not isinstance(owner, types.ModuleType):
             return vm.call(_method_of(vm, function), args, keywords)
     if isinstance(function, functools._lru_cache_wrapper):
-        return call(vm, function.__wrapped__, args, keywords)
+        return _call_cached(vm, function, args, keywords)
     if _package(function) != "numpy":
         if isinstance(function, types.FunctionType):
             return functions.call(vm, function, args, keywords)
@@ -135,6 +143,18 @@ def _call_undefined(
         if not isinstance(method, types.WrapperDescriptorType):
             return call(vm, attributes.bind(vm, method, function, type(function)), args, keywords)
     raise _refusal(vm, function, args, failure)
+
+
+def _call_cached(vm: Interpreter, function: Any, args: list[Any], keywords: Any) -> Any:
+    nodes = current().scope.graph.nodes
+    start = len(nodes)
+    result = vm.call(function.__wrapped__, args, keywords)
+    if any(node.contains(*RANDOM_OPS) for node in nodes[start:]):
+        raise Unsupported(
+            "a cached function draws random numbers, which Python would draw only once",
+            "Draw them before compiling, and keep them in an attribute.",
+        )
+    return result
 
 
 def _method_of(vm: Interpreter, function: Any) -> Any:

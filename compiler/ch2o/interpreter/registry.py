@@ -32,6 +32,7 @@ class Memory(enum.Enum):
     """How a rule's result relates to its first argument."""
 
     FRESH = enum.auto()  # it shares no memory
+    FRESH_CONTIGUOUS = enum.auto()  # the same, and it is C-contiguous whatever the argument is
     VIEW = enum.auto()  # the rule only moves elements, and the result is a view where NumPy's is
     VIEW_IF_CONTIGUOUS = enum.auto()  # VIEW if it is surely C-contiguous, or else MAYBE_SHARED
     MAYBE_SHARED = enum.auto()  # after a write to either one, reading the other is refused

@@ -47,7 +47,10 @@ class Call:
         operands = [*self.args, *self.keywords.values()]
         self.tensor = next((each for each in operands if isinstance(each, Tensor)), None)
         self.subject = self.arrays.get(id(self.tensor))
-        if self.memory is Memory.VIEW_IF_CONTIGUOUS:
+        self.contiguous = self.memory is Memory.FRESH_CONTIGUOUS
+        if self.contiguous:
+            self.memory = Memory.FRESH
+        elif self.memory is Memory.VIEW_IF_CONTIGUOUS:
             dense = self.subject is not None and self.subject.dense
             self.memory = Memory.VIEW if dense else Memory.MAYBE_SHARED
 
@@ -69,6 +72,11 @@ class Call:
         if isinstance(value, Range):
             numbers = TensorList.unstack(ops.arange(value.start, value.stop, value.step))
             return TensorList(numbers.value, numbers.length, PYTHON)
+        if isinstance(value, np.ndarray):
+            raise Unsupported(
+                f"a {type(value).__name__} of {value.dtype} cannot be in a graph",
+                "Use a plain ndarray of bools, integers or floats.",
+            )
         if isinstance(value, Text):
             return natives.static_value(vm, value, "this text")
         held = series.run_of(vm, value) if isinstance(value, list | dict | Series) else None
@@ -162,7 +170,7 @@ class Call:
             all(array.dense for array in self.arrays.values())
             and not any(map(result.value.made_by, _REORDERING))
         )
-        array = heap.born(Array(_tracked(result), dense))
+        array = heap.born(Array(_tracked(result), dense or self.contiguous))
         self._share(array)
         return array
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
 from ch2o.errors import ShapeMismatch, Unsupported
 from ch2o.graph.ir import FLOAT64, Type
 from ch2o.tensor import ops
 from ch2o.tensor.core import Int, Operand, Tensor, as_tensor, node
 from ch2o.tensor.sequences import TensorList
+
+import numpy as np
 
 
 def leaves(nested: Any) -> Iterator[Any]:

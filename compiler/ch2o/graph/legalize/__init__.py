@@ -22,7 +22,7 @@ def legalize(graph: Graph, opset: int = 18) -> None:
         raise ValueError(f"opset must be from {OPSETS[0]} to {OPSETS[-1]}, not {opset}")
     separate_draws(graph)
     # Each step may emit nodes that only a later one makes legal.
-    for step in (_compose, widening.widen, integers.make_exact):
+    for step in (_compose, widening.widen, integers.make_exact, _hide_reciprocal):
         rewrite(graph, step)
     if opset >= 20:
         for node in graph.walk():
@@ -39,6 +39,16 @@ def _compose(node: Node) -> Sequence[Value] | None:
     operands = [None if value is None else Term(value) for value in node.inputs]
     attributes = {name: value for name, value in node.attributes.items() if value is not None}
     return [formula(*operands, **attributes).value]
+
+
+def _hide_reciprocal(node: Node) -> Sequence[Value] | None:
+    """onnxruntime fuses `1 / b * c`, and then fails to load the graph if it also simplifies `c`."""
+    one = node.inputs[0].const if node.op == "Div" else None
+    if one is None or one.dtype.kind != "f" or one.size != 1 or one.item() != 1:
+        return None
+    builder, divisor = current(), node.inputs[1]
+    (negated,) = builder.emit("Neg", [divisor], [divisor.type])
+    return builder.emit("Div", [builder.constant(-one), negated], [node.outputs[0].type])
 
 
 def _lift_to_20(node: Node) -> None:

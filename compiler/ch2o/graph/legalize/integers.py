@@ -61,6 +61,8 @@ def _is_never_below(value: Value, least: int) -> bool:
 
 def _divide(node: Node, a: Term, b: Term) -> Term | None:
     """The least integer divided by -1 would kill the process."""
+    if a.value.const is not None and a.value.const.size == 1 and a.value.const.item() == 1:
+        return (a + 1) / b / 2  # onnxruntime turns `1 / b * c` into `c / b`, for integers too
     if b.value.const is not None and (b.value.const != -1).all():
         return None
     if _is_never_below(b.value, 0) or _is_never_below(a.value, np.iinfo(a.dtype).min + 1):
@@ -84,8 +86,12 @@ def _power(node: Node, base: Term, exponent: Term) -> Term | None:
         odd = rest.apply("BitwiseAnd", 1).cast(BOOL)
         return [where(odd, result * square, result), square * square, rest / 2]
 
-    largest = emit("ReduceMax", [exponent], Type(base.dtype, ()), keepdims=0).cast(np.float32)
-    bits = (largest.apply("Max", 1).apply("Log") * 1.45 + 2).cast(INT64)  # log2, rounded up
+    largest = exponent
+    if axes := range(len(exponent.shape)):
+        largest = emit("ReduceMax", [exponent, constant(axes)], Type(base.dtype, ()), keepdims=0)
+    bits = (largest.cast(np.float32).apply("Max", 1).apply("Log") * 1.45 + 2).cast(
+        INT64
+    )  # log2, rounded up
     return repeat(bits, [(base + exponent) * 0 + 1, base, exponent], step)
 
 

@@ -26,6 +26,8 @@ def is_foreign(value: Any) -> bool:
 
 
 def dtype_of(spec: Any, default: Any = np.float64) -> np.dtype:
+    if isinstance(spec, Tensor):
+        raise TypeError("Cannot construct a dtype from an array")
     dtype = np.dtype(default if spec is None else spec)
     if dtype.kind not in "biuf" or dtype.itemsize > 8 or not dtype.isnative:
         raise Unsupported(f"{dtype} data cannot be in a graph", "Use bools, integers or floats.")

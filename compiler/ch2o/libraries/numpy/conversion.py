@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
 from ch2o.errors import Unsupported
 from ch2o.graph.ir import BOOL, FLOAT64, INT64
-from ch2o.interpreter.registry import Memory, attribute, replacement
+from ch2o.interpreter.registry import Memory, attribute
 from ch2o.libraries.numpy.arguments import (
     array,
     dtype_of,
@@ -62,6 +63,12 @@ _PROPERTIES: dict[str, Callable[[Tensor], Any]] = {
 }
 for _name, _read in _PROPERTIES.items():
     plain_rule(attribute(np.ndarray, _name))(_read)
+
+# Their properties are constants, though they write to a cache.
+for _limits in (np.finfo, np.iinfo):
+    for _name, _member in vars(_limits).items():
+        if isinstance(_member, property | functools.cached_property):
+            plain_rule(attribute(_limits, _name))(lambda self, name=_name: getattr(self, name))
 
 
 @preserving_rule(
@@ -130,17 +137,17 @@ def ascontiguousarray(a: Any, dtype: Any = None) -> Tensor:
     return to_rank(array(a, dtype), 1)
 
 
-@replacement(np.fromiter)
-def fromiter(iter: Any, dtype: Any) -> Any:
-    return np.array(list(iter), dtype)
-
-
 @array_rule(np.copy)
 def copy(a: Any, order: Any = "K") -> Tensor:
     return asarray(a, order=order)
 
 
-preserving_rule(method("copy"), method("__copy__"))(copy)
+def _copy_memory(a: Tensor, order: Any = "C") -> Memory:
+    return Memory.FRESH_CONTIGUOUS if order == "C" else Memory.FRESH
+
+
+preserving_rule(method("copy"), memory=_copy_memory)(copy)
+preserving_rule(method("__copy__"))(copy)
 
 
 @preserving_rule(method("__deepcopy__"))
@@ -161,7 +168,7 @@ def astype(
     return asarray(a, dtype_of(dtype), order)
 
 
-@array_rule(method("view"), memory=Memory.MAYBE_SHARED)
+@preserving_rule(method("view"), memory=Memory.MAYBE_SHARED)
 def view(self: Tensor, dtype: Any = None) -> Tensor:
     wanted = self.dtype if dtype is np.ndarray else dtype_of(dtype, self.dtype)
     same_bits = wanted.kind in "iu" and self.dtype.kind in "biu"

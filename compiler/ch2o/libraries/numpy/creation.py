@@ -247,8 +247,3 @@ def _define_window(name: str) -> None:
 
 for _name in _WINDOWS:
     _define_window(_name)
-
-
-@replacement(np.fromfunction)
-def fromfunction(function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any) -> Any:
-    return function(*np.indices(shape, dtype), **kwargs)

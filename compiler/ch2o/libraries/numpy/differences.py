@@ -81,9 +81,10 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> An
 @rule(*available("trapezoid", "trapz"))
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Tensor:
     heights = array(y)
-    axis = ops.normalize_axis(axis, heights.ndim)
-    if x is not None:
-        dx = on_axis(diff(x), axis, heights.ndim) if array(x).ndim == 1 else diff(x, axis=axis)
+    if x is not None and array(x).ndim == 1:
+        dx = on_axis(diff(x), ops.normalize_axis(axis, heights.ndim), heights.ndim)
+    elif x is not None:
+        dx = diff(x, axis=axis)
     areas = apply(np.multiply, dx, apply(np.add, *_neighbours(heights, axis)))
     return sum_(apply(np.divide, areas, 2.0), axis)
 
@@ -113,7 +114,7 @@ def _convolved(a: Tensor, v: Tensor, mode: str, late: Any) -> Tensor:
     if a.ndim > 1 or v.ndim > 1:
         raise ValueError("the arrays to convolve must be vectors")
     short = ops.minimum(a.size, v.size)
-    short = ensure(short, short > 0, ValueError("the arrays to convolve cannot be empty"))
+    taps = ensure(v.size, short > 0, ValueError("the arrays to convolve cannot be empty"))
     full = a.size + v.size - 1
     dropped = {"full": as_tensor(0), "same": short - 1, "valid": 2 * (short - 1)}[mode]
     first = (dropped + as_tensor(late, np.int64)) // 2 if mode == "same" else dropped // 2
@@ -122,7 +123,7 @@ def _convolved(a: Tensor, v: Tensor, mode: str, late: Any) -> Tensor:
         shifted = ops.pad(apply(np.multiply, a, v[i]), [(i, v.size - 1 - i)])
         return [apply(np.add, y, shifted)]
 
-    (result,) = control.loop(v.size, [ops.full([full], 0, a.dtype)], add_tap)
+    (result,) = control.loop(taps, [ops.full([full], 0, a.dtype)], add_tap)
     return ops.slice_axis(result, 0, first, first + full - dropped)
 
 

@@ -16,7 +16,7 @@ from ch2o.libraries.numpy.transcendental import is_finite
 from ch2o.libraries.numpy.ufuncs import apply
 from ch2o.tensor import PYTHON, SCALAR, Tensor, control, ops
 from ch2o.tensor.arrangement import move_axis
-from ch2o.tensor.core import as_tensor
+from ch2o.tensor.core import as_tensor, is_weak
 
 import numpy as np
 
@@ -85,11 +85,15 @@ def fix(x: Any) -> Tensor:
     return apply(np.trunc, x)
 
 
-@rule(np.nan_to_num)
+def _nan_to_num_memory(x: Any, copy: Any = True, *_: Any, **options: Any) -> Memory:
+    in_place = not copy and isinstance(x, Tensor) and x.kind is np.ndarray
+    return Memory.UPDATES_AND_RETURNS if in_place else Memory.FRESH
+
+
+@rule(np.nan_to_num, memory=_nan_to_num_memory)
 def nan_to_num(
     x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Tensor:
-    expect_option("copy", copy, True)
     y = result = array(x)
     if y.dtype.kind == "f":
         largest = np.finfo(y.dtype).max
@@ -116,11 +120,12 @@ def sinc(x: Any) -> Tensor:
 def polyval(p: Any, x: Any) -> Tensor:
     dtype = native_dtype(np.polyval, array(p), array(x))
     coefficients, points = array(p, dtype), array(x, dtype)
+    zeros = ops.broadcast_to(ops.full_like(points, 0), coefficients.shape[1:])
 
     def step(i: Tensor, y: Tensor) -> list[Tensor]:
         return [y * points + coefficients[i]]
 
-    return control.loop(coefficients.shape[0], [ops.full_like(points, 0)], step)[0]
+    return control.loop(coefficients.shape[0], [zeros], step)[0]
 
 
 def _bit_values(bitorder: str) -> Tensor:
@@ -149,7 +154,7 @@ def unpackbits(a: Any, /, axis: Any = None, *, bitorder: str = "big") -> Tensor:
 
 @rule(np.isclose)
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Tensor:
-    x, y = map(inexact, common(a, b))
+    x, y = common(a, b if is_weak(b) else inexact(array(b)), 1.0)[:2]
     slack = array(atol, y.dtype) + array(rtol, y.dtype) * abs(y)
     close = (abs(x - y) <= slack) & is_finite(y) | (x == y)
     return close | is_nan(x) & is_nan(y) if equal_nan else close

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 from collections.abc import Callable
 from typing import Any
 
 from ch2o.errors import Unsupported
 from ch2o.graph.ir import BOOL, INT64
-from ch2o.interpreter.registry import Memory, replacement
+from ch2o.interpreter.registry import Memory
 from ch2o.libraries.numpy.arguments import (
-    VALUE_BASED,
     along,
     array,
     dtype_of,
@@ -24,7 +22,8 @@ from ch2o.libraries.numpy.arguments import (
     to_rank,
 )
 from ch2o.libraries.numpy.promotion import common
-from ch2o.libraries.numpy.rules import available, rule
+from ch2o.libraries.numpy.rules import array_rule, available, rule
+from ch2o.libraries.numpy.shapes import view_memory
 from ch2o.libraries.numpy.sorting import stable_order
 from ch2o.tensor import Tensor, TensorList, arrangement, ops, static
 from ch2o.tensor.arrangement import Parts, at_least, flatten
@@ -79,7 +78,7 @@ def _converted(x: Tensor, dtype: Any, casting: Any) -> Tensor:
 def concatenate(
     arrays: Any, /, axis: Any = 0, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> Tensor:
-    if axis is None and isinstance(arrays, list | tuple) and not VALUE_BASED:
+    if axis is None and isinstance(arrays, list | tuple):
         arrays = common(*arrays)
     parts = _parts(arrays)
     joined = _join(_each(parts, flatten), 0) if axis is None else _join(parts, axis)
@@ -120,7 +119,7 @@ def append(arr: Any, values: Any, axis: Any = None) -> Tensor:
     return concatenate([array(arr), array(values)], axis)
 
 
-@rule(np.block)
+@array_rule(np.block)
 def block(arrays: Any) -> Tensor:
     def depth(nested: Any) -> int:
         if isinstance(nested, tuple) or isinstance(nested, list) and not nested:
@@ -141,12 +140,12 @@ def block(arrays: Any) -> Tensor:
     return joined(arrays, depth(arrays))
 
 
-@rule(np.split, memory=Memory.MAYBE_SHARED)
+@rule(np.split, memory=view_memory)
 def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Parts:
     return arrangement.split(array(ary), indices_or_sections, axis)
 
 
-@rule(np.array_split, memory=Memory.MAYBE_SHARED)
+@rule(np.array_split, memory=view_memory)
 def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Parts:
     if is_sequence(indices_or_sections):
         return split(ary, indices_or_sections, axis)
@@ -159,7 +158,7 @@ def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Parts:
 
 
 def _define_splitter(function: Any, rank: int, axis: int) -> None:
-    @rule(function, memory=Memory.MAYBE_SHARED)
+    @rule(function, memory=view_memory)
     def splitter(ary: Any, indices_or_sections: Any) -> Parts:
         ndim = array(ary).ndim
         if ndim < rank:
@@ -172,7 +171,7 @@ _define_splitter(np.vsplit, 2, 0)
 _define_splitter(np.dsplit, 3, 2)
 
 
-@rule(*available("unstack"), memory=Memory.MAYBE_SHARED)
+@rule(*available("unstack"), memory=view_memory)
 def unstack(x: Any, /, *, axis: int = 0) -> Any:
     parts = arrangement.unstack(array(x), axis)
     return (
@@ -219,13 +218,3 @@ def trim_zeros(filt: Tensor, trim: str = "fb") -> Tensor:
     return ops.slice_axis(
         filt, 0, first if "f" in trim.lower() else None, last if "b" in trim.lower() else None
     )
-
-
-@replacement(np.apply_along_axis)
-def apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: Any) -> Any:
-    moved = np.moveaxis(np.asarray(arr), axis, -1)
-    rows = moved.reshape(math.prod(moved.shape[:-1]), moved.shape[-1])
-    results = np.stack([np.asarray(func1d(row, *args, **kwargs)) for row in rows])
-    results = results.reshape(moved.shape[:-1] + results.shape[1:])
-    start, added = axis % moved.ndim, results.ndim - moved.ndim + 1
-    return np.moveaxis(results, tuple(range(-added, 0)), tuple(range(start, start + added)))

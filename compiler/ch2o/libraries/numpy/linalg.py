@@ -9,7 +9,7 @@ from typing import Any
 from ch2o.errors import Unsupported
 from ch2o.graph.ir import FLOAT64
 from ch2o.interpreter.registry import Memory
-from ch2o.libraries.numpy.arguments import VALUE_BASED, array, axes_of, to_rank
+from ch2o.libraries.numpy.arguments import VALUE_BASED, array, axes_of, ensure, to_rank
 from ch2o.libraries.numpy.creation import diagonal, eye
 from ch2o.libraries.numpy.promotion import inexact, native, native_dtype
 from ch2o.libraries.numpy.reductions import amax, amin, sum_
@@ -153,9 +153,10 @@ def solve(a: Any, b: Any) -> Tensor:
 def matrix_power(a: Any, n: Any) -> Tensor:
     x, power = array(a), static(n, "the power of a matrix")
     native(np.linalg.matrix_power, x, n=power)
-    x = ops.reshape(x, [*x.shape[:-1], x.shape[-2]])  # fails unless it is square
+    square = x.shape[-2] == x.shape[-1]
     if power == 0:
-        return ops.broadcast_to(eye(x.shape[-1], dtype=x.dtype), x.shape)
+        x = ops.broadcast_to(eye(x.shape[-1], dtype=x.dtype), x.shape)
+    x = ensure(x, square, np.linalg.LinAlgError("the matrix must be square"))
     x = result = linalg.inv(_matrices(x)) if power < 0 else x
     for bit in bin(abs(power))[3:]:
         result = result @ result @ x if bit == "1" else result @ result

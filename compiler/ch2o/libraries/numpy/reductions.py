@@ -14,7 +14,7 @@ from ch2o.libraries.numpy.promotion import native, native_dtype
 from ch2o.libraries.numpy.rules import array_rule, both, plain_rule, rule, with_kinds
 from ch2o.libraries.numpy.selection import indices_of
 from ch2o.libraries.numpy.ufuncs import apply
-from ch2o.tensor import PYTHON, Int, Tensor, control, ops, statistics
+from ch2o.tensor import PYTHON, Int, Tensor, control, ops, static, statistics
 from ch2o.tensor.arrangement import move_axis
 from ch2o.tensor.assembly import broadcast_exactly
 from ch2o.tensor.indexing import get_item, set_item
@@ -169,7 +169,9 @@ def _running(ufunc: np.ufunc) -> Callable[..., Tensor]:
 
 def _place_of(op: str) -> Callable[..., Tensor]:
     def place(a: Any, axis: Any = None, *, keepdims: Any = False) -> Tensor:
-        return statistics.arg_extreme(op, array(a), axis, bool(keepdims))
+        x = array(a)
+        native(np.argmax, x, axis=static(axis, "an axis"))
+        return statistics.arg_extreme(op, x, axis, bool(keepdims))
 
     return place
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from ch2o.graph.ir import BOOL, INT64
-from ch2o.interpreter.registry import replacement
 from ch2o.libraries.numpy.arguments import along, array, ensure, on_axis, to_rank
 from ch2o.libraries.numpy.promotion import common, native, resolve
 from ch2o.libraries.numpy.rules import array_rule, both, method, rule
@@ -128,14 +127,3 @@ def compress_method(self: Tensor, condition: Any, axis: Any = None) -> Tensor:
 @rule(np.extract)
 def extract(condition: Any, arr: Any) -> Tensor:
     return take(arr, flatnonzero(condition))
-
-
-@replacement(np.piecewise)
-def piecewise(x: Any, condlist: Any, funclist: Any) -> Any:
-    conditions = list(condlist)
-    if len(funclist) == len(conditions) + 1:
-        conditions.append(~np.any(conditions, axis=0))
-    y = np.zeros_like(x)
-    for condition, piece in zip(conditions, funclist, strict=True):
-        y[condition] = piece(x[condition]) if callable(piece) else piece
-    return y

@@ -17,6 +17,7 @@ from ch2o.libraries.numpy.arguments import (
 )
 from ch2o.libraries.numpy.arithmetic import is_nan
 from ch2o.libraries.numpy.creation import linspace
+from ch2o.libraries.numpy.joining import concatenate
 from ch2o.libraries.numpy.promotion import native, native_dtype, operand, sample
 from ch2o.libraries.numpy.rules import array_rule, available, rule
 from ch2o.libraries.numpy.selection import flatnonzero, indices_of
@@ -96,7 +97,7 @@ def _as_set(values: Any, assume_unique: Any) -> Tensor:
 
 @rule(np.union1d)
 def union1d(ar1: Any, ar2: Any) -> Tensor:
-    return unique(ops.concat([flatten(array(ar1)), flatten(array(ar2))], 0))
+    return unique(concatenate([ar1, ar2], axis=None))
 
 
 @rule(np.intersect1d)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ch2o.interpreter.registry import Memory, attribute
+from ch2o.libraries.numpy import arguments
 from ch2o.libraries.numpy.arguments import (
     SEVERAL,
     along,
@@ -36,17 +37,17 @@ from ch2o.tensor.assembly import broadcast_exactly
 import numpy as np
 
 
-def _view_memory(a: Any = None, *_: Any, **options: Any) -> Memory:
+def view_memory(a: Any = None, *_: Any, **options: Any) -> Memory:
     is_array = isinstance(a, Tensor) and a.kind is np.ndarray
     return Memory.VIEW if is_array or a is None else Memory.FRESH
 
 
 def _view(*targets: Any) -> Callable[..., Any]:
-    return preserving_rule(*targets, memory=_view_memory)
+    return preserving_rule(*targets, memory=view_memory)
 
 
 def _reshape_memory(a: Any, *args: Any, **options: Any) -> Memory:
-    if options.get("copy") or _view_memory(a) is Memory.FRESH:
+    if options.get("copy") or view_memory(a) is Memory.FRESH:
         return Memory.FRESH
     in_columns = any(isinstance(each, str) and each == "F" for each in (*args, *options.values()))
     return Memory.MAYBE_SHARED if in_columns else Memory.VIEW_IF_CONTIGUOUS
@@ -78,7 +79,6 @@ def ravel(a: Any, order: Any = "C") -> Tensor:
 
 
 rule(method("flatten"))(ravel)
-rule(attribute(np.ndarray, "flat"), memory=Memory.MAYBE_SHARED)(ravel)
 
 
 @_view(np.transpose, attribute(np.ndarray, "T"))
@@ -127,7 +127,7 @@ def expand_dims(a: Any, axis: Any) -> Tensor:
 
 def _define_at_least(function: Any, rank: int) -> None:
     def memory(*arys: Any) -> Memory:
-        return _view_memory(*arys) if len(arys) == 1 else Memory.MAYBE_SHARED
+        return view_memory(*arys) if len(arys) == 1 else Memory.MAYBE_SHARED
 
     @rule(function, memory=memory)
     def at_least(*arys: Any) -> Any:
@@ -139,7 +139,7 @@ for _rank, _function in enumerate((np.atleast_1d, np.atleast_2d, np.atleast_3d),
     _define_at_least(_function, _rank)
 
 
-@rule(np.flip, memory=_view_memory)
+@rule(np.flip, memory=view_memory)
 def flip(m: Any, axis: Any = None) -> Tensor:
     return arrangement.flip(array(m), axis)
 
@@ -158,8 +158,8 @@ def rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Tensor:
 
 
 @array_rule(np.broadcast_to, memory=Memory.MAYBE_SHARED)
-def broadcast_to(array_: Any, /, shape: Any) -> Tensor:
-    return broadcast_exactly(array(array_), integers(shape))
+def broadcast_to(array: Any, shape: Any) -> Tensor:
+    return broadcast_exactly(arguments.array(array), integers(shape))
 
 
 def broadcast_together(*arrays: Tensor) -> list[Tensor]:
@@ -238,8 +238,8 @@ def resize(a: Any, new_shape: Any) -> Tensor:
 
 
 @array_rule(np.pad)
-def pad(array_: Any, /, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Tensor:
-    return padding.pad(array(array_), pad_width, mode, **kwargs)
+def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Tensor:
+    return padding.pad(arguments.array(array), pad_width, mode, **kwargs)
 
 
 def _define_shift(function: Any, sign: int) -> None:

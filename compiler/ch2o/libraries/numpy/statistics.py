@@ -6,11 +6,13 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from ch2o.errors import Unsupported
 from ch2o.graph.ir import BOOL, FLOAT64, INT64
 from ch2o.libraries.numpy import reductions
 from ch2o.libraries.numpy.arguments import (
     array,
     axes_of,
+    dtype_of,
     ensure,
     expect_option,
     integer,
@@ -66,6 +68,10 @@ def var(
     where: Any = True,
 ) -> Tensor:
     x = array(a)
+    if dtype_of(dtype).kind != "f":
+        raise Unsupported(
+            "a variance in an integer dtype", "Leave `dtype` out, and cast the result."
+        )
     axes, values = axes_of(axis, x.ndim), _working(x, dtype)
     deviations = values - _average(values, axes, True, where)
     result = _average(deviations * deviations, axes, keepdims, where, ddof)
@@ -248,7 +254,9 @@ def cov(m: Any, y: Any = None, rowvar: Any = True, bias: Any = False, ddof: Any 
     x = ops.concat(alike([variables(each) for each in (m, y) if each is not None], 0), 0)
     deviations = x - mean(x, 1, keepdims=True)
     freedom = x.shape[1] - integer(int(not bias) if ddof is None else ddof)
-    return squeeze_ones(deviations @ ops.transpose(deviations) / ops.maximum(freedom, 0))
+    # onnxruntime would fuse a scalar divisor into the product, and reject a zero.
+    divisor = to_rank(ops.maximum(freedom, 0), 2)
+    return squeeze_ones(deviations @ ops.transpose(deviations) / divisor)
 
 
 @rule(np.corrcoef)

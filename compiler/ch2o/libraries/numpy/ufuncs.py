@@ -70,9 +70,7 @@ def _integers(x: Any, other: Any) -> Tensor:
 def _define(ufunc: np.ufunc) -> None:
     @rule(ufunc)
     def call(*values: Any, dtype: Any = None, casting: str = "same_kind") -> Tensor:
-        if len(values) > ufunc.nin:
-            raise Unsupported("an output array is given by position", "Pass it as `out=`.")
-        if len(values) < ufunc.nin:
+        if len(values) != ufunc.nin:
             raise TypeError(f"{ufunc.__name__}() takes {ufunc.nin} operands")
         options = {} if dtype is None else {"dtype": dtype_of(dtype)}
         typed_as = functools.partial(ufunc, casting=casting, **options)  # type: ignore[arg-type]

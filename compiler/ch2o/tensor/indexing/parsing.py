@@ -6,13 +6,13 @@ import dataclasses
 import operator
 from typing import Any
 
-import numpy as np
-
 from ch2o.graph.ir import BOOL, INT64
 from ch2o.tensor import ops
 from ch2o.tensor.assembly import assemble, leaves
 from ch2o.tensor.core import PYTHON, SCALAR, Int, Tensor, as_tensor
 from ch2o.tensor.sequences import TensorList
+
+import numpy as np
 
 Bounds = tuple[Int | None, Int | None, Int]
 _FARTHEST = 2**62  # no axis is longer, and sums of bounds stay in int64

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from ch2o.errors import ShapeMismatch
 from ch2o.graph import sizes
 from ch2o.graph.ir import INT64
@@ -21,6 +19,8 @@ from ch2o.tensor.indexing.reading import (
     points,
     take_scalars,
 )
+
+import numpy as np
 
 _COMBINE = {"add": ops.add, "mul": ops.multiply, "max": ops.maximum, "min": ops.minimum}
 

@@ -75,10 +75,19 @@ class _Emitter:
                 **{name: _as_attribute(value) for name, value in attributes.items()},
             )
             results = _infer(schema, made, operands)
-        except (onnx.defs.SchemaError, onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
-            raise Unsupported(f"a rule emits an invalid `{op}`: {error}", "Mend the rule.") from None
+        except (
+            onnx.defs.SchemaError,
+            onnx.checker.ValidationError,
+            onnx.shape_inference.InferenceError,
+        ) as error:
+            raise Unsupported(
+                f"a rule emits an invalid `{op}`: {error}", "Mend the rule."
+            ) from None
         # The graph passes expect every attribute to be spelt out.
-        given = [*(a.default_value for a in schema.attributes.values() if a.default_value.name), *made.attribute]
+        given = [
+            *(a.default_value for a in schema.attributes.values() if a.default_value.name),
+            *made.attribute,
+        ]
         spelt = {each.name: _from_attribute(each) for each in given}
         if op == "Transpose":
             spelt.setdefault("perm", list(range(len(results[0].shape)))[::-1])
@@ -120,12 +129,18 @@ def _infer(schema: Any, node: onnx.NodeProto, operands: list[Any]) -> list[Type]
     types, data = {}, {}
     for name, x in zip(node.input, operands):
         if x is not None:
-            shape = [d if isinstance(d, int) else names.setdefault(d, f"d{len(names)}") for d in x.dims]
-            types[name] = helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(x.dtype), shape)
+            shape = [
+                d if isinstance(d, int) else names.setdefault(d, f"d{len(names)}") for d in x.dims
+            ]
+            types[name] = helper.make_tensor_type_proto(
+                helper.np_dtype_to_tensor_dtype(x.dtype), shape
+            )
             if x.const is not None:
                 data[name] = numpy_helper.from_array(x.const)
     imports = [helper.make_opsetid("", _OPSET)]
-    inferred = onnx.shape_inference.infer_node_outputs(schema, node, types, data, opset_imports=imports)
+    inferred = onnx.shape_inference.infer_node_outputs(
+        schema, node, types, data, opset_imports=imports
+    )
     dims = {name: dim for dim, name in names.items()}
     results = []
     for name in node.output:
@@ -135,6 +150,9 @@ def _infer(schema: Any, node: onnx.NodeProto, operands: list[Any]) -> list[Type]
                 f"ONNX cannot tell the rank of a rule's `{node.op_type}`",
                 "Give it constant axes or a shape of fixed length, and use only tensors.",
             )
-        sizes = [d.dim_value if d.HasField("dim_value") else dims.get(d.dim_param) for d in tensor.shape.dim]
+        sizes = [
+            d.dim_value if d.HasField("dim_value") else dims.get(d.dim_param)
+            for d in tensor.shape.dim
+        ]
         results.append(Type(helper.tensor_dtype_to_np_dtype(tensor.elem_type), tuple(sizes)))
     return results

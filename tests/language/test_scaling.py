@@ -10,7 +10,9 @@ from support import assert_matches
 
 
 def early_returns(count):
-    return "".join(f"    n += 1\n    if n % 37 == {i}:\n        return n * {i}\n" for i in range(count))
+    return "".join(
+        f"    n += 1\n    if n % 37 == {i}:\n        return n * {i}\n" for i in range(count)
+    )
 
 
 def elif_ladder(count):
@@ -26,14 +28,20 @@ def nested_loops(depth):
 def nested_endless_loops(depth):
     heads = "".join(f"{'    ' * (i + 1)}while True:\n" for i in range(depth))
     exits = "".join(
-        f"{'    ' * (i + 2)}n += 1\n{'    ' * (i + 2)}if n % 2: break\n" for i in range(depth)[::-1]
+        f"{'    ' * (i + 2)}n += 1\n{'    ' * (i + 2)}if n > 20: break\n"
+        for i in range(depth)[::-1]
     )
     return heads + exits
 
 
 @pytest.mark.parametrize(
     ("body", "size", "growth"),
-    [(early_returns, 20, 2.5), (elif_ladder, 20, 2.5), (nested_loops, 5, 6), (nested_endless_loops, 4, 8)],
+    [
+        (early_returns, 20, 2.5),
+        (elif_ladder, 20, 2.5),
+        (nested_loops, 5, 6),
+        (nested_endless_loops, 4, 8),
+    ],
 )
 def test_twice_the_code_is_not_exponentially_more_work(body, size, growth, tmp_path, monkeypatch):
     counts, run_first = [], statements._run_first

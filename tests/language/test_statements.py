@@ -101,6 +101,7 @@ def delete_items(ns):
 def local_imports(x):
     import math as maths
     import os.path
+
     from numpy import linalg
 
     return linalg.norm(x) * maths.pi, os.path.basename("a/b")

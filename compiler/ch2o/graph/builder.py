@@ -166,4 +166,5 @@ def node_key(
         if isinstance(value, np.ndarray):
             value = value.dtype, value.shape, value.tobytes()
         frozen.append((name, tuple(value) if isinstance(value, list) else value))
-    return op, tuple(inputs), results, frozenset(frozen)
+    operands = frozenset(inputs) if op in ("Add", "Mul") else tuple(inputs)
+    return op, operands, results, frozenset(frozen)

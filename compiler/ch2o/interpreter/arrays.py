@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ch2o.errors import Unsupported
+from ch2o.graph.builder import current
 from ch2o.interpreter.heap import CONTENTS, Heap, Key, refuse
 from ch2o.interpreter.values import Array, Poison, narrow
 from ch2o.tensor import Tensor, ops
@@ -47,8 +48,19 @@ def overwrite(heap: Heap, array: Array, new: Tensor) -> None:
     array = storage(heap, array)
     while array.parent is not None:
         new, array = array.write(_contents(heap, array.parent), new), array.parent
+    if current().differentiable and array.tensor.kind is not np.ndarray:
+        _expect_no_history(heap.read(array, CONTENTS), new)
     heap.expect_current(array)
     heap.write(array, CONTENTS, new.of_kind(array.tensor.kind))
+
+
+def _expect_no_history(old: Tensor, new: Tensor) -> None:
+    stop = new.value.made_by("StopGradient")
+    if old.dtype.kind == "f" and not (stop and stop.inputs[0] is old.value):
+        raise Unsupported(
+            "changing a variable's array in place changes what the backward pass reads",
+            "Compute a new variable instead.",
+        )
 
 
 def view(
@@ -65,10 +77,19 @@ def view(
     result.parent, result.root, result.read = parent, parent.root, read
     result.seen = heap.read(parent.root, CONTENTS).value
     if _is_same(before, tensor):
-        result.write = lambda whole, part: part
+        result.write = _replace
     else:
         result.write = write or (lambda whole, part: _write_back(read, whole, part))
     return result
+
+
+def is_whole_of(array: Array, owner: Array) -> bool:
+    """Whether an array is the very memory of another, as `x.array` is that of `x`."""
+    return array is owner or (array.parent is owner and array.write is _replace)
+
+
+def _replace(whole: Tensor, part: Tensor) -> Tensor:
+    return part
 
 
 def _is_same(before: Tensor, after: Tensor) -> bool:

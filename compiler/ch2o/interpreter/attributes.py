@@ -175,7 +175,7 @@ def plain_get(vm: Interpreter, instance: Any, name: str, has_fallback: bool = Fa
     if isinstance(found, SLOTS):
         return vm.heap.read(instance, name)
     if not isinstance(found, _Computed) and not hasattr(type(found), "__set__"):
-        own = UNSET if isinstance(instance, ATOMS) else narrow(vm.heap.read(instance, name))
+        own = narrow(vm.heap.read(instance, name)) if cls.__dictoffset__ else UNSET
         if isinstance(own, Choice) and any(option is UNSET for _, option in own.options):
             if has_fallback or found is not UNSET or hasattr(cls, "__getattr__"):
                 own = vm.decide(own)

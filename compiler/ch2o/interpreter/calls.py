@@ -134,6 +134,9 @@ def _call_undefined(
         return _call_cached(vm, function, args, keywords)
     if _package(function) != "numpy":
         if isinstance(function, types.FunctionType):
+            if function.__code__.co_qualname == "singledispatch.<locals>.wrapper" and args:
+                function = vars(function)["dispatch"](type_of(vm.decide(args[0])))
+                return call(vm, function, args, keywords)
             return functions.call(vm, function, args, keywords)
         if isinstance(function, type) and instances.can_make(vm, function):
             return instances.make(vm, function, args, keywords)

@@ -164,6 +164,7 @@ class Many(Form):
 
     cls: type
     element: Form
+    order: object = None  # that of every series of this form, if they share one
 
     @property
     def sort(self) -> Hashable:
@@ -251,7 +252,8 @@ def _join_sort(forms: list[Any]) -> Form:
         columns = zip(*(form.parts for form in forms))
         return dataclasses.replace(first, parts=tuple(join(*column) for column in columns))
     if isinstance(first, Many):
-        return many(first.cls, [form.element for form in forms])
+        order = first.order if all(form.order is first.order for form in forms) else None
+        return many(first.cls, [form.element for form in forms], order)
     if isinstance(first, Instance):
         tables = [dict(zip(form.keys, form.parts)) for form in forms]
         keys = tuple(dict.fromkeys(key for table in tables for key in table))
@@ -278,7 +280,7 @@ def _merge_lengths(options: list[Form], cls: type) -> list[Form]:
     return [merged if option is runs[0] else option for option in options if option not in runs[1:]]
 
 
-def many(cls: type, elements: Sequence[Form]) -> Form:
+def many(cls: type, elements: Sequence[Form], order: object = None) -> Form:
     element = join(*map(loosened, elements))
     if broken := broken_part(element):
         return broken
@@ -289,7 +291,7 @@ def many(cls: type, elements: Sequence[Form]) -> Form:
                 "ONNX has no sequence of sequences: stack or concatenate the inner lists.",
             )
         )
-    return Many(cls, element)
+    return Many(cls, element, order)
 
 
 def loosened(form: Form) -> Form:

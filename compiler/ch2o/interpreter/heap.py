@@ -10,7 +10,7 @@ import contextlib
 import dataclasses
 import threading
 import types
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any
 
 from ch2o.errors import Unsupported
@@ -47,6 +47,7 @@ class Key:
 
 CONTENTS = Key("contents")
 STALE = Key("stale")  # a Poison, once the owner may have been changed through another name
+OVERLAP = Marker("overlap")  # an alias of each series that may hold one object twice
 _ABSENT = Marker("absent")
 
 
@@ -69,6 +70,7 @@ class Heap:
         self.inherited_reads: set[Place] = set()
         self.arrays: dict[int, Array] = {}  # by the id of the real object
         self.uninitialised_reads = 0
+        self.write_backs: dict[int, Callable[[], Any]] = {}  # for objects read out of a series
         self._keys: dict[int, dict[Hashable, None]] = collections.defaultdict(dict)
         self._journals: list[Changes] = []
         self._births: dict[int, int] = {}
@@ -134,7 +136,10 @@ class Heap:
     def write(self, owner: Any, key: Hashable, value: Any) -> None:
         self.owners[id(owner)] = owner
         self.put((id(owner), key), value)
-        if partners := self._partners.get(id(owner)):
+        partners = [each for each in self._partners.get(id(owner), ()) if each != id(OVERLAP)]
+        if id(owner) in self.write_backs:
+            self.write_backs[id(owner)]()
+        if partners:
             location = current().location
             poison = Poison(
                 f"this may share memory with what {location and location.user} changed in place",
@@ -220,7 +225,8 @@ class Heap:
             if other is not owner:
                 self.owners[id(owner)], self.owners[id(other)] = owner, other
                 self._partners.setdefault(id(owner), {})[id(other)] = other
-                self._partners.setdefault(id(other), {})[id(owner)] = owner
+                if other is not OVERLAP:
+                    self._partners.setdefault(id(other), {})[id(owner)] = owner
 
     def unlink_since(self, time: int, until: int) -> None:
         """Forget the aliases of objects that no name can reach any more."""

@@ -164,7 +164,9 @@ def over_items(vm: Interpreter, container: Any) -> Indexed:
         return 1 if length is UNKNOWN else length
 
     def at(i: Int) -> Any:
-        return vm.attempt(lambda: series.item(vm, series.run_of(vm, container), i))
+        return vm.attempt(
+            lambda: series.item(vm, series.run_of(vm, container), i, vm.decide(container))
+        )
 
     return Indexed(count, at, not isinstance(series.run_of(vm, container), Series))
 

@@ -105,9 +105,11 @@ class Bridge:
             value = value.native
         if isinstance(value, Bound):
             return self.real(value.function).__get__(self.real(value.instance))
-        if isinstance(value, frozenset | np.ndarray) or (
-            type_of(value) is type(value) and is_inert(value)
-        ):
+        if isinstance(value, np.ndarray):  # of strings, say, which the heap does not track
+            frozen = value.view()
+            frozen.flags.writeable = False
+            return frozen
+        if isinstance(value, frozenset) or (type_of(value) is type(value) and is_inert(value)):
             return value
         raise NotStatic(value)
 

@@ -17,6 +17,7 @@ from ch2o.interpreter.values import (
     Choice,
     Defined,
     Flag,
+    Marker,
     Record,
     Series,
     from_tensor,
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from ch2o.interpreter.machine import Interpreter
 
 _MIRRORS = {"eq": "eq", "ne": "ne", "lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
+_ITSELF = Marker("itself")
 _LACKS = {
     "__getitem__": "is not subscriptable",
     "__setitem__": "does not support item assignment",
@@ -52,7 +54,16 @@ def special(vm: Interpreter, name: str, instance: Any, args: Any) -> Any:
 def binary(vm: Interpreter, name: str, a: Any, b: Any, in_place: bool = False) -> Any:
     if isinstance(a, ATOMS) and isinstance(b, ATOMS):
         return natives.run(divmod if name == "divmod" else getattr(operator, f"__{name}__"), a, b)
-    return vm.attempt(lambda: _dispatch(vm, name, vm.decide(a), vm.decide(b), in_place))
+
+    def operate() -> Any:
+        left = vm.decide(a)
+        result = _dispatch(vm, name, left, vm.decide(b), in_place)
+        return _ITSELF if in_place and result is left else result
+
+    result = vm.attempt(operate)  # a choice that is changed in place stays that choice
+    if isinstance(result, Choice) and any(option is _ITSELF for _, option in result.options):
+        return vm.attempt(lambda: a if (chosen := vm.decide(result)) is _ITSELF else chosen)
+    return a if result is _ITSELF else result
 
 
 def _dispatch(vm: Interpreter, name: str, a: Any, b: Any, in_place: bool) -> Any:

@@ -13,7 +13,7 @@ from ch2o.graph.sizes import Size, Symbol
 from ch2o.interpreter import arrays, forms, slots
 from ch2o.interpreter.forms import Broken, Fixed, Form, Group, Instance, Leaf, Many, Union
 from ch2o.interpreter.frames import Frame
-from ch2o.interpreter.heap import CONTENTS, Heap
+from ch2o.interpreter.heap import CONTENTS, OVERLAP, Heap
 from ch2o.interpreter.slots import EMPTY, Filling
 from ch2o.interpreter.values import (
     CONTAINERS,
@@ -105,7 +105,7 @@ class Packer:
             if poison := self.heap.staleness(value.cell):
                 return Broken(poison)
             tail = [self.describe(item, depth + 1) for item in value.tail]
-            return forms.many(value.container, [value.element, *tail])
+            return forms.many(value.container, [value.element, *tail], value.order)
         return self._describe_mutable(value, depth)
 
     def _describe_mutable(self, value: Any, depth: int) -> Form:
@@ -210,7 +210,7 @@ class Packer:
                 continue
             for tensor in tensors:
                 columns[position] = TensorList(columns[position], 0).insert(tensor).value
-        origins += [origin for row in rows for cell in row.origins for origin in cell]
+        origins = held_together(self.heap, [origins, *(c for row in rows for c in row.origins)])
         return Packed([*columns, as_tensor(length + len(rows)).value], [origins])
 
     def pack_element(self, item: Any, element: Form) -> Packed:
@@ -236,6 +236,16 @@ class Packer:
         ]
 
 
+def held_together(heap: Heap, groups: list[list[Any]]) -> list[Any]:
+    """The objects that a series may hold, with OVERLAP if two of the groups may share one."""
+    seen: dict[int, Any] = {}
+    for group in groups:
+        if any(not seen.keys().isdisjoint(heap.aliases(origin)) for origin in group):
+            seen[id(OVERLAP)] = OVERLAP
+        seen |= {id(origin): origin for origin in group}
+    return list(seen.values())
+
+
 def _layout(form: Form) -> Any:
     """Equal for forms whose slots mean the same."""
     if isinstance(form, Many):
@@ -259,7 +269,8 @@ def unpack(heap: Heap, form: Form, row: Sequence[Value], cells: list[Any]) -> An
             row[-1].symbolic = Size.of(Symbol(row[-1], None, (0, math.inf)))
         cells.append(heap.born(object()))
         length = from_tensor(Tensor(row[-1], PYTHON))
-        return Series(form.cls, form.element, tuple(row[:-1]), length, cells[-1])
+        order = form.order or object()
+        return Series(form.cls, form.element, tuple(row[:-1]), length, cells[-1], (), order)
     if isinstance(form, Union):
         flags = [Tensor(value, PYTHON) for value in row[: len(form.options) - 1]]
         others = as_tensor(False)
@@ -291,16 +302,18 @@ def _unpack_parts(heap: Heap, form: Form, row: Sequence[Value], cells: list[Any]
         start += len(part.slots)
 
 
-def element_at(heap: Heap, series: Series, index: int | Tensor) -> Any:
+def element_at(
+    heap: Heap, series: Series, index: int | Tensor, cells: list[Any] | None = None
+) -> Any:
     """One of the stored elements. The run fails if there is no such one, and it is used."""
     heap.expect_current(series.cell)
     row = []
     for column, slot in zip(series.columns, series.element.slots):
         item = TensorList(column, series.stored).at(index)
         row.append(TensorList.unstack(item).value if slot.sequence else item.value)
-    cells: list[Any] = []
+    cells = [] if cells is None else cells
     element = unpack(heap, series.element, row, cells)
-    shared = list(heap.aliases(series.cell).values()) if cells else []
+    shared = heap.aliases(series.cell) if cells else {}
     for cell in cells:
-        heap.link(cell, [*shared, *cells])
+        heap.link(cell, [*shared.values(), *(cells if id(OVERLAP) in shared else ())])
     return element

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ch2o.errors import Unsupported
 from ch2o.interpreter import arrays, natives, registry, series
+from ch2o.interpreter.heap import OVERLAP
 from ch2o.interpreter.registry import Definition, Memory
 from ch2o.interpreter.values import (
     ATOMS,
@@ -161,6 +162,8 @@ class Call:
         if isinstance(result, TensorList):
             run = series.of_tensors(self.vm, result)
             self._share(run.cell)
+            if self.memory is not Memory.FRESH and not result.value.made_by("SplitToSequence"):
+                heap.link(run.cell, [OVERLAP])
             return heap.new(list, run) if result.container is list else run
         if type(result) is np.ndarray and result.dtype.kind in "biuf":
             result = as_tensor(result)

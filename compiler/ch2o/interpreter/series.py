@@ -4,16 +4,26 @@ from __future__ import annotations
 
 import dataclasses
 import operator
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from ch2o.errors import Unsupported
 from ch2o.graph import sizes
-from ch2o.graph.ir import INT64, Type
+from ch2o.graph.ir import INT64, Type, Value
 from ch2o.interpreter import forms, slots
 from ch2o.interpreter.forms import Broken, Form, Leaf, Many
-from ch2o.interpreter.heap import CONTENTS, refuse
-from ch2o.interpreter.packing import Packer, element_at, unpack
-from ch2o.interpreter.values import CONTAINERS, Array, Choice, Items, Series, from_tensor, narrow
+from ch2o.interpreter.heap import CONTENTS, OVERLAP, refuse
+from ch2o.interpreter.packing import Packed, Packer, element_at, held_together, unpack
+from ch2o.interpreter.values import (
+    CONTAINERS,
+    Array,
+    Choice,
+    Items,
+    Series,
+    from_tensor,
+    identical,
+    narrow,
+)
 from ch2o.tensor import PYTHON, SCALAR, Int, Tensor, TensorList, ops, static
 from ch2o.tensor.core import as_tensor, symbolic
 
@@ -23,6 +33,7 @@ if TYPE_CHECKING:
     from ch2o.interpreter.machine import Interpreter
 
 Run = tuple[Any, ...] | Series
+_FEW = 8  # items, among which a run-time index chooses by branching
 
 
 def run_of(vm: Interpreter, value: Any) -> Any:
@@ -66,7 +77,8 @@ def _form(vm: Interpreter, run: Run, *more: Any) -> Form:
         vm.heap.expect_current(run.cell)
     known, items = ([run.element], run.tail) if isinstance(run, Series) else ([], run)
     cls = run.container if isinstance(run, Series) else Items
-    return forms.many(cls, [*known, *map(packer.describe, (*items, *more))])
+    order = run.order if isinstance(run, Series) else None
+    return forms.many(cls, [*known, *map(packer.describe, (*items, *more))], order)
 
 
 def stored(vm: Interpreter, run: Run, *more: Any) -> Series:
@@ -113,7 +125,9 @@ def in_range(index: Int, count: Int) -> Any:
     return narrow(from_tensor((index < count) & (-index <= count)))
 
 
-def item(vm: Interpreter, run: Run, index: Int) -> Any:
+def item(vm: Interpreter, run: Run, index: Int, owner: Any = None) -> Any:
+    """Changes to the item reach the list `owner`, whose contents the run is."""
+    given = index
     outside = IndexError("list index out of range")
     if not isinstance(run, Series):
         if not run or (isinstance(index, int) and not -len(run) <= index < len(run)):
@@ -121,11 +135,12 @@ def item(vm: Interpreter, run: Run, index: Int) -> Any:
         if isinstance(index, int):
             return run[index]
         form = _form(vm, run)
-        if not (isinstance(form, Many) and isinstance(form.element, Leaf)):
+        leaf = form.element if isinstance(form, Many) else None
+        if not isinstance(leaf, Leaf) or (leaf.mutable and len(run) <= _FEW):
             return _one_of(vm, run, index, outside)
-        if not any(isinstance(each, Array) for each in map(narrow, run)):
+        if not leaf.mutable:
             vector = ops.stack([vm.decide(each) for each in run], 0)
-            return ops.take(vector, index, 0).of_kind(form.element.kind)
+            return ops.take(vector, index, 0).of_kind(leaf.kind)
     elif isinstance(index, int) and index < 0:
         if -index <= len(run.tail):
             return run.tail[index]
@@ -133,7 +148,72 @@ def item(vm: Interpreter, run: Run, index: Int) -> Any:
     whole = stored(vm, run)
     if not whole.columns:
         vm.fail_if(~as_tensor(in_range(index, whole.stored)), outside)
-    return element_at(vm.heap, whole, index)
+    cells: list[Any] = []
+    element = element_at(vm.heap, whole, index, cells)
+    if cells and isinstance(owner, CONTAINERS) and isinstance(run, Series):
+        home = _Home(vm, owner, whole, given, index, element, cells)
+        vm.heap.write_backs.update(dict.fromkeys(map(id, cells), home))
+    return element
+
+
+@dataclasses.dataclass(eq=False)
+class _Home:
+    """Where in a list a mutable element was read from. Calling it stores the element again."""
+
+    vm: Interpreter
+    owner: Any
+    source: Series
+    asked: Int
+    index: Int
+    element: Any
+    cells: list[Any]
+
+    def run(self) -> Series | None:
+        """The list's contents, if the element is surely in that one position of them."""
+        heap = self.vm.heap
+        run = narrow(heap.peek((id(self.owner), CONTENTS)))
+        if not isinstance(run, Series) or run.order is not self.source.order:
+            return None
+        unsure = heap.staleness(run.cell) or heap.staleness(self.owner)
+        return None if unsure or id(OVERLAP) in heap.aliases(run.cell) else run
+
+    def __call__(self) -> None:
+        vm, run = self.vm, self.run()
+        if run is None or isinstance(_form(vm, run, self.element), Broken):
+            return
+        index = _from_start(self.index, self.source.stored)
+        whole = stored(vm, run, self.element)
+        packed = Packer(vm, vm.heap.now).pack_element(self.element, whole.element)
+        shorter = [TensorList(column, 0).erase(index).value for column in whole.columns]
+        result = dataclasses.replace(
+            whole, columns=_with_row(shorter, packed, index), cell=vm.heap.born(object())
+        )
+        own = {id(cell) for cell in self.cells}
+        new = [[origin for origin in cell if id(origin) not in own] for cell in packed.origins]
+        _share(vm, result, [*self.cells, *held_together(vm.heap, [[whole.cell], *new])])
+        vm.heap.write(self.owner, CONTENTS, result)
+
+
+def is_at(vm: Interpreter, owner: Any, index: Int, element: Any) -> bool:
+    """Whether `owner[index]` is surely this object already."""
+    home = vm.heap.write_backs.get(id(element))
+    if not isinstance(home, _Home) or home.owner is not owner or home.element is not element:
+        return False
+    run = home.run()
+    same_length = run is not None and symbolic(length(run)) == symbolic(length(home.source))
+    return same_length and identical(index, home.asked)
+
+
+def _from_start(index: Int, count: Int) -> Int:
+    return index if sizes.at_most(0, symbolic(index)) else from_tensor(index % count)
+
+
+def _with_row(columns: Sequence[Value], row: Packed, index: Int) -> tuple[Value, ...]:
+    grown = []
+    for column, filling in zip(columns, row.slots):
+        tensor = Tensor(slots.filled(filling, Type(column.dtype, column.shape).fixed_sizes_only()))
+        grown.append(TensorList(column, 0).insert(tensor, index).value)
+    return tuple(grown)
 
 
 def _one_of(vm: Interpreter, items: tuple[Any, ...], index: Tensor, outside: Exception) -> Any:
@@ -151,12 +231,9 @@ def inserted(vm: Interpreter, run: Run, index: Int, new: Any) -> Run:
         return Items((*run[:index], new, *run[index:]))
     whole = stored(vm, run, new)
     packed = Packer(vm, vm.heap.now).pack_element(new, whole.element)
-    columns = []
-    for column, filling in zip(whole.columns, packed.slots):
-        tensor = Tensor(slots.filled(filling, Type(column.dtype, column.shape).fixed_sizes_only()))
-        columns.append(TensorList(column, 0).insert(tensor, index).value)
-    result = Series(Items, whole.element, tuple(columns), whole.stored + 1, vm.heap.born(object()))
-    _share(vm, result, [whole.cell, *(origin for cell in packed.origins for origin in cell)])
+    columns = _with_row(whole.columns, packed, index)
+    result = Series(Items, whole.element, columns, whole.stored + 1, vm.heap.born(object()))
+    _share(vm, result, held_together(vm.heap, [[whole.cell], *packed.origins]))
     return result
 
 
@@ -165,15 +242,15 @@ def without(vm: Interpreter, run: Run, index: Int, error: Exception) -> Run:
     if isinstance(index, int) and not isinstance(run, Series):
         return Items(each for i, each in enumerate(run) if i != index % len(run))
     if isinstance(run, Series) and run.tail and isinstance(index, int) and index == -1:
-        return dataclasses.replace(run, tail=run.tail[:-1])
+        return dataclasses.replace(run, tail=run.tail[:-1], order=object())
     whole = stored(vm, run)
     columns = tuple(TensorList(column, 0).erase(index).value for column in whole.columns)
-    return dataclasses.replace(whole, columns=columns, stored=from_tensor(whole.stored - 1))
+    return Series(Items, whole.element, columns, from_tensor(whole.stored - 1), whole.cell)
 
 
 def replaced(vm: Interpreter, run: Run, index: Int, new: Any) -> Run:
     error = IndexError("list assignment index out of range")
-    if isinstance(index, Tensor) and not isinstance(run, Series) and len(run) <= 8:
+    if isinstance(index, Tensor) and not isinstance(run, Series) and len(run) <= _FEW:
         # The length stays static.
         vm.fail_if(~as_tensor(in_range(index, len(run))), error)
         chosen = [index % len(run) == i for i in range(len(run))]
@@ -181,8 +258,7 @@ def replaced(vm: Interpreter, run: Run, index: Int, new: Any) -> Run:
     shorter = without(vm, run, index, error)
     if isinstance(index, int) and index == -1:
         return extended(shorter, (new,))
-    position = index if sizes.at_most(0, symbolic(index)) else from_tensor(index % length(run))
-    return inserted(vm, shorter, position, new)
+    return inserted(vm, shorter, _from_start(index, length(run)), new)
 
 
 def as_tensors(vm: Interpreter, run: Series) -> TensorList:

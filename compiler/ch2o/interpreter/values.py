@@ -99,6 +99,8 @@ class Series:
     stored: Int
     cell: object  # stands for the stored elements in questions of aliasing
     tail: tuple[Any, ...] = ()
+    # Series with the same `order` have the same objects in the positions that both have.
+    order: object = dataclasses.field(default_factory=object)
 
 
 class Record:

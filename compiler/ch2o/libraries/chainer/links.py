@@ -69,6 +69,8 @@ def assign(vm: Interpreter, variable: Any, name: str, value: Any) -> None:
     value, old = vm.decide(value), variable.tensor
     if not isinstance(value, Array) or value.tensor.kind is not np.ndarray:
         raise Unsupported("a Variable's array can only be replaced by an ndarray")
+    if arrays.is_whole_of(value, arrays.storage(vm.heap, variable)):
+        return  # the last step of `x.array += y`
     if (value.tensor.dtype, value.tensor.ndim) != (old.dtype, old.ndim) or current().differentiable:
         raise Unsupported(
             "replacing a Variable's array by one of another type, or where gradients are taken",

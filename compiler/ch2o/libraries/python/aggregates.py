@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import bisect
+import collections
 import functools
 import heapq
 import operator
@@ -10,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from ch2o.interpreter import natives
 from ch2o.interpreter.registry import intrinsic, replacement
 from ch2o.interpreter.values import narrow
-from ch2o.libraries.python import numbers
+from ch2o.libraries.python import numbers, sets
 
 import numpy as np
 
@@ -81,7 +83,7 @@ intrinsic(max)(functools.partial(_extreme, "maximum", operator.gt))
 
 @replacement(sorted)
 def ordered(iterable: Any, /, *, key: Any = None, reverse: bool = False) -> list[Any]:
-    items = list(iterable)
+    items = sets.members(iterable) if type(iterable) is set and key is None else list(iterable)
     order = _order(items if key is None else [key(item) for item in items], reverse)
     return [items[order[i]] for i in range(len(items))]
 
@@ -122,3 +124,72 @@ def largest(n: int, iterable: Any, key: Any = None) -> list[Any]:
 @replacement(heapq.nsmallest)
 def smallest(n: int, iterable: Any, key: Any = None) -> list[Any]:
     return sorted(iterable, key=key)[: max(n, 0)]
+
+
+@replacement(heapq.heappush)
+def heap_push(heap: list[Any], item: Any, /) -> None:
+    heap.append(item)
+    _rise(heap, len(heap) - 1, 0)
+
+
+def _rise(heap: list[Any], place: int, top: int) -> None:
+    item = heap[place]
+    while place > top and item < heap[(place - 1) // 2]:
+        heap[place] = heap[(place - 1) // 2]
+        place = (place - 1) // 2
+    heap[place] = item
+
+
+def _settle(heap: list[Any], top: int) -> None:
+    """Down to a leaf and up again, which is the order of comparisons that decides ties."""
+    item, place = heap[top], top
+    while (child := 2 * place + 1) < len(heap):
+        if child + 1 < len(heap) and not heap[child] < heap[child + 1]:
+            child += 1
+        heap[place] = heap[child]
+        place = child
+    heap[place] = item
+    _rise(heap, place, top)
+
+
+@replacement(heapq.heappop)
+def heap_pop(heap: list[Any], /) -> Any:
+    least = heap.pop()
+    if heap:
+        least, heap[0] = heap[0], least
+        _settle(heap, 0)
+    return least
+
+
+@replacement(heapq.heapify)
+def heapify(heap: list[Any], /) -> None:
+    for top in range(len(heap) // 2 - 1, -1, -1):
+        _settle(heap, top)
+
+
+def _bisect(after: bool, a: Any, x: Any, lo: int = 0, hi: Any = None, *, key: Any = None) -> int:
+    hi = len(a) if hi is None else hi
+    while lo < hi:
+        middle = (lo + hi) // 2
+        probe = a[middle] if key is None else key(a[middle])
+        if not x < probe if after else probe < x:
+            lo = middle + 1
+        else:
+            hi = middle
+    return lo
+
+
+@replacement(bisect.bisect_left)
+def bisect_left(*args: Any, **options: Any) -> int:
+    return _bisect(False, *args, **options)
+
+
+@replacement(bisect.bisect_right)
+def bisect_right(*args: Any, **options: Any) -> int:
+    return _bisect(True, *args, **options)
+
+
+@replacement(vars(collections)["_count_elements"])
+def count_elements(counts: dict[Any, int], iterable: Any) -> None:
+    for item in iterable:
+        counts[item] = counts.get(item, 0) + 1

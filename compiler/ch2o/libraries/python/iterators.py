@@ -300,3 +300,18 @@ for _function in ("permutations", "combinations_with_replacement", "batched"):
     if hasattr(itertools, _function):
         _target = getattr(itertools, _function)
         intrinsic(_target)(functools.partial(_by_position, _target))
+
+
+@replacement(itertools.groupby)
+def group_by(iterable: Any, key: Any = None) -> Iterator[Any]:
+    group: list[Any] = []
+    label = _END
+    for item in iterable:
+        own = item if key is None else key(item)
+        if label is not _END and own != label:
+            yield label, iter(group)
+            group = []
+        label = label if group else own
+        group = [*group, item]
+    if label is not _END:
+        yield label, iter(group)

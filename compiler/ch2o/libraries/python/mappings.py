@@ -1,25 +1,23 @@
-"""Dicts and sets. Their keys are static; a run-time number may still look one up."""
+"""Dicts. Their keys are static; a run-time number may still look one up."""
 
 from __future__ import annotations
 
 import collections
 import dataclasses
-import functools
-import operator
 from typing import TYPE_CHECKING, Any
 
 from ch2o.interpreter import attributes, iteration, natives, series
 from ch2o.interpreter.heap import CONTENTS
 from ch2o.interpreter.iteration import Indexed
 from ch2o.interpreter.registry import Member, intrinsic, member, replacement
-from ch2o.interpreter.values import UNSET, Entries, Namespace, Record, narrow, type_of
+from ch2o.interpreter.values import UNSET, Entries, Namespace, Record, type_of
 from ch2o.tensor import Tensor
 
 if TYPE_CHECKING:
     from ch2o.interpreter.machine import Interpreter
 
 _DICTS = (dict, collections.OrderedDict, collections.defaultdict)
-_KEYS = type({}.keys())
+KEYS = type({}.keys())
 
 
 def _methods(*names: str) -> list[Member]:
@@ -48,20 +46,27 @@ def _look_up(vm: Interpreter, mapping: Any, key: Any) -> Any:
     entries = entries_of(vm, mapping)
     if not isinstance(key, Tensor):
         return entries.get(natives.key_of(vm, key), UNSET)
-    position: Any = len(entries)
+    position: Any = 0  # the caller has found that the key is there
     for i, candidate in enumerate(entries):
         same = vm.truth(vm.binary("eq", key, candidate))
         position = vm.branch(same, lambda i=i: i, lambda p=position: p)  # type: ignore[misc]
-    return series.item(vm, (*entries.values(), UNSET), position)
+    return series.item(vm, tuple(entries.values()), position)
 
 
-def _otherwise(vm: Interpreter, found: Any, fallback: Any) -> Any:
-    return vm.branch(vm.any_option(found, lambda v: v is UNSET), fallback, lambda: narrow(found))
+def _item_or(vm: Interpreter, mapping: Any, key: Any, fallback: Any) -> Any:
+    return vm.branch(contains(vm, mapping, key), lambda: _look_up(vm, mapping, key), fallback)
 
 
 def _put(vm: Interpreter, mapping: Any, key: Any, value: Any) -> None:
     """UNSET deletes."""
-    mapping, key = vm.decide(mapping), natives.key_of(vm, key)
+    mapping = vm.decide(mapping)
+    if isinstance(key := vm.decide(key), Tensor) and contains(vm, mapping, key) is True:
+        updated = (
+            (old, vm.branch(vm.truth(vm.binary("eq", key, old)), lambda: value, lambda v=item: v))  # type: ignore[misc]
+            for old, item in entries_of(vm, mapping).items()
+        )
+        return vm.heap.write(mapping, CONTENTS, Entries(updated))
+    key = natives.key_of(vm, key)
     if isinstance(mapping, Namespace):
         return vm.heap.write(mapping.owner, key, value)
     entries = Entries({**entries_of(vm, mapping), key: value})
@@ -84,18 +89,18 @@ def get_item(vm: Interpreter, mapping: Any, key: Any) -> Any:
             UNSET, lambda: KeyError("a run-time key" if isinstance(key, Tensor) else key)
         )
 
-    return _otherwise(vm, _look_up(vm, mapping, key), missing)
+    return _item_or(vm, mapping, key, missing)
 
 
 @intrinsic(*_methods("get"))
 def get(vm: Interpreter, mapping: Any, key: Any, default: Any = None) -> Any:
-    return _otherwise(vm, _look_up(vm, mapping, key), lambda: default)
+    return _item_or(vm, mapping, key, lambda: default)
 
 
 @intrinsic(*_methods("__contains__"))
 def contains(vm: Interpreter, mapping: Any, key: Any) -> Any:
     if isinstance(vm.decide(key), Tensor):
-        return vm.special("__contains__", tuple(entries_of(vm, mapping)), key)
+        return vm.truth(vm.special("__contains__", tuple(entries_of(vm, mapping)), key))
     return _look_up(vm, mapping, key) is not UNSET
 
 
@@ -211,7 +216,7 @@ def unequal(a: dict[Any, Any], b: Any) -> bool:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class _View(Record):
-    python_type = _KEYS
+    python_type = KEYS
     mapping: Any
     part: str
 
@@ -237,59 +242,13 @@ def _over_view(vm: Interpreter, view: Any) -> Indexed:
 for _part in ("keys", "values", "items"):
     intrinsic(*_methods(_part))(lambda vm, mapping, part=_part: _View(mapping, part))
 intrinsic(*_methods("__iter__"))(lambda vm, d: iteration.cursor(vm, _over_view, _View(d, "keys")))
-intrinsic(member(_KEYS, "__iter__"))(lambda vm, view: iteration.cursor(vm, _over_view, view))
-intrinsic(member(_KEYS, "__len__"))(lambda vm, view: len(_listed(vm, view)))
-intrinsic(member(_KEYS, "__contains__"))(
+intrinsic(member(KEYS, "__iter__"))(lambda vm, view: iteration.cursor(vm, _over_view, view))
+intrinsic(member(KEYS, "__len__"))(lambda vm, view: len(_listed(vm, view)))
+intrinsic(member(KEYS, "__contains__"))(
     lambda vm, v, x: vm.special("__contains__", _listed(vm, v), x)
 )
 
 
-@replacement(*_methods("__reversed__"), member(_KEYS, "__reversed__"))
+@replacement(*_methods("__reversed__"), member(KEYS, "__reversed__"))
 def backwards(items: Any) -> Any:
     return reversed(list(items))
-
-
-def _real_set(vm: Interpreter, value: Any) -> set[Any]:
-    value = vm.decide(value)
-    if isinstance(value, set | frozenset):
-        return set(series.run_of(vm, value))
-    items = series.static_items(vm, vm.decide(iteration.collect(vm, value)))
-    return {natives.key_of(vm, item) for item in items}
-
-
-@intrinsic(set)
-def make_set(vm: Interpreter, iterable: Any = ()) -> Any:
-    items = vm.call(tuple, [iterable])
-    return vm.attempt(lambda: vm.heap.new(set, frozenset(_real_set(vm, items))))
-
-
-def _set_method(name: str, vm: Interpreter, own: Any, *args: Any) -> Any:
-    """Run the real method on a copy."""
-    own, real = vm.decide(own), _real_set(vm, own)
-    if name == "__contains__" and isinstance(vm.decide(args[0]), Tensor):
-        return vm.special(name, tuple(real), *args)
-    takes_key = name in ("add", "discard", "remove", "__contains__")
-    if name.startswith("__") and not takes_key:
-        if not all(type_of(vm.decide(arg)) in (set, frozenset, _KEYS) for arg in args):
-            return NotImplemented
-    before = frozenset(real)
-    operands = [natives.key_of(vm, arg) if takes_key else _real_set(vm, arg) for arg in args]
-    result = natives.run(operator.methodcaller(name, *operands), real)
-    if real != before:
-        vm.heap.write(own, CONTENTS, frozenset(real))
-    if name == "__iter__":
-        return vm.call(iter, [tuple(result)])
-    if result is real:
-        return own
-    return vm.heap.new(set, frozenset(result)) if isinstance(result, set) else result
-
-
-_SET_OPERATORS = "and or sub xor rand ror rsub rxor eq ne lt le gt ge".split()
-for _name in (
-    *(name for name in vars(set) if not name.startswith("_")),
-    *(f"__{n}__" for n in (*_SET_OPERATORS, *"iand ior isub ixor contains iter len".split())),
-):
-    intrinsic(member(set, _name))(functools.partial(_set_method, _name))
-for _name in _SET_OPERATORS:
-    intrinsic(member(_KEYS, f"__{_name}__"))(functools.partial(_set_method, f"__{_name}__"))
-intrinsic(member(frozenset, "__contains__"))(functools.partial(_set_method, "__contains__"))

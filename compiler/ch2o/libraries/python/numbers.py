@@ -288,3 +288,12 @@ def extreme(vm: Interpreter, name: str, values: Any) -> Any:
     for value in values:
         vm.plan.note_number(value)
     return number(functools.reduce(getattr(ops, name), _operands(vm, *values)))
+
+
+@intrinsic(member(int, "bit_length"))
+def bit_length(vm: Interpreter, value: Any) -> Any:
+    if not isinstance(value := vm.decide(value), Tensor):
+        return value.bit_length()
+    return number(
+        ops.reduce("Sum", ops.cast(abs(_operands(vm, value)[0]) >= 2 ** np.arange(63), np.int64))
+    )

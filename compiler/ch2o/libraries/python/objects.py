@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from ch2o.errors import Unsupported
 from ch2o.interpreter import attributes, instances, natives, operators
-from ch2o.interpreter.heap import CONTENTS
+from ch2o.interpreter.heap import CONTENTS, OVERLAP
 from ch2o.interpreter.iteration import Cursor, Generator
 from ch2o.interpreter.registry import intrinsic, member, replacement
 from ch2o.interpreter.values import (
@@ -201,6 +201,7 @@ def _duplicate(vm: Interpreter, value: Any, hook: str, inner: Any, made: dict[in
     if isinstance(value, Series):
         cell = value.cell if hook == "__copy__" else heap.born(object())
         heap.expect_current(value.cell)
+        heap.link(cell, [OVERLAP] if id(OVERLAP) in heap.aliases(value.cell) else [])
         return dataclasses.replace(value, cell=cell, tail=tuple(map(inner, value.tail)))
     if isinstance(getattr(type(value), hook, None), types.FunctionType):
         return vm.special(hook, value, *([] if hook == "__copy__" else [heap.new_dict()]))
@@ -230,3 +231,12 @@ def deep_copy(vm: Interpreter, value: Any, memo: Any = None) -> Any:
         return _duplicate(vm, item, "__deepcopy__", inner, made)
 
     return inner(value)
+
+
+@intrinsic(id)
+def identity(vm: Interpreter, value: Any) -> int:
+    value = vm.decide(value)
+    copied = isinstance(value, Tensor | Series | Record | tuple) or len(vm.heap.aliases(value)) > 1
+    if copied or (vm.open_loops and vm.heap.age_of(id(value)) >= vm.open_loops[0].since):
+        raise Unsupported("the identity of this value is known only at run time", "Use an index.")
+    return id(value.origin if isinstance(value, Array) and value.origin is not None else value)

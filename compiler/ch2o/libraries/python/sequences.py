@@ -90,7 +90,7 @@ def _static_slice(vm: Interpreter, index: slice) -> slice | None:
 def get_item(vm: Interpreter, items: Any, index: Any) -> Any:
     items, run, index = vm.decide(items), run_of(vm, items), vm.decide(index)
     if not isinstance(index, slice):
-        return series.item(vm, run, series.as_index(vm, index))
+        return series.item(vm, run, series.as_index(vm, index), items)
     fixed = _static_slice(vm, index)
     if fixed == slice(None) or (fixed is not None and not isinstance(run, Series)):
         return _like(vm, items, run if isinstance(run, Series) else tuple(run)[fixed])
@@ -106,7 +106,9 @@ def _pick(items: Any, index: slice) -> list[Any]:
 def set_item(vm: Interpreter, items: Any, index: Any, new: Any) -> None:
     run, index = run_of(vm, items), vm.decide(index)
     if not isinstance(index, slice):
-        return _store(vm, items, series.replaced(vm, run, series.as_index(vm, index), new))
+        if not series.is_at(vm, vm.decide(items), index := series.as_index(vm, index), new):
+            _store(vm, items, series.replaced(vm, run, index, new))
+        return
     fixed, given = _static_slice(vm, index), iteration.collect(vm, new)
     if fixed is not None and type(run) is type(given) is Items:
         edited = list(run)

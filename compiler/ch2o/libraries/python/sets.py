@@ -1,0 +1,119 @@
+"""Sets. One that holds run-time numbers is kept as a list of distinct items, with fewer methods."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from typing import TYPE_CHECKING, Any
+
+from ch2o.errors import Unsupported
+from ch2o.interpreter import iteration, natives, series
+from ch2o.interpreter.heap import CONTENTS
+from ch2o.interpreter.registry import intrinsic, member
+from ch2o.interpreter.values import Choice, Items, Series, narrow, type_of
+from ch2o.libraries.python.mappings import KEYS
+from ch2o.tensor import Tensor
+
+if TYPE_CHECKING:
+    from ch2o.interpreter.machine import Interpreter
+
+_KEYED = ("add", "discard", "remove", "__contains__")
+_OPERATORS = "and or sub xor rand ror rsub rxor eq ne lt le gt ge".split()
+
+
+def members(own: Any) -> list[Any]:
+    """The items, in an order that need not be Python's."""
+    return list(own)
+
+
+@intrinsic(members)
+def _members(vm: Interpreter, own: Any) -> list[Any]:
+    held = series.run_of(vm, own)
+    return vm.heap.new(list, Items(held) if isinstance(held, frozenset) else held)
+
+
+def _is_dynamic(value: Any) -> bool:
+    value = narrow(value)
+    if isinstance(value, Choice):
+        return any(_is_dynamic(option) for _, option in value.options)
+    return (
+        any(map(_is_dynamic, value))
+        if isinstance(value, tuple)
+        else isinstance(value, Tensor | Series)
+    )
+
+
+def _edit(items: list[Any], name: str, *args: Any) -> Any:
+    """A set's method, on the list of its items."""
+    if name == "__len__":
+        return len(items)
+    if name == "__contains__":
+        return args[0] in items
+    if name in ("add", "update"):
+        for item in args if name == "add" else [item for each in args for item in each]:
+            if item not in items:
+                items.append(item)
+    elif name == "remove" or args[0] in items:
+        items.remove(args[0])
+    return None
+
+
+def _real_set(vm: Interpreter, value: Any) -> set[Any]:
+    value = vm.decide(value)
+    if isinstance(value, set | frozenset):
+        if not isinstance(held := series.run_of(vm, value), frozenset):
+            raise Unsupported(
+                "a set of run-time values has only `in`, `len`, `sorted`, adding and removing",
+                "Its order cannot be known: use `sorted(...)`, or a list.",
+            )
+        return set(held)
+    items = series.static_items(vm, vm.decide(iteration.collect(vm, value)))
+    return {natives.key_of(vm, item) for item in items}
+
+
+@intrinsic(set)
+def make_set(vm: Interpreter, iterable: Any = ()) -> Any:
+    made = vm.heap.new(set, frozenset())
+    vm.call_method(made, "update", iterable)
+    return made
+
+
+def _set_method(name: str, vm: Interpreter, own: Any, *args: Any) -> Any:
+    own = vm.decide(own)
+    if name == "update":
+        args = tuple(arg if type(arg) is set else vm.call(tuple, [arg]) for arg in args)
+    return vm.attempt(lambda: _apply(name, vm, own, *args))
+
+
+def _apply(name: str, vm: Interpreter, own: Any, *args: Any) -> Any:
+    listed = isinstance(series.run_of(vm, own), Items | Series) or _is_dynamic(args)
+    if listed and name in (*_KEYED, "update", "__len__"):
+        items = _members(vm, own)
+        result = vm.call(_edit, [items, name, *args])
+        if not name.startswith("__"):
+            vm.heap.write(own, CONTENTS, vm.heap.read(items, CONTENTS))
+        return result
+    if name.startswith("__") and name not in _KEYED:
+        if not all(type_of(vm.decide(arg)) in (set, frozenset, KEYS) for arg in args):
+            return NotImplemented
+    real = _real_set(vm, own)
+    before = frozenset(real)
+    operands = [natives.key_of(vm, arg) if name in _KEYED else _real_set(vm, arg) for arg in args]
+    result = natives.run(operator.methodcaller(name, *operands), real)
+    if real != before:
+        vm.heap.write(own, CONTENTS, frozenset(real))
+    if name == "__iter__":
+        return vm.call(iter, [tuple(result)])
+    if result is real:
+        return own
+    return vm.heap.new(set, frozenset(result)) if isinstance(result, set) else result
+
+
+for _name in (
+    *(name for name in vars(set) if not name.startswith("_")),
+    *(f"__{n}__" for n in (*_OPERATORS, *"iand ior isub ixor contains iter len".split())),
+):
+    intrinsic(member(set, _name))(functools.partial(_set_method, _name))
+for _name in _OPERATORS:
+    intrinsic(member(KEYS, f"__{_name}__"))(functools.partial(_set_method, f"__{_name}__"))
+intrinsic(member(frozenset, "__contains__"))(functools.partial(_set_method, "__contains__"))

@@ -122,9 +122,8 @@ def test_a_forward_built_on_im2col_and_col2im():
     class Erode(chainer.Function):
         def forward(self, inputs):
             columns = conv.im2col_cpu(inputs[0], 2, 3, 2, 1, 1, 1, pval=9)
-            return columns.min(axis=(2, 3)), conv.col2im_cpu(
-                columns, 2, 1, 1, 1, *inputs[0].shape[2:]
-            )
+            summed = conv.col2im_cpu(columns, 2, 1, 1, 1, *inputs[0].shape[2:])
+            return columns.min(axis=(2, 3)), summed
 
     assert_matches(lambda x: Erode()(x), [floats(1, 2, 4, 4)], [floats(2, 1, 5, 6)])
 

@@ -72,6 +72,14 @@ def test_backprop_stores_the_gradients(tmp_path):
     assert replay(tmp_path).problems == []
 
 
+def test_gradients_are_of_all_results_and_of_one_call(tmp_path):
+    batch, steps = [None, [floats(2, 3), floats(4, 3)]], floats(2, 1, 4, 3)
+    ch2o.generate_testcase(L.NStepGRU(1, 3, 2, 0), batch, "ragged", tmp_path / "a", backprop=True)
+    options = {"backprop": True, "stateful": True, "more_inputs": [list(steps[1])]}
+    ch2o.generate_testcase(L.LSTM(3, 2), list(steps[0]), "stateful", tmp_path / "a", **options)
+    assert [replay(folder).problems for folder in tmp_path.iterdir()] == [[], []]
+
+
 def test_random_outputs_replay_by_type(tmp_path):
     ch2o.generate_testcase(lambda x: (F.dropout(x), -x), [floats(40)], None, tmp_path, train=True)
     result = replay(tmp_path)

@@ -9,10 +9,12 @@ from pathlib import Path
 
 import ch2o_runtime
 from ch2o.cli.main import main
+from ch2o.testing.comparison import problems
 
 import chainer
 import chainer.links as L
 import numpy as np
+import onnxruntime
 import pytest
 
 from support import floats
@@ -139,6 +141,8 @@ def test_star_args_take_the_names_of_their_inputs(ch2o):
         ("models.py:Net -i x=float32[1,3] --weights models.py", 1, "neither an npz nor"),
         ("none.py:Net", 1, "none.py: no such file"),
         ("none:Net", 1, "No module named 'none'"),
+        ("models.py:Net -i x=float32[1,3] --weights ./model.onnx", 2, "would overwrite"),
+        ("models.py:Net -i x=float32[1,3] -o .", 2, "is a folder"),
         ("models.py", 2, "file.py:EXPRESSION"),
         ("models.py:Net -i x=real[1,3]", 2, "unknown dtype"),
     ],
@@ -190,3 +194,18 @@ def test_a_new_process_takes_a_script_that_imports_chainer_first(ch2o):
 
     assert "chainer.links" in run("testcase", "models.py", "-o", "out")
     assert "chainer" not in run("check", "out_net")
+
+
+@pytest.mark.zoo
+@pytest.mark.parametrize("name", ["resnet50", "mobilenetv2_w1"])
+def test_a_zoo_model_is_a_plain_graph_for_a_bare_session(ch2o, name):
+    from chainercv2.model_provider import get_model
+
+    chainer.serializers.save_npz("weights.npz", model := get_model(name))
+    spec = f"""'chainercv2.model_provider:get_model("{name}")'"""
+    report = ch2o(f"compile {spec} --weights weights.npz -i x=float32[1,3,224,224] --json").json
+    assert not {"If", "Loop"} & report["operators"].keys()
+    session = onnxruntime.InferenceSession("model.onnx")
+    for x in floats(1, 3, 224, 224), floats(3, 3, 224, 224):
+        with chainer.using_config("train", False):
+            assert problems(model(x).array, *session.run(None, {"x": x})) == []

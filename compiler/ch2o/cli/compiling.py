@@ -10,7 +10,7 @@ from typing import Any
 import ch2o
 from ch2o import libraries
 from ch2o.cli import description, spec
-from ch2o.cli.console import Failure, Outcome, UsageError, count, say, step
+from ch2o.cli.console import Failure, Outcome, UsageError, check_output, count, say, step
 from ch2o.cli.inputs import parse_call
 from ch2o.cli.weights import load_weights
 from ch2o.compile import binding
@@ -24,8 +24,7 @@ _FOR_SPECS = ["inputs", "weights", "prefix", "dynamic", "fixed", "input_names", 
 
 
 def compile_command(options: argparse.Namespace) -> Outcome:
-    if os.path.isdir(options.output):
-        raise UsageError(f"-o {options.output} is a folder: name the file to write")
+    check_output(options.output, options.weights, spec.split(options.spec)[0])
     model, (inputs, *more_inputs), settings = _subject(options)
     with step("compiling"):
         graph = ch2o.compile_model(model, inputs, **settings)

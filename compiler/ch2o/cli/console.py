@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import os
 import sys
 import threading
 import time
@@ -28,6 +29,15 @@ class Outcome:
     text: str
     data: dict[str, Any]
     ok: bool = True
+
+
+def check_output(path: str, *sources: str | None) -> None:
+    """Refuse, before any work, to write over a folder or over a file that the command reads."""
+    if os.path.isdir(path):
+        raise UsageError(f"-o {path} is a folder: name the file to write")
+    for source in filter(os.path.exists, filter(None, sources)):
+        if os.path.exists(path) and os.path.samefile(path, source):
+            raise UsageError(f"-o {path} would overwrite {source}, which this command reads")
 
 
 def say(text: str) -> None:

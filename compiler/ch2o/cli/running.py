@@ -11,7 +11,7 @@ from typing import Any
 
 import ch2o_runtime
 from ch2o.cli import description
-from ch2o.cli.console import Failure, Outcome, count, step
+from ch2o.cli.console import Failure, Outcome, check_output, count, step
 from ch2o.cli.inputs import parse_call
 from ch2o.graph import saving
 from ch2o.testing.comparison import flatten
@@ -48,6 +48,8 @@ def _verdict(result: Replay) -> str:
 
 
 def run_command(options: argparse.Namespace) -> Outcome:
+    if options.output is not None:
+        check_output(options.output, options.model)
     rng = np.random.default_rng(0)
     calls = [parse_call(texts, rng) for texts in options.inputs or [[]]]
     with step(f"running {options.model}"):

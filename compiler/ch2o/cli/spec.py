@@ -24,13 +24,18 @@ _EXPRESSION_FILE = "<SPEC>"
 _OURS = os.path.dirname(ch2o.__file__)
 
 
-def evaluate(spec: str) -> Any:
+def split(spec: str) -> tuple[str, str]:
+    """The file or module, and the expression."""
     if not (match := _SPEC.fullmatch(spec.strip())):
         raise UsageError(
             f"{spec!r} names no model: write file.py:EXPRESSION or module:EXPRESSION, "
             "such as model.py:MLP or 'model.py:MLP(100, 10)'"
         )
-    place, expression = match[1], match[2].strip()
+    return match[1], match[2].strip()
+
+
+def evaluate(spec: str) -> Any:
+    place, expression = split(spec)
     is_file = place.lower().endswith(".py")
     if is_file and not os.path.isfile(place):
         raise Failure(f"{place}: no such file")

@@ -108,14 +108,18 @@ class Native:
         link = link_of(self.model)
         params = {} if link is None else dict(link.namedparams(include_uninit=False))
         outputs = [
-            chainer.functions.sum(leaf)
+            chainer.functions.cast(chainer.functions.sum(leaf), np.float64)
             for _, leaf in flatten(result)
             if is_array(leaf) and getattr(leaf, "requires_grad", False) and leaf.dtype.kind == "f"
         ]
         for param in params.values():
             param.cleargrad()
-        for output in outputs:
-            output.backward()
+        if outputs:
+            sum(outputs[1:], outputs[0]).backward()
+        # A graph's gradients do not reach through its state into earlier calls.
+        for _, held in flatten([] if link is None else list(map(vars, link.links()))):
+            if isinstance(held, chainer.Variable):
+                held.unchain()
         return {
             name: np.zeros_like(param.array) if param.grad is None else param.grad.copy()
             for name, param in params.items()

@@ -112,6 +112,15 @@ def test_a_broadcast_or_a_reshape_that_fails_is_kept():
     assert_matches(function, *[(floats(*a), floats(*b)) for a, b in shapes])
 
 
+@pytest.mark.parametrize("optimize", [False, True])
+def test_indexing_by_a_range_wraps_and_fails(optimize):
+    def function(x, start, stop):
+        return x[np.arange(start, stop) + 0], x[np.arange(start, stop - 1)]
+
+    bounds = [(1, 3), (-2, 2), (2, 9), (3, 1)]
+    assert_matches(function, *[(floats(4), *each) for each in bounds], optimize=optimize)
+
+
 def test_adding_zero_changes_the_sign_of_zero():
     with np.errstate(divide="ignore"):
         assert_matches(lambda x: np.float32(2) / (x * 1 + np.zeros_like(x)), (-np.zeros(2, "f"),))

@@ -22,7 +22,7 @@ def legalize(graph: Graph, opset: int = 18) -> None:
         raise ValueError(f"opset must be from {OPSETS[0]} to {OPSETS[-1]}, not {opset}")
     separate_draws(graph)
     # Each step may emit nodes that only a later one makes legal.
-    for step in (_compose, widening.widen, integers.make_exact, _hide_reciprocal):
+    for step in (_compose, widening.widen, integers.make_exact, _hide_reciprocal, _hide_range):
         rewrite(graph, step)
     if opset >= 20:
         for node in graph.walk():
@@ -49,6 +49,22 @@ def _hide_reciprocal(node: Node) -> Sequence[Value] | None:
     builder, divisor = current(), node.inputs[1]
     (negated,) = builder.emit("Neg", [divisor], [divisor.type])
     return builder.emit("Div", [builder.constant(-one), negated], [node.outputs[0].type])
+
+
+def _hide_range(node: Node) -> None:
+    """onnxruntime turns a `Gather` by a `Range` into a `Slice`, which neither wraps nor fails."""
+    if node.op == "Gather" and len(node.inputs[1].shape) == 1 and _may_be_range(node.inputs[1]):
+        builder, index = current(), node.inputs[1]
+        flat = builder.constant(np.array([-1], np.int64))
+        (node.inputs[1],) = builder.emit("Reshape", [index, flat], [index.type])
+
+
+def _may_be_range(value: Value, depth: int = 4) -> bool:
+    """Whether it is one, once onnxruntime has dropped the nodes that change nothing."""
+    node = value.node
+    if node is None or node.op not in ("Add", "Cast", "Div", "Expand", "Identity", "Mul", "Sub"):
+        return node is not None and node.op == "Range"
+    return not depth or any(_may_be_range(operand, depth - 1) for operand in node.inputs)
 
 
 def _lift_to_20(node: Node) -> None:

@@ -1,0 +1,148 @@
+"""Seeded random loops of the kinds that the passes rewrite, against NumPy.
+
+Numbers stay small and whole, so that floats are exact. Each statement adds to a result, so no
+failure can be dropped as unused. Set CH2O_RANDOM_LOOPS to try more.
+"""
+
+import os
+import random
+import runpy
+
+import numpy as np
+import pytest
+
+from support import assert_matches
+
+PREAMBLE = """\
+import numpy as np
+
+W = np.array([[1, 0, -1], [2, 1, 0], [0, -1, 1]], np.float32)
+
+
+def program(x, order, parts, g, n):
+    h, total, count, j = g + 0, np.zeros(3, np.float32), 0, 0
+    y, z = x * 2, np.zeros((len(x), 3), np.float32)
+    rows, numbers, blocks, chain = [], [], [], [np.ones(3, np.float32)]
+"""
+RESULT = "    return h, total, count, y, z, rows, numbers, blocks, chain\n"
+
+CHOICES = {
+    "index": ["i", "i", "i", "i - 1", "i + 1", "-1 - i", "j", "0", "n", "i // 2", "order[i]"],
+    "row": [
+        *["x[{index}]", "x[{index}]", "x[i]", "({row} @ W)", "(W @ {row})", "({row} + {row})"],
+        *["({row} * {number})", "x[i : i + 1].sum(axis=0)", "x[i - 1 : i + 1].sum(axis=0)"],
+        *["({row})[::-1]", "np.maximum({row}, 0)", "y[{index}]", "z[i - 1]", "total", "x.T[:, i]"],
+        *["np.concatenate([{row}[1:], {row}[:1]])", "({row}[None] @ W).reshape(-1)", "chain[-1]"],
+        *["h.sum(axis=0)", "x.sum(axis=0)", "np.where({row} > 0, {row}, -1)", "W[({index}) % 3]"],
+    ],
+    "number": ["i", "count", "n", "int({row}[1])", "int({row}.max())", "len(rows)", "(6 // n)"],
+    "flag": ["{number} > 1", "{row}[0] > 0", "i % 2", "n > 2", "i > 0", "i < n and {flag}"],
+    "statement": [
+        *["total = total + {row} % 5", "total = (total * 2 + {row}) % 7", "h = h + {row} % 3"],
+        *["h = (h @ W + {row}) % 5", "count += 1", "count += n", "count += {number} % 3"],
+        *["rows.append({row} % 9)", "rows.append(({row} % 4) @ W)", "numbers.append({number})"],
+        *["blocks.append(h * 1)", "blocks.append(x[: {index}] + 1)", "blocks.append(h @ W)"],
+        *["chain.append((chain[-1] + {row}) % 7)", "y[{index}] = {row} % 9", "z[i] = {row} % 9"],
+        *["z[{index}] += {row} % 3", "y[{index}, ({index}) % 3] = {number} % 9", "y[:, i % 3] = i"],
+        *["assert {number} != 5", "blocks.append(parts[i] @ W)"],
+    ],
+    "head": [
+        *["range(len(x))"] * 4,
+        *["range(1, len(x))", "range(len(x) - 1)", "range(n)", "order", "range(len(parts))"],
+        *["range(len(x) - 1, -1, -1)", "range(0, len(x), 2)", "range(len(order))"],
+    ],
+    "comprehension": [
+        "blocks += [np.maximum(p @ W, 0) for p in parts]",
+        "parts = [p @ W + 1 for p in parts]",
+        "rows += [(p @ W).sum(axis=0) for p in parts]",
+        "total = total + np.stack(chain).sum(axis=0)",
+    ],
+}
+
+
+class Writer:
+    def __init__(self, seed):
+        self.random, self.depth, self.lines = random.Random(seed), 0, []
+
+    def __getitem__(self, sort):
+        options = CHOICES[sort][: 1 if self.depth > 3 else None]
+        self.depth += 1
+        text = self.random.choice(options).format_map(self)
+        self.depth -= 1
+        return text
+
+    def line(self, indent, template):
+        self.lines.append("    " * indent + template.format_map(self) + "\n")
+
+    def loop(self):
+        counts = self.random.random() < 0.2
+        if counts:
+            self.line(1, "i = " + self.random.choice(["0", "1"]))
+        limit = self.random.choice(["i < len(x)", "i <= n", "i < len(x) and {flag}"])
+        self.line(1, f"while {limit}:" if counts else "for i in {head}:")
+        self.block(2, ["break"] if counts else ["break", "continue"])
+        if counts:
+            self.line(2, "i += 1")
+
+    def block(self, indent, exits):
+        for _ in range(self.random.randint(1, 3 if indent == 2 else 2)):
+            roll = self.random.random() * (indent - 1)
+            if roll > 0.3:
+                self.line(indent, "{statement}")
+            elif roll < 0.07:
+                self.line(indent, "for j in range(" + self.random.choice(["i", "len(x)"]) + "):")
+                self.block(indent + 1, ["break", "continue"])
+            elif roll < 0.12:
+                self.line(indent, "if {flag}:")
+                self.line(indent + 1, "{statement}")
+                self.line(indent + 1, self.random.choice(exits))
+            else:
+                for head in ["if {flag}:", "else:"][: self.random.randint(1, 2)]:
+                    self.line(indent, head)
+                    self.block(indent + 1, exits)
+
+
+def source(seed):
+    writer = Writer(seed)
+    for _ in range(writer.random.randint(1, 2)):
+        writer.loop()
+        if writer.random.random() < 0.3:
+            writer.line(1, "{comprehension}")
+    return PREAMBLE + "".join(writer.lines) + RESULT.replace("chain", "chain, parts")
+
+
+def calls(seed):
+    generator = np.random.default_rng(seed)
+
+    def rows(count):
+        return generator.integers(-2, 4, (count, 3)).astype(np.float32)
+
+    def arguments(length, parts, n):
+        order = generator.integers(-1, max(length - 1, 1), length)
+        return rows(length), order, [rows(i % 3) for i in range(parts)], rows(2), n
+
+    sizes = [(4, 5, 2), (6, 7, 3), (1, 1, 0), (0, 0, 0), (0, 2, -1), (3, 3, 1), (2, 0, 4)]
+    return [arguments(*each) for each in sizes]
+
+
+def succeeds(function, arguments):
+    try:
+        function(*arguments)
+    except (AssertionError, IndexError, ZeroDivisionError):
+        return False
+    return True
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("CH2O_RANDOM_LOOPS", 60))))
+def test_a_random_loop_matches_numpy(seed, tmp_path):
+    path = tmp_path / "program.py"
+    while True:
+        path.write_text(source(seed))
+        program, inputs = runpy.run_path(str(path))["program"], calls(seed)
+        if succeeds(program, inputs[0]):
+            break
+        seed += 1_000_000
+    print(source(seed))
+    assert_matches(
+        program, *inputs, tolerance=0, dynamic_axes={"x": [0], "g": [0]} if seed % 2 else None
+    )

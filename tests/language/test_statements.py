@@ -111,7 +111,7 @@ def local_imports(x):
 def static_exceptions(x):
     log = []
     try:
-        import no_such_module
+        import no_such_module  # noqa: F401
     except ImportError:
         log.append("import")
     try:

@@ -135,7 +135,7 @@ class Overwritten(L.Linear):
 
 @pytest.mark.parametrize("link", [Clipped, Overwritten])
 def test_a_parameter_that_the_call_changes_is_refused(link):
-    with pytest.raises(ch2o.CompileError, match=r"test_gradients.py:\d+: .*parameter"):
+    with pytest.raises(ch2o.CompileError, match=r"test_gradients.py:\d+: .*in place"):
         ch2o.compile_gradients(link(3, 2), [floats(2, 3)])
 
 

@@ -83,9 +83,8 @@ class Inputs:
         if unknown := sorted(set(self.options.fixed) - set(names)):
             raise CompileError(f"fixed names `{unknown[0]}`, but the parameters are {names}")
         if self._unused_axes:
-            raise CompileError(
-                f"dynamic_axes names `{min(self._unused_axes)}`, but the inputs are {list(self.values)}"
-            )
+            stray, known = min(self._unused_axes), list(self.values)
+            raise CompileError(f"dynamic_axes names `{stray}`, but the inputs are {known}")
         wanted = self.options.input_names
         if wanted is not None and len(wanted) != len(self.values):
             raise CompileError(f"input_names has {len(wanted)} names for {len(self.values)} inputs")

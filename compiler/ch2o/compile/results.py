@@ -154,8 +154,8 @@ class Outputs:
         ]
         if len(shown) > 1 and _holds_arrays(shown[1]):
             raise Unsupported(
-                f"the result is {_described(shown[0])} on one path and {_described(shown[1])} on another",
-                "A graph's output has one type. Return the same structure, dtype and rank on every path.",
+                f"the result is {' on one path and '.join(map(_described, shown[:2]))} on another",
+                "An output has one type. Return the same structure, dtype and rank on every path.",
             )
         options = []
         for position, (group, option) in enumerate(zip(ordered, shown)):

@@ -69,7 +69,8 @@ def repeat(vm: Interpreter, loop: Repetition) -> None:
     static = not isinstance(count, Tensor) and not isinstance(narrow(loop.enter), Tensor)
     optional = static or _is_bounded(count)
     eager = optional and (loop.unrolls or site in vm.plan.unrolled)
-    if not ((eager or (static and (site, vm.trips) not in vm.seeds)) and _unroll(vm, loop, eager)):
+    if not ((eager or (static and site not in vm.rolled)) and _unroll(vm, loop, eager)):
+        vm.rolled.update([site] * static)
         _emit_loop(vm, loop, LoopRecord(site, count, optional and not eager, vm.heap.now))
 
 

@@ -48,6 +48,7 @@ class Interpreter:
         self.loops: list[LoopRecord] = []
         self.open_loops: list[LoopRecord] = []
         self.seeds: dict[Hashable, dict[Place, Guess]] = {}
+        self.rolled: set[Hashable] = set()  # the sites of loops that would not unroll
         self.sites: dict[Hashable, Any] = {}
         self.trips: Hashable = ()  # which trip of each unrolled loop this is
         self.copies = 1  # how many times those loops repeat the current code

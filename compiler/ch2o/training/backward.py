@@ -9,7 +9,6 @@ from ch2o.autodiff import differentiate
 from ch2o.compile.evaluation import Evaluation, named_parts
 from ch2o.compile.options import Options
 from ch2o.compile.pipeline import apply_pass
-from ch2o.errors import Unsupported
 from ch2o.graph.ir import Type, Value
 from ch2o.interpreter import registry
 from ch2o.optimize import optimize_loops
@@ -31,14 +30,7 @@ def value_of(evaluation: Evaluation, path: str, parameter: Any) -> Value:
         array = parameter.array
         value = evaluation.weights[id(parameter)] = Value(Type(array.dtype, array.shape), name=path)
         value.weights = array
-    value = evaluation.weights[id(parameter)]
-    if any(state.initial is value.stored for state in evaluation.states):
-        raise Unsupported(
-            f"the parameter {path} is changed by the call that it gets a gradient from",
-            "Compute the changed value as a new Variable, and leave the parameter alone.",
-            evaluation.location,
-        )
-    return value
+    return evaluation.weights[id(parameter)]
 
 
 def backward(

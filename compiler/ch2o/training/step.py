@@ -60,7 +60,7 @@ def compile_training_step(
 
 
 def _loss(evaluation: Evaluation) -> tuple[Spec, str | None]:
-    """The loss, and the flag that it is there if, as a sum of no terms, it may be a plain number."""
+    """The loss, and the flag that it is a Variable: a sum of no terms is a plain number."""
     result, flag = evaluation.result, None
     if result["kind"] == "one_of":
         result, flag = result["options"][0]["spec"], result["options"][0]["when"]

@@ -33,7 +33,7 @@ class Rows:
     @property
     def form(self) -> Hashable:
         """Equal for terms that can be joined."""
-        return (type(self),)
+        return type(self).__name__
 
     def row_shapes(self, x: Tensor) -> list[list[Int]]:
         """The shape of a row of each part, in a term of the gradient of `x`."""

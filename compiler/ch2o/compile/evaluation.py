@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import inspect
 import sys
 from collections.abc import Iterator
@@ -65,8 +66,8 @@ def evaluate(
                     continue
                 builder.location = vm.last_return or builder.location
                 with _reporting(vm):
-                    states = vm.attempt(lambda vm=vm: memory.leave(vm))  # type: ignore[misc]
-                    outputs = vm.attempt(lambda vm=vm, r=result, i=inputs: Outputs(vm, r, i))  # type: ignore[misc]
+                    states = vm.attempt(functools.partial(memory.leave, vm))
+                    outputs = vm.attempt(functools.partial(Outputs, vm, result, inputs))
                 inputs.finish()
                 weights = {key: array.tensor.value for key, array in vm.heap.arrays.items()}
                 return Evaluation(

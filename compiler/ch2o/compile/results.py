@@ -14,10 +14,12 @@ from ch2o.interpreter.forms import Broken, Fixed, Form, Group, Instance, Leaf, M
 from ch2o.interpreter.heap import CONTENTS, refuse
 from ch2o.interpreter.machine import Interpreter
 from ch2o.interpreter.packing import Packed, Packer
-from ch2o.interpreter.values import ATOMS, CONTAINERS, Entries, Items, Range, Text
+from ch2o.interpreter.values import CONTAINERS, Entries, Items, Range, Text
 from ch2o.tensor import PYTHON, Tensor, TensorList, ops
 from ch2o.tensor.core import PYTHON_TYPES
 from ch2o_runtime.signature import Spec
+
+import numpy as np
 
 _RETURN_PLAINLY = "Return arrays, numbers, None and strings, in tuples, lists and dicts."
 
@@ -167,7 +169,7 @@ class Outputs:
                 when = unique(f"{label}_is_{position}", self._taken)
                 self._flags[when] = _any_flag(row[: len(union.options) - 1], group, in_list)
             options.append({"when": when, "spec": spec})
-        return options[0]["spec"] if len(options) == 1 else {"kind": "one_of", "options": options}  # type: ignore
+        return options[0]["spec"] if len(options) == 1 else {"kind": "one_of", "options": options}  # type: ignore[return-value]
 
 
 def _described(form: Form) -> str:
@@ -199,7 +201,7 @@ def _any_flag(flags: Sequence[Value], positions: list[int], in_list: bool) -> Va
 
 
 def _key(key: Any) -> Any:
-    key = key.item() if isinstance(key, ATOMS) and hasattr(key, "item") else key
+    key = key.item() if isinstance(key, np.generic) else key
     if constant_spec(key)["kind"] != "constant":
         raise Unsupported(f"a returned dict cannot have the key {key!r}", "Use strings or numbers.")
     return key

@@ -203,7 +203,7 @@ def _with_true_lengths(form: Form, row: list[Value]) -> list[Value]:
 
 def _initial(start: Any, of: Type) -> np.ndarray | list[np.ndarray]:
     if not isinstance(start, Value):
-        return [] if of.sequence else np.zeros([dim or 0 for dim in of.shape], of.dtype)  # type: ignore
+        return [] if of.sequence else np.zeros([dim or 0 for dim in of.shape], of.dtype)  # type: ignore[misc]
     if start.stored is not None:
         return start.stored
     node = start.node

@@ -8,12 +8,12 @@ import dataclasses
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
 from ch2o.errors import Location, Unsupported
 from ch2o.graph.folding import fold
 from ch2o.graph.ir import RANDOM_OPS, Graph, Node, Type, Value
 from ch2o.graph.sizes import Size
+
+import numpy as np
 
 MOST_NODES = 500_000
 SMALL_CONSTANT = 64  # elements

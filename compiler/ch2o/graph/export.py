@@ -6,13 +6,13 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-import onnx
-from onnx import helper
-
 from ch2o.graph.builder import SMALL_CONSTANT
 from ch2o.graph.ir import Graph, Node, Value
 from ch2o.graph.sizes import Dim
+
+import numpy as np
+import onnx
+from onnx import helper
 
 
 def export(
@@ -77,7 +77,8 @@ class _Writer:
             name = self.use(value, proto, small)
             if name != wanted[position] if wanted else value not in own:
                 copy = wanted[position] if wanted else self.unique(None)
-                label = self.label(Node("Identity", [], {}, value.node and value.node.location))
+                location = value.node.location if value.node else None
+                label = self.label(Node("Identity", [], {}, location))
                 proto.node.add(op_type="Identity", name=label, input=[name], output=[copy])
                 name = copy
             own.discard(value)

@@ -6,9 +6,9 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from ch2o.graph.ir import Type, Value
+
+import numpy as np
 
 _MOST_GROWTH = 4096  # elements; a larger result is cheaper to compute than to store
 

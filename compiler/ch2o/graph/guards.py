@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from ch2o.graph.builder import Scope, current
 from ch2o.graph.ir import BOOL, INT64, Graph, Node, Type, Value
 from ch2o.graph.rewriting import rewrite
+
+import numpy as np
 
 _TOKEN = Type(INT64, ())
 

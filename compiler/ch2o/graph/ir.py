@@ -17,10 +17,10 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ch2o.errors import Location
 from ch2o.graph.sizes import Dim, Size, Symbol
+
+import numpy as np
 
 BOOL, INT64 = np.dtype(bool), np.dtype(np.int64)
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)

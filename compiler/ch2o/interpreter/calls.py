@@ -40,6 +40,7 @@ def call(vm: Interpreter, function: Any, args: list[Any], keywords: dict[str, An
     if isinstance(function, Closure):
         return functions.call(vm, function, args, keywords)
 
+    definition: registry.Definition | None
     if isinstance(function, Defined):
         native, definition, name = function.native, function.definition, function.name
     else:

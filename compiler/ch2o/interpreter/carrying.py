@@ -75,7 +75,7 @@ class Carried:
         if forms.join(earlier.form, self.before.packer.describe(start)) != earlier.form:
             return
         packed = self.starts[place] = self.before.packer.pack(start, earlier.form)
-        row = []
+        row: list[Value | Type] = []
         for slot, known, filling in zip(earlier.form.slots, earlier.slots, packed.slots):
             if isinstance(known, Value) and isinstance(filling, Value):
                 row.append(filling)

@@ -57,7 +57,9 @@ def _make_class(vm: Interpreter, body: Frame, bases: tuple[Any, ...]) -> type:
         raise Unsupported("this class runs code when it is made", "Define it outside the function.")
     names = {body.mangle(name) for name in body.names.own}
     held = {name: vm.heap.read(body, name) for name in sorted(names)}
-    real = {name: value for name, value in held.items() if isinstance(value, _CLASS_MEMBERS)}
+    real: dict[str, Any] = {
+        name: value for name, value in held.items() if isinstance(value, _CLASS_MEMBERS)
+    }
     real["__annotations__"] = dict.fromkeys(vm.heap.read(body, _ANNOTATED), object)
     real["__module__"] = body.home.globals.get("__name__")
     cls = vm.heap.born(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -155,7 +156,7 @@ def _boolean(vm: Interpreter, frame: Frame, node: Any) -> Any:
     for operand in node.values[1:]:
         vm.at(frame, node)
         stops = isinstance(node.op, gast.Or)
-        value = _short_circuit(vm, value, stops, lambda o=operand: evaluate(vm, frame, o))  # type: ignore
+        value = _short_circuit(vm, value, stops, functools.partial(evaluate, vm, frame, operand))
     return value
 
 

@@ -259,7 +259,7 @@ def _join_sort(forms: list[Any]) -> Form:
         keys = tuple(dict.fromkeys(key for table in tables for key in table))
         parts = [join(*(table.get(key, Fixed(UNSET)) for table in tables)) for key in keys]
         return Instance(first.cls, keys, tuple(parts))
-    leaves = [form.loosen() if isinstance(form, Fixed) else form for form in forms]  # type: ignore
+    leaves: list[Any] = [f.loosen() if isinstance(f, Fixed) and f.loosen else f for f in forms]
     broken = next((leaf for leaf in leaves if isinstance(leaf, Broken)), None)
     return broken or dataclasses.replace(leaves[0], dense=all(leaf.dense for leaf in leaves))
 

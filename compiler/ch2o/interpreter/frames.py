@@ -43,6 +43,7 @@ class Home:
 
 @dataclasses.dataclass(eq=False)
 class LoopScope:
+    node: Any
     breaks: bool = False  # whether any `break` of it has been evaluated
 
 

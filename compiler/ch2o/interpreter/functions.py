@@ -113,7 +113,8 @@ def _bind(
         bound[spec.vararg.id] = tuple(args[len(positional) :])
     elif len(args) > len(positional):
         raise TypeError(f"{title}() takes {len(positional)} arguments but {len(args)} were given")
-    nameable, extra = {each.id for each in (*spec.args, *spec.kwonlyargs)}, {}
+    nameable = {each.id for each in (*spec.args, *spec.kwonlyargs)}
+    extra: dict[str, Any] = {}
     for name, value in keywords.items():
         if name in nameable and name in bound:
             raise TypeError(f"{title}() got multiple values for argument {name!r}")

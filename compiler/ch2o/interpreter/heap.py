@@ -95,7 +95,7 @@ class Heap:
     def new(self, cls: type, contents: Any = None) -> Any:
         bases = (*CONTAINERS, types.SimpleNamespace, object)
         base = next(each for each in bases if issubclass(cls, each))
-        instance = self.born(base.__new__(cls))  # type: ignore[arg-type]
+        instance = self.born(base.__new__(cls))
         if contents is not None:
             self.put((id(instance), CONTENTS), contents)
         return instance
@@ -256,7 +256,7 @@ class Heap:
             return owner.tensor
         if isinstance(owner, dict):
             ordered = isinstance(owner, collections.OrderedDict)
-            pairs = (collections.OrderedDict if ordered else dict).items(owner)  # type: ignore
+            pairs = (collections.OrderedDict if ordered else dict).items(owner)
             return Entries((self.wrap(k), self.wrap(item)) for k, item in pairs)
         if isinstance(owner, set):
             return frozenset(map(self.wrap, owner))

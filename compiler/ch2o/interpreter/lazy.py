@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +19,7 @@ def remember(vm: Interpreter, *objects: Any) -> None:
     for each in objects:
         fields = vars(each)
         saved = {name: v.copy() if type(v) in (list, set) else v for name, v in fields.items()}
-        vm.plan.undo.append(lambda f=fields, s=saved: (f.clear(), f.update(s)))  # type: ignore
+        vm.plan.undo += [functools.partial(fields.update, saved), fields.clear]
 
 
 def run_initialising(vm: Interpreter, block: Callable[[], None]) -> None:

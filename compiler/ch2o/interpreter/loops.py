@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from ch2o.graph import sizes
@@ -14,7 +14,7 @@ from ch2o.interpreter import slots
 from ch2o.interpreter.branching import fail_if
 from ch2o.interpreter.carrying import Carried
 from ch2o.interpreter.forms import Fixed, Form
-from ch2o.interpreter.frames import Frame
+from ch2o.interpreter.frames import Frame, LoopScope
 from ch2o.interpreter.merging import Path
 from ch2o.interpreter.plan import LoopRecord
 from ch2o.interpreter.signals import LimitExceeded
@@ -56,6 +56,13 @@ def both(a: Flag, b: Flag) -> Flag:
     return (a if b else False) if isinstance(a, Tensor) else (b if a else False)
 
 
+def every(flags: Iterable[Flag]) -> Flag:
+    result: Flag = True
+    for flag in flags:
+        result = both(result, flag)
+    return result
+
+
 def _within(i: Int, count: Int | None) -> Flag:
     return count is None or narrow(from_tensor(i < count))
 
@@ -70,7 +77,8 @@ def repeat(vm: Interpreter, loop: Repetition) -> None:
     optional = static or _is_bounded(count)
     eager = optional and (loop.unrolls or site in vm.plan.unrolled)
     if not ((eager or (static and site not in vm.rolled)) and _unroll(vm, loop, eager)):
-        vm.rolled.update([site] * static)
+        if static:
+            vm.rolled.add(site)
         _emit_loop(vm, loop, LoopRecord(site, count, optional and not eager, vm.heap.now))
 
 
@@ -209,13 +217,17 @@ def _evaluate_trip(
 
 def _seed(vm: Interpreter, carried: Carried, site: Hashable) -> None:
     """Reuse the last round's findings, or nested loops would take exponentially many rounds."""
-    frames = {frame.node: frame for frame in vm.frames}
+    scopes = {each.node: each for frame in vm.frames for each in _scopes(frame)}
     for (identity, key), guess in vm.seeds.get((site, vm.trips), {}).items():
         owner = vm.heap.owners[identity]
-        if isinstance(owner, Frame) and owner.node in frames:
-            carried.seed((id(frames[owner.node]), key), guess)
+        if isinstance(owner, Frame | LoopScope) and owner.node in scopes:
+            carried.seed((id(scopes[owner.node]), key), guess)
         elif vm.heap.age_of(identity) < vm.open_loops[0].since:
             carried.seed((identity, key), guess)
+
+
+def _scopes(frame: Frame) -> list[Frame | LoopScope]:
+    return [frame, *frame.loops]
 
 
 def _is_portable(form: Form) -> bool:

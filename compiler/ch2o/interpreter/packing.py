@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -29,7 +30,7 @@ from ch2o.interpreter.values import (
     from_tensor,
     narrow,
 )
-from ch2o.tensor import PYTHON, SCALAR, Tensor, TensorList
+from ch2o.tensor import PYTHON, SCALAR, Int, Tensor, TensorList
 from ch2o.tensor.core import as_tensor
 
 import numpy as np
@@ -58,7 +59,7 @@ def _parts(value: Any) -> tuple[Any, ...] | None:
     if isinstance(value, slice):
         return value.start, value.stop, value.step
     if isinstance(value, Record):
-        return tuple(getattr(value, field.name) for field in dataclasses.fields(value))  # type: ignore
+        return tuple(getattr(value, field.name) for field in dataclasses.fields(value))  # type: ignore[arg-type]
     return None
 
 
@@ -163,7 +164,7 @@ class Packer:
             self.vm.plan.note_number(value)
             return Packed([as_tensor(value).value], [])
         packed = Packed([], [[value]] if isinstance(form, Instance) else [])
-        parts = [self.heap.read(value, k) for k in form.keys] if packed.origins else _parts(value)  # type: ignore
+        parts = [self.heap.read(value, k) for k in form.keys] if packed.origins else _parts(value)  # type: ignore[attr-defined]
         for part, part_form in zip(parts or (), form.children, strict=True):
             inner = self.pack(part, part_form)
             packed.slots.extend(inner.slots)
@@ -194,7 +195,8 @@ class Packer:
 
     def _pack_series(self, value: Any, form: Many) -> Packed:
         columns: list[Filling] = [EMPTY] * len(form.element.slots)
-        items, length, origins = value, 0, []
+        length: Int = 0
+        items, origins = value, []
         if isinstance(value, Series):
             items, length, origins = value.tail, value.stored, [value.cell]
             same = _layout(value.element) == _layout(form.element)
@@ -231,7 +233,7 @@ class Packer:
             return Tensor(slots.filled(filling, slots.common_type(plain, [], set())))
 
         return [
-            TensorList.generate(series.stored, lambda i, p=position: column(p, i)).value  # type: ignore
+            TensorList.generate(series.stored, functools.partial(column, position)).value
             for position in range(len(element.slots))
         ]
 

@@ -101,7 +101,7 @@ class _Matcher:
             index = slice(i, i + 1 - count or None) if i == star else i - count * (i > star)
             read = functools.partial(vm.special, "__getitem__", subject, index)
             if i == star:
-                steps.append(lambda p=pattern, r=read: self.capture(p.name, vm.call(list, [r()])))  # type: ignore
+                steps.append(lambda p=pattern, r=read: self.capture(p.name, vm.call(list, [r()])))  # type: ignore[misc]
             else:
                 steps.append(self._part(pattern, read))
         return steps

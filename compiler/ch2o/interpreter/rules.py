@@ -127,7 +127,7 @@ class Call:
 
     def _view(self, result: Any, name: str, read: Callable[[Tensor], Any]) -> Any:
         subject = self.subject
-        assert subject is not None
+        assert subject is not None and self.tensor is not None
         if type(result) in (tuple, list):
             items = [
                 self._view(item, name, lambda whole, i=i: read(whole)[i])  # type: ignore[misc]
@@ -142,7 +142,7 @@ class Call:
             result.value.made_by("Reshape")
             and result.dims != self.tensor.dims
             and not subject.dense
-        ):  # type: ignore
+        ):
             return self.lift(result)  # NumPy copies if the strides leave it no other way
         write = None
         if name == "__getitem__":

@@ -254,7 +254,7 @@ def replaced(vm: Interpreter, run: Run, index: Int, new: Any) -> Run:
         # The length stays static.
         vm.fail_if(~as_tensor(in_range(index, len(run))), error)
         chosen = [index % len(run) == i for i in range(len(run))]
-        return Items(vm.branch(c, lambda: new, lambda old=old: old) for c, old in zip(chosen, run))  # type: ignore
+        return Items(vm.branch(c, lambda: new, lambda old=old: old) for c, old in zip(chosen, run))  # type: ignore[misc]
     shorter = without(vm, run, index, error)
     if isinstance(index, int) and index == -1:
         return extended(shorter, (new,))
@@ -287,7 +287,7 @@ def _promoted(vm: Interpreter, run: Series, leaves: list[Leaf]) -> TensorList:
     dtype = np.result_type(*(leaves[i].dtype for i in present))
 
     def element(i: Tensor) -> Tensor:
-        payloads = [TensorList(run.columns[offset], 0).at(i) for offset in run.element.offsets]  # type: ignore
+        payloads = [TensorList(run.columns[offset], 0).at(i) for offset in run.element.offsets]  # type: ignore[attr-defined]
         chosen = [ops.take(flag, i, 0) for flag in flags]
         last = as_tensor(True)
         for flag in chosen:

@@ -24,9 +24,8 @@ class Raised(Signal):
 
     def __init__(self, error: BaseException, location: Location | None, source: str) -> None:
         self.error, self.location, self.source = error, location, source
-        self.bypasses: list[
-            object
-        ] = []  # generators whose consumer raised it: they do not catch it
+        # Generators whose consumer raised it: they do not catch it.
+        self.bypasses: list[object] = []
 
     @staticmethod
     def by_definition(error: Exception, location: Location | None) -> Raised:

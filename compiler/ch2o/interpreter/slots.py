@@ -66,7 +66,7 @@ def select(slot: Slot, options: Sequence[tuple[Tensor, Filling]]) -> Filling:
     for flag, filling in options[:-1]:
         pair = Tensor(filled(filling, of)), chosen
         if slot.rank or slot.sequence:
-            chosen = control.cond(flag, lambda p=pair: p[:1], lambda p=pair: p[1:])[0]  # type: ignore
+            chosen = control.cond(flag, lambda p=pair: p[:1], lambda p=pair: p[1:])[0]  # type: ignore[misc]
         else:
             chosen = ops.where(flag, *pair)
     return chosen.value

@@ -6,6 +6,7 @@ the rest of the block runs under an `If` on it.
 
 from __future__ import annotations
 
+import functools
 import importlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -106,9 +107,11 @@ def _if(vm: Interpreter, frame: Frame, node: Any, rest: list[Any]) -> list[Any]:
 def _run_ladder(vm: Interpreter, frame: Frame, node: Any, test: Flag) -> None:
     taken = test
     while len(node.orelse) == 1 and isinstance(node.orelse[0], gast.If):
-        vm.branch(test, lambda node=node: run_block(vm, frame, node.body), _nothing)  # type: ignore
+        vm.branch(test, functools.partial(run_block, vm, frame, node.body), _nothing)
         node = node.orelse[0]
-        test = vm.branch(taken, bool, lambda node=node: expressions.condition(vm, frame, node.test))  # type: ignore
+        test = vm.branch(
+            taken, bool, functools.partial(expressions.condition, vm, frame, node.test)
+        )
         taken = loops.negate(loops.both(loops.negate(taken), loops.negate(test)))
 
     def otherwise() -> None:
@@ -119,40 +122,50 @@ def _run_ladder(vm: Interpreter, frame: Frame, node: Any, test: Flag) -> None:
 
 
 def _loop(vm: Interpreter, frame: Frame, node: Any) -> None:
-    heap, scope = vm.heap, vm.heap.born(LoopScope())
-
-    def trip(item: Any) -> Flag:
-        for owner, key in ((frame, RETURNED), (frame, LEAVING), (scope, STOPPED)):
-            heap.write(owner, key, False)  # or this trip would not have started
-        frame.loops.append(scope)
-        try:
-            if isinstance(node, gast.For):
-                targets.assign(vm, frame, node.target, item)
-            run_block(vm, frame, node.body)
-        finally:
-            frame.loops.pop()
-        heap.write(frame, LEAVING, flag(vm, frame, RETURNED))
-        return flag(vm, scope, STOPPED)
-
-    def ends() -> Flag:
-        return loops.negate(expressions.condition(vm, frame, node.test))
-
-    if isinstance(node, gast.For):
-        iterable = expressions.evaluate(vm, frame, node.iter)
-        vm.at(frame, node.iter)
-        vm.for_each(iterable, trip)
-    else:
-        enter = loops.negate(ends())
-        vm.at(frame, node.test)
-        repetition = loops.Repetition(lambda i: vm.branch(trip(i), lambda: True, ends), enter=enter)
-        vm.attempt(lambda: loops.repeat(vm, repetition))
-        if isinstance(node.test, gast.Constant) and node.test.value:
-            heap.write(scope, STOPPED, True)
-            if not scope.breaks:
-                heap.write(frame, RETURNED, True)
-    heap.write(frame, LEAVING, flag(vm, frame, RETURNED))
+    scope = vm.heap.born(LoopScope(node))
+    frame.loops.append(scope)
+    try:
+        (_for if isinstance(node, gast.For) else _while)(vm, frame, scope)
+    finally:
+        frame.loops.pop()
+    vm.heap.write(frame, LEAVING, flag(vm, frame, RETURNED))
     if node.orelse:
         vm.branch(flag(vm, scope, STOPPED), _nothing, lambda: run_block(vm, frame, node.orelse))
+
+
+def _trip(vm: Interpreter, frame: Frame, scope: LoopScope, *item: Any) -> Flag:
+    """Run a loop's body once, and tell whether that ended the loop."""
+    for owner, key in ((frame, RETURNED), (frame, LEAVING), (scope, STOPPED)):
+        vm.heap.write(owner, key, False)  # or this trip would not have started
+    if item:
+        targets.assign(vm, frame, scope.node.target, *item)
+    run_block(vm, frame, scope.node.body)
+    vm.heap.write(frame, LEAVING, flag(vm, frame, RETURNED))
+    return flag(vm, scope, STOPPED)
+
+
+def _for(vm: Interpreter, frame: Frame, scope: LoopScope) -> None:
+    iterable = expressions.evaluate(vm, frame, scope.node.iter)
+    vm.at(frame, scope.node.iter)
+    vm.for_each(iterable, functools.partial(_trip, vm, frame, scope))
+
+
+def _while(vm: Interpreter, frame: Frame, scope: LoopScope) -> None:
+    test = scope.node.test
+
+    def ends() -> Flag:
+        return loops.negate(expressions.condition(vm, frame, test))
+
+    def trip(index: Any) -> Flag:
+        return vm.branch(_trip(vm, frame, scope), lambda: True, ends)
+
+    repetition = loops.Repetition(trip, enter=loops.negate(ends()))
+    vm.at(frame, test)
+    vm.attempt(lambda: loops.repeat(vm, repetition))
+    if isinstance(test, gast.Constant) and test.value:
+        vm.heap.write(scope, STOPPED, True)
+        if not scope.breaks:
+            vm.heap.write(frame, RETURNED, True)
 
 
 def _return(vm: Interpreter, frame: Frame, node: Any) -> None:

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import math
 
-from ch2o.graph.ir import FLOAT32, FLOAT64, INT64, Node, Value
+from ch2o.graph.ir import Node, Value
 from ch2o.optimize.loops import Loop
-from ch2o.optimize.pruning import needed
 from ch2o.optimize.speculation import is_static
 from ch2o.optimize.vectorizing import AllTrips
 from ch2o.optimize.walking import extending, substitute
 from ch2o.tensor import Tensor, ops
 
-_SUMMED = FLOAT32, FLOAT64, INT64
+_FEWEST_NODES = 3  # fewer save no more than reading their result a row at a time costs
 _TINY = 256  # elements; below this, running a node costs more than its arithmetic
 
 
@@ -31,43 +30,17 @@ def batch_steps(loop: Loop) -> dict[Value, Value]:
     return results
 
 
-def accumulate(loop: Loop) -> dict[Value, Value]:
-    """As `batch_steps`, for `total = total + term`. `CumSum` keeps the order of the additions."""
-    trips = AllTrips(loop)
-    results: dict[Value, Value] = {}
-    for each in loop.carried:
-        addition = each.end.made_by("Add")
-        if addition is None or each.top not in addition.inputs or each.top.dtype not in _SUMMED:
-            continue
-        term = addition.inputs[addition.inputs[0] is each.top]
-        if term not in trips.available or not _pays(trips.cone(term), fewest=1):
-            continue
-        replaced = [stack for item, stack in loop.scans if item is each.end]
-        others = [x for x in loop.node.outputs if x is not each.final and x not in replaced]
-        if each.top in needed(loop, others):
-            continue
-        terms = ops.unsqueeze(
-            trips.stack(term), range(1, 1 + len(each.end.shape) - len(term.shape))
-        )
-        first = Tensor(each.start) + ops.take(terms, 0, 0)
-        later = ops.broadcast_to(ops.slice_axis(terms, 0, 1, None), [1, *first.shape])
-        totals = ops.cumsum(ops.concat([ops.unsqueeze(first, 0), later], 0), 0)
-        results |= dict.fromkeys(replaced, totals.value)
-        results[each.final] = ops.take(totals, -1, 0).value
-    return results
-
-
 def row_of(loop: Loop, stack: Tensor) -> Value:
     """In the body, this trip's part of something computed before the loop."""
     with extending(loop.body, at_start=True):
         return ops.take(stack, Tensor(loop.index), 0).value
 
 
-def _pays(cone: list[Node], fewest: int = 3) -> bool:
+def _pays(cone: list[Node]) -> bool:
     if not any(node.op == "Gather" for node in cone):
         return False  # the size of no tensor bounds the trips, and so the memory needed
     if any(node.op in ("Gemm", "MatMul") for node in cone):
         return True
     results = [value for node in cone for value in node.outputs]
     tiny = all(is_static(value) and math.prod(value.shape) <= _TINY for value in results)
-    return tiny and len(cone) >= fewest
+    return tiny and len(cone) >= _FEWEST_NODES

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ch2o.graph.builder import Scope, current
 from ch2o.graph.ir import Graph, Node, Value
-from ch2o.optimize.batching import accumulate, batch_steps
+from ch2o.optimize.batching import batch_steps
 from ch2o.optimize.invariants import hoist_all, hoist_total
 from ch2o.optimize.loops import Loop
 from ch2o.optimize.pruning import remove_dead
@@ -30,8 +30,7 @@ def lighten(node: Node) -> list[Value] | None:
         if loop.is_counted():
             while not builder.differentiable and (fused := fuse_cell(loop)):
                 _drop_replaced(loop, region, fused)
-            for move in (accumulate, batch_steps):
-                _drop_replaced(loop, region, move(loop))
+            _drop_replaced(loop, region, batch_steps(loop))
         keep(node)
         _drop_replaced(loop, region, sink_products(loop))
     remove_dead(region)

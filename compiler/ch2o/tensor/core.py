@@ -7,12 +7,12 @@ import numbers
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
-import numpy as np
-
 from ch2o.errors import Unsupported
 from ch2o.graph.builder import current
 from ch2o.graph.ir import BOOL, FLOAT64, INT64, Type, Value
 from ch2o.graph.sizes import Dim, Size, Symbol
+
+import numpy as np
 
 PYTHON: type = numbers.Number  # the kind of a Python bool, int or float
 SCALAR: type = np.generic  # the kind of a NumPy scalar
@@ -57,7 +57,7 @@ class Tensor:
 
     @property
     def size(self) -> Int:
-        return math.prod(self.shape)  # type: ignore[type-var]
+        return math.prod(self.shape)
 
     @property
     def python_type(self) -> type:

@@ -6,14 +6,14 @@ import dataclasses
 import math
 from collections.abc import Callable, Iterator, Sequence
 
-import numpy as np
-
 from ch2o.graph.builder import current
 from ch2o.graph.ir import INT64, Type, Value
 from ch2o.graph.sizes import Size, Symbol
 from ch2o.tensor import control, ops
 from ch2o.tensor.core import PYTHON, Int, Tensor, as_tensor, node, symbolic
 from ch2o.tensor.static import static
+
+import numpy as np
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -21,8 +21,12 @@ if TYPE_CHECKING:
     from ch2o.interpreter.machine import Interpreter
 
 
-def _with_backward(vm: Interpreter, xs: Any, ys: Any, backward: Any) -> Any:
-    """The Variables `ys`, whose gradients reach `xs` only through `backward`."""
+def _with_backward(xs: Any, ys: Any, backward: Any) -> Any:
+    """In compiled code, the Variables `ys`, whose gradients reach `xs` only through `backward`."""
+
+
+@intrinsic(_with_backward)
+def with_backward(vm: Interpreter, xs: Any, ys: Any, backward: Any) -> Any:
     if not (current().differentiable and chainer.config.enable_backprop):
         return ys
 
@@ -43,9 +47,6 @@ def _with_backward(vm: Interpreter, xs: Any, ys: Any, backward: Any) -> Any:
             vm.heap.rollback()
 
     return variables(derivatives.with_backward(tensors(xs), tensors(ys), gradients))
-
-
-intrinsic(_with_backward)(_with_backward)
 
 
 def _forward(function: Any, inputs: Any) -> Any:

@@ -102,6 +102,7 @@ def _initialise(method: Any, vm: Interpreter, owner: Any, *args: Any) -> None:
 def _lazy_methods(cls: type) -> Iterator[Any]:
     if cls.__module__.startswith("chainer.") and "_initialize_params" in vars(cls):
         yield vars(cls)["_initialize_params"]
+    subclass: type
     for subclass in cls.__subclasses__():
         yield from _lazy_methods(subclass)
 

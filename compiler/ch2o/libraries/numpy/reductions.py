@@ -34,7 +34,7 @@ _SCATTERS = {np.add: "add", np.multiply: "mul", np.maximum: "max", np.minimum: "
 
 
 def count_of(x: Tensor, axes: list[int]) -> Int:
-    return math.prod(ops.length(x, axis) for axis in axes)  # type: ignore[return-value]
+    return math.prod(ops.length(x, axis) for axis in axes)
 
 
 def total(x: Tensor, axes: list[int], keepdims: Any = False) -> Tensor:

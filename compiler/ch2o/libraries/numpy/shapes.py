@@ -210,9 +210,9 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Tensor:
         return ops.reshape(roll(flatten(x), shift, 0), x.shape)
     shifts, axes = integers(shift), integers(axis)
     for i, j in np.broadcast(range(len(shifts)), range(len(axes))):
-        size = ops.length(x, axes[j])  # type: ignore[arg-type]
+        size = ops.length(x, axes[j])
         places = (ops.arange(0, size) - shifts[i]) % ops.maximum(size, 1)
-        x = ops.take(x, places, axes[j])  # type: ignore[arg-type]
+        x = ops.take(x, places, axes[j])
     return x
 
 

@@ -73,7 +73,7 @@ def _define(ufunc: np.ufunc) -> None:
         if len(values) != ufunc.nin:
             raise TypeError(f"{ufunc.__name__}() takes {ufunc.nin} operands")
         options = {} if dtype is None else {"dtype": dtype_of(dtype)}
-        typed_as = functools.partial(ufunc, casting=casting, **options)  # type: ignore[arg-type]
+        typed_as = functools.partial(ufunc, casting=casting, **options)
         return apply(ufunc, *values, typed_as=typed_as)
 
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from ch2o.interpreter.machine import Interpreter
 
 _DICTS = (dict, collections.OrderedDict, collections.defaultdict)
-KEYS = type({}.keys())
+KEYS: type = type({}.keys())
 
 
 def _methods(*names: str) -> list[Member]:

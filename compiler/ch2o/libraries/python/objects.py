@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from ch2o.interpreter.machine import Interpreter
 
 _ABSENT = Marker("absent")
-_STANDS_FOR = {Cursor: type(iter([])), Generator: types.GeneratorType}
+_STANDS_FOR: dict[type, type] = {Cursor: type(iter([])), Generator: types.GeneratorType}
 
 
 @intrinsic(type)

@@ -295,7 +295,7 @@ def contains(vm: Interpreter, items: Any, value: Any) -> Any:
     if isinstance(run, Series) or not _is_simple(value, *run):
         return vm.call(_search, [items, value])
     misses = (loops.negate(matches(vm, item, value)) for item in run)
-    return loops.negate(functools.reduce(loops.both, misses, True))
+    return loops.negate(loops.every(misses))
 
 
 def _ordered(compare: Any, a: Any, b: Any) -> Any:
@@ -321,7 +321,7 @@ def _compare(name: str, vm: Interpreter, a: Any, b: Any) -> Any:
         and _is_simple(*left, *right)
     ):
         pairs = (matches(vm, *pair) for pair in zip(left, right))
-        return len(left) == len(right) and functools.reduce(loops.both, pairs, True)
+        return len(left) == len(right) and loops.every(pairs)
     return vm.call(_ordered, [getattr(operator, name), a, b])
 
 

@@ -10,8 +10,6 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from ch2o.graph import sizes
 from ch2o.graph.builder import current
 from ch2o.graph.ir import BOOL, FLOAT64, INT64, Type
@@ -26,6 +24,8 @@ from ch2o.tensor.core import (
     node,
     symbolic,
 )
+
+import numpy as np
 
 _RANK_OF_KIND = {"b": 0, "u": 1, "i": 1, "f": 2}
 
@@ -213,10 +213,7 @@ def proven_comparison(op: str, a: Dim, b: Dim) -> bool | None:
 def compare(op: str, x: Operand, y: Operand) -> Tensor:
     """Equal, Less, LessOrEqual, Greater or GreaterOrEqual."""
     a, b = promote(x, y)
-    if (
-        _are_counts(a, b)
-        and (known := proven_comparison(op, symbolic(a), symbolic(b))) is not None
-    ):
+    if _are_counts(a, b) and (known := proven_comparison(op, symbolic(a), symbolic(b))) is not None:
         return _scalar_like(known, a, b)
     return _binary(op, a, b, BOOL)
 

@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
 from ch2o.errors import ShapeMismatch
 from ch2o.graph import sizes
 from ch2o.graph.ir import INT64, Type
@@ -16,14 +14,16 @@ from ch2o.tensor.ops.elementwise import promote, where
 from ch2o.tensor.ops.shapes import (
     arange,
     broadcast_to,
-    is_size,
     dim_of,
     int_vector,
+    is_size,
     length,
     normalize_axis,
     reshape,
     unsqueeze,
 )
+
+import numpy as np
 
 _LAST = np.iinfo(np.int64).max
 

@@ -6,14 +6,14 @@ import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import numpy as np
-
 from ch2o.errors import ShapeMismatch
 from ch2o.graph import sizes
 from ch2o.graph.builder import current
 from ch2o.graph.ir import INT64, Type
 from ch2o.graph.sizes import Dim, Size, Symbol
 from ch2o.tensor.core import PYTHON, Int, Operand, Tensor, as_tensor, node, symbolic
+
+import numpy as np
 
 
 def normalize_axis(axis: Any, ndim: int) -> int:
@@ -27,7 +27,7 @@ def normalize_axes(axes: Any, ndim: int) -> list[int]:
     """One axis or several, as non-negative ints; None is all of them."""
     if axes is None:
         return list(range(ndim))
-    several = isinstance(axes, tuple | list | range) or getattr(axes, "ndim", 0)
+    several = isinstance(axes, tuple | list | range) or getattr(axes, "ndim", 0) > 0
     result = [normalize_axis(axis, ndim) for axis in (axes if several else [axes])]
     if len(set(result)) < len(result):
         raise ValueError("repeated axis")

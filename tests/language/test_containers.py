@@ -1,6 +1,9 @@
+import bisect
 import collections
 import copy
 import dataclasses
+import heapq
+import itertools
 import types
 import typing
 
@@ -289,6 +292,130 @@ def writes_through_views(m):
 @program
 def returned_object(x):
     return Node(x * 2)
+
+
+@program
+def table_of_numbers_is_filled_in(ns, y):
+    table = [[0] * (len(y) + 1) for _ in range(len(ns) + 1)]
+    for i in range(1, len(ns) + 1):
+        for j in range(1, len(y) + 1):
+            gain = table[i - 1][j - 1] + int(ns[i - 1] > y[j - 1])
+            table[i][j] = max(table[i - 1][j], table[i][j - 1], gain)
+    return table
+
+
+@program
+def lists_of_arrays_in_a_list(xs):
+    segments, current = [], []
+    for x in xs:
+        current.append(x[:, None] * x)
+        if x[0] > 0:
+            segments.append(current)
+            current = []
+    segments.append(current)
+    return [sum([part.sum() for part in segment], np.float32(0)) for segment in segments[::-1]]
+
+
+@program
+def one_list_for_each_row(m):
+    outputs = [[] for _ in m]
+    for step in range(3):
+        for i, row in enumerate(m):
+            outputs[i].append(row * step)
+    return [np.stack(each) for each in outputs]
+
+
+@program
+def lists_made_on_first_use(m):
+    history, signs = collections.defaultdict(list), {}
+    for row in m:
+        history["total"].append(row.sum())
+        history["row"].append(row)
+        if row[0] > 0:
+            signs.setdefault("up", []).append(row[1])
+    return {name: np.stack(values) for name, values in history.items()}, signs.get("up", [])
+
+
+@program
+def records_in_a_list_are_updated(x):
+    tracks = []
+    for value in x:
+        for track in tracks:
+            if abs(track["last"] - value) < 3:
+                track["last"] = value
+                track["count"] += 1
+                break
+        else:
+            tracks.append({"last": value, "count": 1})
+    return tracks
+
+
+@program
+def arrays_in_a_list_are_changed_in_place(m):
+    rows = [row * 2 for row in m]
+    for row in rows:
+        row /= 4
+    return rows
+
+
+@program
+def graph_search_with_a_set_and_a_queue(ns, k):
+    neighbours = [[] for _ in range(k)]
+    for i, number in enumerate(ns):
+        neighbours[i % k].append(number % k)
+    seen, waiting, order = {0}, collections.deque([0]), []
+    while waiting:
+        order.append(waiting.popleft())
+        for other in neighbours[order[-1]]:
+            if other not in seen:
+                seen.add(other)
+                waiting.append(other)
+    return order, sorted(seen)
+
+
+@program
+def heap_and_bisection(ns, n):
+    heap = []
+    for number in ns:
+        heapq.heappush(heap, number)
+    ordered = [heapq.heappop(heap) for _ in ns]
+    return ordered, bisect.bisect_left(ordered, n), heapq.nlargest(2, ns)
+
+
+@program
+def runs_are_collapsed_and_cycled(ns):
+    labels = [label for label, _ in itertools.groupby(ns)]
+    return labels, list(itertools.islice(itertools.cycle(labels), 5))
+
+
+@program
+def empty_list_gives_a_float64_vector(m, ns):
+    rows = [row for row in m if row[0] > 0]
+    boxes = np.array(rows, np.float32).reshape(-1, 2)
+    return np.array(ns), np.asarray(rows), boxes, np.sum(ns), np.prod(ns)
+
+
+@program
+def type_of_the_result_settles_on_the_first_trip(m):
+    widened, flattened = np.zeros(2, np.float32), np.zeros((1, 2), np.float32)
+    for row in m:
+        widened = widened + np.ones(2)
+        flattened = flattened.reshape(-1) + row
+    return widened, flattened
+
+
+@program
+def index_is_none_until_found(m):
+    best, place = -np.inf, None
+    for i, row in enumerate(m):
+        if row.sum() > best:
+            best, place = row.sum(), i
+    return m[place]
+
+
+@program
+def namespace_as_a_result(x):
+    return vars(types.SimpleNamespace(doubled=x * 2, count=len(x)))
 
 
 test_matches_python = program.test()

@@ -1,7 +1,9 @@
 """Refusals, mistakes, failures at run time and the ways out."""
 
+import functools
 import inspect
 import math
+import random
 import time
 import zlib
 
@@ -11,7 +13,7 @@ import ch2o_runtime
 import numpy as np
 import pytest
 
-from language.programs import calls_of, vec
+from language.programs import calls_of, rows, vec
 from support import assert_matches, op_types, refusal
 
 REFUSED = []
@@ -133,6 +135,40 @@ def generator_read_ahead(ns):
     return total
 
 
+@refused("yield")
+def sends_to_an_endless_generator(x):
+    def running_total():
+        total = 0
+        while True:
+            total += yield total  # here
+
+    totals = running_total()
+    return x + next(totals) + next(totals)
+
+
+@refused("sequence of sequences")
+def returns_lists_of_arrays_in_a_list(m):
+    return [[a * b for a in m] for b in m]  # here
+
+
+@functools.cache
+def ramp(size):
+    return np.arange(size)
+
+
+@refused("cached")
+def changes_a_cached_result(x):
+    steps = ramp(len(x))
+    steps += 1  # here
+    return steps
+
+
+@refused("seed")
+def seeds_pythons_generator(x):
+    random.seed(0)  # here
+    return x * random.random()
+
+
 @refused("cannot return")
 def returns_a_function(x):
     return lambda: x  # here
@@ -151,6 +187,17 @@ def test_refusal_names_the_cause_and_the_line(function, words):
     for line in marked_lines(function):
         assert f"test_diagnostics.py:{line}: " in text
     assert "# here" in text and "^" in text
+
+
+def test_an_empty_list_fails_the_run_where_its_odd_type_would_not_compile():
+    def halvings(m, n):
+        for _ in range(n):
+            m = np.array([row / 2 if row.max() > 1 else m[0] for row in m])
+        return m
+
+    compiled = ch2o_runtime.load(assert_matches(halvings, [rows(3), 2], [rows(1), 4]))
+    with pytest.raises(ch2o_runtime.Error, match="test_diagnostics.py:.*ValueError"):
+        compiled(rows(0), 1)
 
 
 def checksum(x):

@@ -235,4 +235,18 @@ def with_six(x, n):
     return x, isinstance(n, six.integer_types), dict(six.iteritems(table))
 
 
+@program
+def eval_of_static_text(x):
+    h0, h1 = x + 1, x * 3
+    total = x
+    for i in range(2):
+        total = total + eval(f"np.abs(h{i})")
+    return total
+
+
+@program
+def size_divided_by_itself(x):
+    return len(x) // len(x) + len(x) % len(x)
+
+
 test_matches_python = program.test()

@@ -1,5 +1,7 @@
 """Random draws have NumPy's types, shapes and distributions, and differ from call to call."""
 
+import random
+
 import ch2o
 import ch2o_runtime
 
@@ -107,3 +109,13 @@ def test_bad_parameters_fail_the_run(function, calls, tolerance):
 @pytest.mark.parametrize("seed", [np.random.seed, np.random.RandomState, np.random.default_rng])
 def test_a_seed_is_refused(seed):
     assert "a seed fixes the numbers" in refusal(lambda x: (seed(0), x)[1], [np.ones(2)])
+
+
+def test_pythons_own_draws_cover_their_range():
+    def draws(n):
+        return random.randint(1, n), random.choice([2.5, 7.0]), random.uniform(-3, -2)
+
+    compiled = ch2o_runtime.load(ch2o.compile_model(draws, [2]))
+    dice, picks, uniform = zip(*(compiled(4) for _ in range(300)))
+    assert set(dice) == {1, 2, 3, 4} and set(picks) == {2.5, 7.0}
+    assert -3 <= min(uniform) < -2.8 and -2.2 < max(uniform) <= -2

@@ -7,6 +7,7 @@ from typing import Any
 
 from ch2o.compile.inputs import Inputs, constant_spec
 from ch2o.compile.options import unique
+from ch2o.compile.usual import usual_truth
 from ch2o.errors import Unsupported
 from ch2o.graph.ir import Value
 from ch2o.interpreter import forms, slots
@@ -14,7 +15,7 @@ from ch2o.interpreter.forms import Broken, Fixed, Form, Group, Instance, Leaf, M
 from ch2o.interpreter.heap import CONTENTS, refuse
 from ch2o.interpreter.machine import Interpreter
 from ch2o.interpreter.packing import Packed, Packer
-from ch2o.interpreter.values import CONTAINERS, Entries, Items, Range, Text
+from ch2o.interpreter.values import CONTAINERS, Entries, Items, Namespace, Range, Text
 from ch2o.tensor import PYTHON, Tensor, TensorList, ops
 from ch2o.tensor.core import PYTHON_TYPES
 from ch2o_runtime.signature import Spec
@@ -38,6 +39,8 @@ class _ResultPacker(Packer):
         return super().pack(self._listed(value), form)
 
     def _listed(self, value: Any) -> Any:
+        if isinstance(value, Namespace):
+            return self.vm.call(dict, [value])
         return self.vm.call(tuple, [value]) if isinstance(value, range | Range) else value
 
     def expands(self, value: Any) -> bool:
@@ -134,6 +137,11 @@ class Outputs:
                 "name": self._add(label, row[-2], leaf.kind),
                 **self._type_of(row[-2]),
             }
+        if any(slot.is_ragged for slot in form.element.slots):
+            raise Unsupported(
+                "the result has lists of arrays in a list, and both have run-time lengths",
+                "ONNX has no sequence of sequences: stack or concatenate the inner lists.",
+            )
         if not form.element.slots:
             raise Unsupported(
                 "a list of run-time length must hold arrays or numbers", _RETURN_PLAINLY
@@ -147,14 +155,17 @@ class Outputs:
             groups.setdefault(union.offsets[i] if isinstance(option, Leaf) else option, []).append(
                 i
             )
+        flags = row[: len(union.options) - 1]
+        usual = None if in_list else _usual_option(flags)
         ordered = sorted(
-            groups.values(), key=lambda group: not _holds_arrays(union.options[group[0]])
+            groups.values(),
+            key=lambda group: (not _holds_arrays(union.options[group[0]]), usual not in group),
         )
         shown = [
             _as_leaf(Union(tuple(union.options[i] for i in g))) or union.options[g[0]]
             for g in ordered
         ]
-        if len(shown) > 1 and _holds_arrays(shown[1]):
+        if len(shown) > 1 and _holds_arrays(shown[1]) and usual not in ordered[0]:
             raise Unsupported(
                 f"the result is {' on one path and '.join(map(_described, shown[:2]))} on another",
                 "An output has one type. Return the same structure, dtype and rank on every path.",
@@ -167,9 +178,16 @@ class Outputs:
             when = None
             if position < len(ordered) - 1:
                 when = unique(f"{label}_is_{position}", self._taken)
-                self._flags[when] = _any_flag(row[: len(union.options) - 1], group, in_list)
+                self._flags[when] = _any_flag(flags, group, in_list)
             options.append({"when": when, "spec": spec})
         return options[0]["spec"] if len(options) == 1 else {"kind": "one_of", "options": options}  # type: ignore[return-value]
+
+
+def _usual_option(flags: Sequence[Value]) -> int | None:
+    truths = list(map(usual_truth, flags))
+    if True in truths:
+        return truths.index(True)
+    return None if None in truths else len(flags)
 
 
 def _described(form: Form) -> str:

@@ -132,7 +132,7 @@ def _call_undefined(
         if owner is not None and not isinstance(owner, types.ModuleType):
             return vm.call(_method_of(vm, function), args, keywords)
     if isinstance(function, functools._lru_cache_wrapper):
-        return _call_cached(vm, function, args, keywords)
+        return _call_cached(vm, function.__wrapped__, args, keywords)
     if _package(function) != "numpy":
         if isinstance(function, types.FunctionType):
             if function.__code__.co_qualname == "singledispatch.<locals>.wrapper" and args:
@@ -151,14 +151,22 @@ def _call_undefined(
 
 def _call_cached(vm: Interpreter, function: Any, args: list[Any], keywords: Any) -> Any:
     nodes = current().scope.graph.nodes
-    start = len(nodes)
-    result = vm.call(function.__wrapped__, args, keywords)
+    start, since = len(nodes), vm.heap.now
+    result = vm.call(function, args, keywords)
     if any(node.contains(*RANDOM_OPS) for node in nodes[start:]):
         raise Unsupported(
             "a cached function draws random numbers, which Python would draw only once",
             "Draw them before compiling, and keep them in an attribute.",
         )
+    for part in result if isinstance(result, tuple) else [result]:
+        kept = part.root if isinstance(part, Array) else part
+        if vm.heap.age_of(id(kept)) >= since:
+            vm.heap.write_backs[id(kept)] = _refuse_changing_cache
     return result
+
+
+def _refuse_changing_cache() -> None:
+    raise Unsupported("this changes the result of a cached function in place", "Change a copy.")
 
 
 def _method_of(vm: Interpreter, function: Any) -> Any:
@@ -173,7 +181,7 @@ def _refusal(
     vm: Interpreter, function: Any, args: Any, failure: natives.NotStatic | None
 ) -> Exception:
     name = getattr(function, "__qualname__", None) or getattr(function, "__name__", repr(function))
-    module = "numpy" if isinstance(function, np.ufunc) else getattr(function, "__module__", None)
+    module = "numpy" if vars(np).get(name) is function else getattr(function, "__module__", None)
     if module and module != "builtins":
         name = f"{module}.{name}"
     if failure is None:

@@ -226,12 +226,18 @@ def _comprehension(vm: Interpreter, frame: Frame, node: Any) -> Any:
         capture(frame)
         iterator = vm.attempt(lambda: iteration.iterator_of(vm, iterable))
         return vm.attempt(lambda: iteration.generator(vm, _generate, frame, _Tree(node), iterator))
-    items = vm.heap.new_list()
-    _generate(vm, lambda item: iteration.append(vm, items, item), frame, _Tree(node), iterable)
+    items: Any = vm.heap.new_dict() if isinstance(node, gast.DictComp) else vm.heap.new_list()
+
+    def add(item: Any) -> bool:
+        if isinstance(items, list):
+            return iteration.append(vm, items, item)
+        vm.at(frame, node.key)
+        vm.special("__setitem__", items, *item)
+        return False
+
+    _generate(vm, add, frame, _Tree(node), iterable)
     vm.at(frame, node)
-    if isinstance(node, gast.ListComp):
-        return items
-    return vm.call(set if isinstance(node, gast.SetComp) else dict, [items])
+    return vm.call(set, [items]) if isinstance(node, gast.SetComp) else items
 
 
 @dataclasses.dataclass(frozen=True)
@@ -313,6 +319,8 @@ def _call(vm: Interpreter, frame: Frame, node: Any) -> Any:
 
     def call() -> Any:
         runs = [vm.decide(group) for group in groups]
+        if function is eval and len(runs) == 1 and not named:
+            return _eval(vm, frame, node, *runs[0])
         if function is zip and len(runs) == 1 and isinstance(runs[0], Series) and not named:
             return vm.call(prelude.unzip, [vm.heap.new(list, runs[0])])
         keywords: dict[str, Any] = {}
@@ -328,6 +336,27 @@ def _call(vm: Interpreter, frame: Frame, node: Any) -> Any:
         )
 
     return vm.attempt(call)
+
+
+def _eval(vm: Interpreter, frame: Frame, call: Any, text: Any) -> Any:
+    """`eval` of a static string, in the scope of the call."""
+    source = natives.static_value(vm, text, "the text to evaluate")
+    tree = natives.run(gast.parse, source.lstrip(" \t"), mode="eval").body
+    for node in gast.walk(tree):
+        gast.copy_location(node, call)
+        if isinstance(node, gast.NamedExpr):
+            raise Unsupported("`eval` cannot assign", "Write the assignment as code.")
+        if isinstance(node, gast.Name) and not _is_visible_to_eval(frame, node.id):
+            raise Unsupported(f"`eval` may not see `{node.id}`", "Write the expression as code.")
+    return evaluate(vm, frame, tree)
+
+
+def _is_visible_to_eval(frame: Frame, name: str) -> bool:
+    """An outer function's variable is visible only if the inner one uses it elsewhere too."""
+    owner, _ = frame.resolve(name)
+    if owner is frame or not isinstance(owner, Frame):
+        return True
+    return any(isinstance(node, gast.Name) and node.id == name for node in gast.walk(frame.node))
 
 
 def _super(vm: Interpreter, frame: Frame, node: Any) -> Any:

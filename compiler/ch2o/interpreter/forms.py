@@ -28,6 +28,10 @@ class Slot(NamedTuple):
     rank: int
     sequence: bool = False
 
+    @property
+    def is_ragged(self) -> bool:
+        return self.sequence and self.rank > 0
+
 
 class Form:
     @property
@@ -160,7 +164,7 @@ class Instance(Form):
 
 @dataclasses.dataclass(frozen=True)
 class Many(Form):
-    """Of a `Series`: its columns, then its length. An inner list of scalars is a vector."""
+    """Of a `Series`: its columns, then its length."""
 
     cls: type
     element: Form
@@ -172,12 +176,12 @@ class Many(Form):
 
     @functools.cached_property
     def slots(self) -> list[Slot]:
-        columns = [Slot(s.dtype, s.rank + s.sequence, True) for s in self.element.slots]
+        columns = [slot._replace(sequence=True) for slot in row_of(self.element)]
         return [*columns, Slot(INT64, 0)]
 
     @functools.cached_property
     def cells(self) -> int:
-        return 1
+        return min(self.element.cells, 1)  # one stands for all the mutable elements
 
     def __str__(self) -> str:
         return f"a {'list' if self.cls is Items else 'tuple'} of any length"
@@ -211,6 +215,15 @@ class Union(Form):
         for option, offset in zip(self.options, self.offsets):
             slots[offset : offset + len(option.slots)] = option.slots
         return slots
+
+
+def row_of(element: Form) -> list[Slot]:
+    """The tensors that a series keeps for each element, since ONNX cannot nest sequences.
+
+    An inner sequence is flattened to a vector. If it held arrays, a matrix of their shapes follows.
+    """
+    flat = [Slot(slot.dtype, 1) if slot.sequence else slot for slot in element.slots]
+    return flat + [Slot(INT64, 2) for slot in element.slots if slot.is_ragged]
 
 
 def options_of(form: Form) -> Sequence[Form]:
@@ -282,16 +295,7 @@ def _merge_lengths(options: list[Form], cls: type) -> list[Form]:
 
 def many(cls: type, elements: Sequence[Form], order: object = None) -> Form:
     element = join(*map(loosened, elements))
-    if broken := broken_part(element):
-        return broken
-    if any(slot.sequence and slot.rank for slot in element.slots):
-        return Broken(
-            Poison(
-                "a list of run-time length holds lists of arrays, of run-time length too",
-                "ONNX has no sequence of sequences: stack or concatenate the inner lists.",
-            )
-        )
-    return Many(cls, element, order)
+    return broken_part(element) or Many(cls, element, order)
 
 
 def loosened(form: Form) -> Form:

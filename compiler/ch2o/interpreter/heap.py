@@ -70,13 +70,14 @@ class Heap:
         self.inherited_reads: set[Place] = set()
         self.arrays: dict[int, Array] = {}  # by the id of the real object
         self.uninitialised_reads = 0
-        self.write_backs: dict[int, Callable[[], Any]] = {}  # for objects read out of a series
+        self.write_backs: dict[int, Callable[[], Any]] = {}  # called when an object is changed
         self._keys: dict[int, dict[Hashable, None]] = collections.defaultdict(dict)
         self._journals: list[Changes] = []
         self._births: dict[int, int] = {}
         self._originals: Changes = {}
         self._partners: dict[int, dict[int, Any]] = {}
         self._watchers: list[Changes] = []
+        self._options: dict[int, dict[object, int]] = {}  # see `belong_to`
 
     @property
     def now(self) -> int:
@@ -222,11 +223,20 @@ class Heap:
     def link(self, owner: Any, others: Iterable[Any]) -> None:
         """Note that `owner` may be any of `others`."""
         for other in others:
-            if other is not owner:
+            if other is not owner and not self._exclude_each_other(owner, other):
                 self.owners[id(owner)], self.owners[id(other)] = owner, other
                 self._partners.setdefault(id(owner), {})[id(other)] = other
                 if other is not OVERLAP:
                     self._partners.setdefault(id(other), {})[id(owner)] = owner
+
+    def belong_to(self, owners: Iterable[Any], choice: object, option: int) -> None:
+        """Note that objects exist only in one option of a choice, and so alias none of another."""
+        for owner in owners:
+            self._options.setdefault(id(owner), {})[choice] = option
+
+    def _exclude_each_other(self, a: Any, b: Any) -> bool:
+        others = self._options.get(id(b), {})
+        return any(others.get(key, n) != n for key, n in self._options.get(id(a), {}).items())
 
     def unlink_since(self, time: int, until: int) -> None:
         """Forget the aliases of objects that no name can reach any more."""

@@ -109,7 +109,7 @@ def _run_trips(vm: Interpreter, loop: Repetition, eager: bool) -> bool:
         builder.location = location
         count = loop.count()
         going = both(narrow(going), _within(i, count))
-        if going is False:
+        if going is False or (vm.refusals and i > SHORT):
             return True
         known = count if isinstance(count, int) else i + 1
         emits = len(builder.scope.graph.nodes) > emitted

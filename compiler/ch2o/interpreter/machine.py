@@ -13,7 +13,7 @@ from ch2o.interpreter.carrying import Guess
 from ch2o.interpreter.frames import Frame
 from ch2o.interpreter.heap import Heap, Place, refuse
 from ch2o.interpreter.plan import LoopRecord, Plan
-from ch2o.interpreter.signals import Abandoned, LimitExceeded, Raised, Signal, Undecided
+from ch2o.interpreter.signals import Abandoned, Degenerate, LimitExceeded, Raised, Signal, Undecided
 from ch2o.interpreter.values import (
     UNKNOWN,
     UNSET,
@@ -90,6 +90,11 @@ class Interpreter:
         finally:
             heap.commit() if question is None else heap.rollback()
             builder.location = location
+        if isinstance(question, Degenerate):
+            self.plan.met_degenerate = True
+            if self.plan.fails_if_degenerate:
+                self.fail_if(~question.flag, question.error)
+                return self.attempt(operation)
         return branching.fork(self, question, operation)
 
     def refuse(self, refusal: Unsupported) -> Any:
@@ -98,6 +103,7 @@ class Interpreter:
             self.plan.make_static(refusal.sources, self.loops, refusal.location)
         if isinstance(refusal, LimitExceeded):
             raise refusal
+        self.plan.exclude_degenerate()
         self.plan.unroll(self.open_loops)
         self.refusals.append(refusal)
         if len({(each.cause, str(each.location)) for each in self.refusals}) >= _MOST_REFUSALS:
@@ -120,13 +126,6 @@ class Interpreter:
             if self.plan.initialised and id(value) in self.heap.names
             else value
         )
-
-    def holds(self, flag: Flag) -> bool:
-        """Decide a run-time condition."""
-        truth = current().truth(flag.value) if isinstance(flag, Tensor) else flag
-        if truth is None:
-            raise Undecided(flag)  # type: ignore[arg-type]
-        return bool(truth)
 
     def any_option(self, value: Any, test: Callable[[Any], Flag]) -> Flag:
         """A test of a value's type, answered from a choice's own flags."""

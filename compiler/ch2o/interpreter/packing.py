@@ -194,7 +194,7 @@ class Packer:
         return Packed(row, origins)
 
     def _pack_series(self, value: Any, form: Many) -> Packed:
-        columns: list[Filling] = [EMPTY] * len(form.element.slots)
+        columns: list[Filling] = [EMPTY] * (len(form.slots) - 1)
         length: Int = 0
         items, origins = value, []
         if isinstance(value, Series):
@@ -213,28 +213,31 @@ class Packer:
             for tensor in tensors:
                 columns[position] = TensorList(columns[position], 0).insert(tensor).value
         origins = held_together(self.heap, [origins, *(c for row in rows for c in row.origins)])
-        return Packed([*columns, as_tensor(length + len(rows)).value], [origins])
+        return Packed([*columns, as_tensor(length + len(rows)).value], [origins] * form.cells)
 
     def pack_element(self, item: Any, element: Form) -> Packed:
-        """As `pack`, with each inner sequence made a vector."""
+        """As `pack`, laid out as `forms.row_of` says."""
         packed = self.pack(item, element)
         for position, slot in enumerate(element.slots):
-            if slot.sequence and isinstance(inner := packed.slots[position], Value):
-                packed.slots[position] = TensorList.of_value(inner).as_vector().value
-            elif slot.sequence:
-                packed.slots[position] = as_tensor(np.zeros(0, slot.dtype)).value
+            if not slot.sequence:
+                continue
+            flat, shapes = np.zeros(0, slot.dtype), np.zeros((0, slot.rank), INT64)
+            tensors = as_tensor(flat), as_tensor(shapes)
+            if isinstance(inner := packed.slots[position], Value):
+                items = TensorList.of_value(inner)
+                tensors = items.flattened() if slot.rank else (items.as_vector(), tensors[1])
+            packed.slots[position] = tensors[0].value
+            packed.slots.extend([tensors[1].value] * slot.is_ragged)
         return packed
 
     def _convert(self, series: Series, element: Form) -> list[Filling]:
-        def column(position: int, i: Tensor) -> Tensor:
-            slot = element.slots[position]
+        def column(position: int, slot: forms.Slot, i: Tensor) -> Tensor:
             filling = self.pack_element(element_at(self.heap, series, i), element).slots[position]
-            plain = forms.Slot(slot.dtype, slot.rank + slot.sequence)
-            return Tensor(slots.filled(filling, slots.common_type(plain, [], set())))
+            return Tensor(slots.filled(filling, slots.common_type(slot, [], set())))
 
         return [
-            TensorList.generate(series.stored, functools.partial(column, position)).value
-            for position in range(len(element.slots))
+            TensorList.generate(series.stored, functools.partial(column, *each)).value
+            for each in enumerate(forms.row_of(element))
         ]
 
 
@@ -269,19 +272,21 @@ def unpack(heap: Heap, form: Form, row: Sequence[Value], cells: list[Any]) -> An
     if isinstance(form, Many):
         if row[-1].symbolic is None and row[-1].const is None:
             row[-1].symbolic = Size.of(Symbol(row[-1], None, (0, math.inf)))
-        cells.append(heap.born(object()))
+        cell = heap.born(object())
+        cells += [cell] * form.cells
         length = from_tensor(Tensor(row[-1], PYTHON))
         order = form.order or object()
-        return Series(form.cls, form.element, tuple(row[:-1]), length, cells[-1], (), order)
+        return Series(form.cls, form.element, tuple(row[:-1]), length, cell, (), order)
     if isinstance(form, Union):
         flags = [Tensor(value, PYTHON) for value in row[: len(form.options) - 1]]
         others = as_tensor(False)
         for flag in flags:
             others = others | flag
-        options = [
-            unpack(heap, option, row[offset : offset + len(option.slots)], cells)
-            for option, offset in zip(form.options, form.offsets)
-        ]
+        options, choice = [], object()
+        for position, (option, offset) in enumerate(zip(form.options, form.offsets)):
+            first = len(cells)
+            options.append(unpack(heap, option, row[offset : offset + len(option.slots)], cells))
+            heap.belong_to(cells[first:], choice, position)
         return narrow(Choice(tuple(zip([*flags, ~others], options))))
     if isinstance(form, Instance):
         instance = heap.new(form.cls)
@@ -309,10 +314,13 @@ def element_at(
 ) -> Any:
     """One of the stored elements. The run fails if there is no such one, and it is used."""
     heap.expect_current(series.cell)
-    row = []
-    for column, slot in zip(series.columns, series.element.slots):
-        item = TensorList(column, series.stored).at(index)
-        row.append(TensorList.unstack(item).value if slot.sequence else item.value)
+    items = [TensorList(column, series.stored).at(index) for column in series.columns]
+    row, shapes = [], iter(items[len(series.element.slots) :])
+    for item, slot in zip(items, series.element.slots):
+        if slot.is_ragged:
+            row.append(TensorList.unflatten(item, next(shapes), slot.rank).value)
+        else:
+            row.append(TensorList.unstack(item).value if slot.sequence else item.value)
     cells = [] if cells is None else cells
     element = unpack(heap, series.element, row, cells)
     shared = heap.aliases(series.cell) if cells else {}

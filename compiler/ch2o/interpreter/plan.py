@@ -31,6 +31,8 @@ class Plan:
     unrolled: set[Hashable] = dataclasses.field(default_factory=set)
     shared_iterators: set[Hashable] = dataclasses.field(default_factory=set)
     has_large_ints: bool = False
+    met_degenerate: bool = False
+    fails_if_degenerate: bool = False
     initialised: list[str] = dataclasses.field(default_factory=list)  # paths of lazy parameters
     initialisations: int = 0
     undo: list[Callable[[], Any]] = dataclasses.field(default_factory=list)  # of initialising them
@@ -39,6 +41,12 @@ class Plan:
         """A static number is about to become a run-time one."""
         if type(number) is int and abs(number) >= LARGE_INT and not self.has_large_ints:
             self.has_large_ints = True
+            raise Restart
+
+    def exclude_degenerate(self) -> None:
+        """Start again without the degenerate cases, if they may be what does not compile."""
+        if self.met_degenerate and not self.fails_if_degenerate:
+            self.fails_if_degenerate = True
             raise Restart
 
     def unroll(self, loops: Sequence[LoopRecord]) -> None:

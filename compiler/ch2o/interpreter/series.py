@@ -14,6 +14,7 @@ from ch2o.interpreter import forms, slots
 from ch2o.interpreter.forms import Broken, Form, Leaf, Many
 from ch2o.interpreter.heap import CONTENTS, OVERLAP, refuse
 from ch2o.interpreter.packing import Packed, Packer, element_at, held_together, unpack
+from ch2o.interpreter.signals import holds
 from ch2o.interpreter.values import (
     CONTAINERS,
     Array,
@@ -92,13 +93,14 @@ def stored(vm: Interpreter, run: Run, *more: Any) -> Series:
     packed = Packer(vm, vm.heap.now).pack(run, form)
     types = [slots.common_type(slot, [], set()) for slot in form.slots]
     result = unpack(vm.heap, form, list(map(slots.filled, packed.slots, types)), [])
-    _share(vm, result, packed.origins[0])
+    _share(vm, result, sum(packed.origins, []))
     return result
 
 
 def _share(vm: Interpreter, run: Series, origins: list[Any]) -> None:
     heap = vm.heap
-    heap.link(run.cell, [alias for origin in origins for alias in heap.aliases(origin).values()])
+    for origin in origins if run.element.cells else ():
+        heap.link(run.cell, list(heap.aliases(origin).values()))
 
 
 def as_index(vm: Interpreter, index: Any) -> Int:
@@ -283,7 +285,7 @@ def _promoted(vm: Interpreter, run: Series, leaves: list[Leaf]) -> TensorList:
     ]
     counts = [ops.reduce("Sum", ops.cast(flag, INT64)) for flag in flags]
     counts.append(as_tensor(run.stored - sum(counts)))
-    present = [i for i, count in enumerate(counts) if vm.holds(count > 0)] or [0]
+    present = [i for i, count in enumerate(counts) if holds(count > 0)] or [0]
     dtype = np.result_type(*(leaves[i].dtype for i in present))
 
     def element(i: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ import dis
 from collections.abc import Sequence
 
 from ch2o.errors import Location, ShapeMismatch, Unsupported
+from ch2o.graph.builder import current
 from ch2o.tensor import Tensor
 
 _RAISE = dis.opmap["RAISE_VARARGS"]
@@ -72,6 +73,17 @@ class Undecided(Signal):
         self.flag, self.alike, self.excludes = flag, alike, excludes
 
 
+class Degenerate(Undecided):
+    """Where the flag is false, the operation gives an odd type that the rest may not compile on.
+
+    If so, evaluation starts again, and such a run fails with `error` instead.
+    """
+
+    def __init__(self, flag: Tensor, error: Exception) -> None:
+        super().__init__(flag)
+        self.error = error
+
+
 class Abandoned(Signal):
     """The operation in progress needs the result of one that was refused."""
 
@@ -82,3 +94,12 @@ class Restart(Signal):
 
 class LimitExceeded(Unsupported):
     """A refusal after which it is useless to look for more."""
+
+
+def holds(flag: bool | Tensor, or_else: Exception | None = None) -> bool:
+    """Decide a condition. If it depends on the run, the operation in progress is done both ways."""
+    if not isinstance(flag, Tensor):
+        return flag
+    if (truth := current().truth(flag.value)) is None:
+        raise Undecided(flag) if or_else is None else Degenerate(flag, or_else)
+    return truth

@@ -123,6 +123,26 @@ class TensorList:
         padded = self.insert(as_tensor(0, self.dtype)).stack()
         return ops.slice_axis(padded, 0, None, self.length)
 
+    def flattened(self) -> tuple[Tensor, Tensor]:
+        """All the elements in one vector, and a matrix of their shapes."""
+        vectors = self.map(lambda item: ops.reshape(item, [item.size]))
+        shapes = control.scan(self.length, lambda i: ops.int_vector(self.at(i).shape))
+        flat = vectors.insert(as_tensor(np.zeros(0, self.dtype))).concat()
+        return flat, ops.reshape(shapes, [self.length, len(self.value.shape)])
+
+    @staticmethod
+    def unflatten(flat: Tensor, shapes: Tensor, rank: int) -> TensorList:
+        """The inverse of `flattened`."""
+        counts = ops.reduce("Prod", shapes, [1])
+        ends = ops.cumsum(counts, 0)
+
+        def item(i: Tensor) -> Tensor:
+            end, shape = ops.take(ends, i, 0), ops.take(shapes, i, 0)
+            part = ops.slice_axis(flat, 0, end - ops.take(counts, i, 0), end)
+            return ops.reshape(part, [ops.take(shape, axis, 0) for axis in range(rank)])
+
+        return TensorList.generate(ops.length(shapes, 0), item)
+
     def sizes(self, axis: int = 0) -> Tensor:
         """Each element's size on one axis, as a vector."""
         split = self.value.made_by("SplitToSequence")

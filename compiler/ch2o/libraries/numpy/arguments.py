@@ -6,7 +6,8 @@ import operator
 from typing import Any
 
 from ch2o.errors import Unsupported
-from ch2o.graph.ir import INT64
+from ch2o.graph.ir import FLOAT64, INT64
+from ch2o.interpreter.signals import holds
 from ch2o.tensor import PYTHON, SCALAR, Int, Operand, Tensor, TensorList, ops, static
 from ch2o.tensor.arrangement import flatten
 from ch2o.tensor.assembly import assemble
@@ -38,6 +39,15 @@ def array(value: Any, dtype: Any = None) -> Tensor:
     """What `np.asarray` gives."""
     dtype = None if dtype is None else dtype_of(dtype)
     return assemble(_convertible(value, dtype), dtype).of_kind(np.ndarray)
+
+
+def typed_by_items(value: Any, dtype: Any = None) -> Any:
+    """A list of run-time length, or `[]` if it has no items to take a dtype and a shape from."""
+    if not isinstance(value, TensorList) or is_foreign(value):
+        return value
+    is_alike = not value.element.shape and (dtype is not None or value.dtype == FLOAT64)
+    error = ValueError("this list is empty, and the graph takes the array's type from its items")
+    return value if is_alike or holds(value.length > 0, error) else []
 
 
 def _convertible(value: Any, dtype: np.dtype | None) -> Any:

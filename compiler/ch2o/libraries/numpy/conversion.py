@@ -17,6 +17,7 @@ from ch2o.libraries.numpy.arguments import (
     expect_option,
     integers,
     to_rank,
+    typed_by_items,
 )
 from ch2o.libraries.numpy.promotion import native, resolve
 from ch2o.libraries.numpy.rules import (
@@ -118,7 +119,7 @@ def _asarray_memory(a: Any = None, dtype: Any = None, order: Any = None, **optio
 @plain_rule(np.asarray, np.asanyarray, memory=_asarray_memory)
 def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Tensor:
     expect_option("order", order, *_ORDERS)
-    return a if _is_kept(a, dtype) else array(a, dtype)
+    return a if _is_kept(a, dtype) else array(typed_by_items(a, dtype), dtype)
 
 
 def _array_memory(object: Any = None, dtype: Any = None, **options: Any) -> Memory:

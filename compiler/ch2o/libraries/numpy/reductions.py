@@ -9,7 +9,7 @@ from typing import Any
 from ch2o.graph import sizes
 from ch2o.graph.ir import BOOL, FLOAT64, INT64, Type
 from ch2o.interpreter.registry import Memory, member
-from ch2o.libraries.numpy.arguments import along, array, axes_of, dtype_of, ensure
+from ch2o.libraries.numpy.arguments import along, array, axes_of, dtype_of, ensure, typed_by_items
 from ch2o.libraries.numpy.promotion import native, native_dtype
 from ch2o.libraries.numpy.rules import array_rule, both, plain_rule, rule, with_kinds
 from ch2o.libraries.numpy.selection import indices_of
@@ -148,7 +148,7 @@ def at(ufunc: np.ufunc, a: Tensor, indices: Any, /, *operands: Any) -> Tensor:
 
 def _arithmetic(ufunc: np.ufunc) -> Callable[..., Tensor]:
     def reduction(a: Any, axis: Any = None, dtype: Any = None, **options: Any) -> Tensor:
-        return reduce(ufunc, a, axis, dtype, **options)
+        return reduce(ufunc, typed_by_items(a), axis, dtype, **options)
 
     return reduction
 
@@ -192,7 +192,7 @@ def prod(a: Any, axis: Any = None, dtype: Any = None, **options: Any) -> Tensor:
     is_shape = isinstance(a, tuple | list) and all(array(each).value.type == _SIZE for each in a)
     if is_shape and a and axis is None and not options and dtype_of(dtype, INT64).kind == "i":
         return array(math.prod(map(array, a)), dtype)  # what is proven about the sizes stays so
-    return reduce(np.multiply, a, axis, dtype, **options)
+    return reduce(np.multiply, typed_by_items(a), axis, dtype, **options)
 
 
 @rule(*both("ptp"))

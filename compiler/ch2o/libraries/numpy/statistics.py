@@ -17,6 +17,7 @@ from ch2o.libraries.numpy.arguments import (
     expect_option,
     integer,
     to_rank,
+    typed_by_items,
 )
 from ch2o.libraries.numpy.arithmetic import is_nan
 from ch2o.libraries.numpy.promotion import inexact, native_dtype, operand
@@ -52,7 +53,7 @@ def _working(x: Tensor, dtype: Any) -> Tensor:
 def mean(
     a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False, where: Any = True
 ) -> Tensor:
-    x = array(a)
+    x = array(typed_by_items(a))
     result = _average(_working(x, dtype), axes_of(axis, x.ndim), keepdims, where)
     return ops.cast(result, native_dtype(np.mean, x, dtype=dtype))
 

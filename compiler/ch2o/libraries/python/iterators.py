@@ -8,10 +8,10 @@ import operator
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from ch2o.errors import Unsupported
 from ch2o.interpreter import attributes, iteration, natives, series
 from ch2o.interpreter.iteration import Cursor, Generator, Indexed, Stream
 from ch2o.interpreter.registry import intrinsic, member, replacement
+from ch2o.interpreter.signals import holds
 from ch2o.interpreter.values import UNKNOWN, UNSET, Array, Choice, from_tensor, narrow, type_of
 from ch2o.tensor import Int, ops
 
@@ -191,9 +191,11 @@ def cycle(vm: Interpreter, iterable: Any) -> Any:
 def _over_cycle(vm: Interpreter, items: Any) -> Indexed:
     once = iteration.over_items(vm, items)
     count = once.count()
-    if not isinstance(count, int):
-        raise Unsupported("`cycle` over a run-time number of items", "Index with `i % len(items)`.")
-    return Indexed(lambda: None if count else 0, lambda i: once.at(from_tensor(i % count)), True)
+    assert count is not None
+    endless = holds(count > 0)
+    return Indexed(
+        lambda: None if endless else 0, lambda i: once.at(from_tensor(i % count)), once.unrolls
+    )
 
 
 @replacement(itertools.islice)
@@ -305,13 +307,14 @@ for _function in ("permutations", "combinations_with_replacement", "batched"):
 @replacement(itertools.groupby)
 def group_by(iterable: Any, key: Any = None) -> Iterator[Any]:
     group: list[Any] = []
-    label = _END
+    label: Any
     for item in iterable:
         own = item if key is None else key(item)
-        if label is not _END and own != label:
-            yield label, iter(group)
+        if group and own != label:  # noqa: F821
+            yield label, iter(group)  # noqa: F821
             group = []
-        label = label if group else own
+        if not group:
+            label = own
         group = [*group, item]
-    if label is not _END:
+    if group:
         yield label, iter(group)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ch2o.interpreter import attributes, iteration, natives, series
 from ch2o.interpreter.heap import CONTENTS
 from ch2o.interpreter.iteration import Indexed
 from ch2o.interpreter.registry import Member, intrinsic, member, replacement
+from ch2o.interpreter.signals import holds
 from ch2o.interpreter.values import UNSET, Entries, Namespace, Record, type_of
 from ch2o.tensor import Tensor
 
@@ -33,9 +35,7 @@ def entries_of(vm: Interpreter, mapping: Any) -> Entries:
         n for n in vm.heap.attribute_names(owner) if not hasattr(type(owner), n) or n in vars(owner)
     ]
     held = ((name, vm.heap.read(owner, name)) for name in names)
-    return Entries(
-        pair for pair in held if not vm.holds(vm.any_option(pair[1], lambda v: v is UNSET))
-    )
+    return Entries(pair for pair in held if not holds(vm.any_option(pair[1], lambda v: v is UNSET)))
 
 
 def _look_up(vm: Interpreter, mapping: Any, key: Any) -> Any:
@@ -164,11 +164,25 @@ def make_default(mapping: Any, key: Any) -> Any:
     return value
 
 
-@replacement(*_methods("setdefault"))
-def set_default(mapping: dict[Any, Any], key: Any, default: Any = None) -> Any:
-    if key not in mapping:
-        mapping[key] = default
-    return mapping[key]
+def _ensure(vm: Interpreter, mapping: Any, key: Any, add: Callable[[], Any]) -> Any:
+    """An item, added first if need be. Read once the paths have met, it is the stored object."""
+    vm.attempt(lambda: vm.branch(contains(vm, mapping, key), lambda: None, add))
+    return vm.attempt(lambda: get_item(vm, mapping, key))
+
+
+@intrinsic(member(collections.defaultdict, "__getitem__"))
+def get_or_make(vm: Interpreter, mapping: Any, key: Any) -> Any:
+    def add() -> None:
+        vm.special("__missing__", mapping, key)
+
+    if type(vm.decide(mapping)) is not collections.defaultdict:
+        return get_item(vm, mapping, key)  # its `__missing__` may store nothing
+    return _ensure(vm, mapping, key, add)
+
+
+@intrinsic(*_methods("setdefault"))
+def set_default(vm: Interpreter, mapping: Any, key: Any, default: Any = None) -> Any:
+    return _ensure(vm, mapping, key, lambda: _put(vm, mapping, key, default))
 
 
 @replacement(*_methods("popitem"))

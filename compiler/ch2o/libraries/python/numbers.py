@@ -16,6 +16,7 @@ from ch2o.graph.ir import FLOAT64, INT64
 from ch2o.interpreter import attributes, natives, series
 from ch2o.interpreter.plan import LARGE_INT
 from ch2o.interpreter.registry import attribute, intrinsic, member
+from ch2o.interpreter.signals import holds
 from ch2o.interpreter.values import ATOMS, NUMBERS, UNSET, Array, from_tensor, type_of
 from ch2o.tensor import PYTHON, Tensor, ops
 from ch2o.tensor.core import as_tensor, symbolic
@@ -83,12 +84,17 @@ def _growing(vm: Interpreter, name: str, a: Tensor, b: Tensor) -> Tensor:
 
 
 def _dividing(vm: Interpreter, name: str, a: Tensor, b: Tensor) -> Tensor:
-    return getattr(operator, name)(a, _checked(b, b != 0, ZeroDivisionError("division by zero")))
+    error = ZeroDivisionError("division by zero")
+    divisor = _checked(b, b != 0, error)
+    result = getattr(operator, name)(a, divisor)
+    if result.const is not None or result.value is a.value:  # `n // n` does not read its divisor
+        ops.require(b != 0, error)
+    return result
 
 
 def _power(vm: Interpreter, name: str, a: Tensor, b: Tensor) -> Tensor:
     x, y = ops.cast(a, FLOAT64), ops.cast(b, FLOAT64)
-    if a.dtype == INT64 and vm.holds(b >= 0):
+    if a.dtype == INT64 and holds(b >= 0):
         result = a**b
         return result if result.value.symbolic and _is_count(result) else _fitting(result, x**y)
     return checked_result(x**y, x, y)

@@ -15,7 +15,7 @@ import chainer.links as L
 import numpy as np
 from timing import least_seconds
 
-TRIPS, LAYERS, ROUNDS = 1000, 100, 5
+TRIPS, LAYERS, ROUNDS = 1000, 100, 7
 
 
 def append(xs):
@@ -54,8 +54,11 @@ def compiling(layers: int) -> Callable:
 
 
 def at_two_sizes(prepare: Callable[[int], Callable], size: int) -> dict[str, float]:
-    calls = {"small": prepare(size), "large": prepare(10 * size)}
-    return least_seconds(calls, ROUNDS) | {"size": size}
+    small, large = prepare(size), prepare(10 * size)
+    # Samples of equal length: the least of shorter ones would dodge more of the machine's noise.
+    calls = {"small": lambda: [small() for _ in range(10)], "large": large}
+    seconds = least_seconds(calls, ROUNDS)
+    return {"small": seconds["small"] / 10, "large": seconds["large"], "size": size}
 
 
 def main() -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 _SAMPLE_SECONDS = 0.03
-_SETTLING_SECONDS = 0.05  # worker threads spin for a while after a call
+_SETTLING_SECONDS = 0.2  # worker threads, OpenBLAS's above all, spin for a while after a call
 
 
 def least_seconds(

@@ -66,6 +66,19 @@ class Halves(chainer.Function):
         return inputs[0][:, :1], inputs[0][:, 1:]
 
 
+class Mask(chainer.FunctionNode):
+    """As Chainer's own nodes do, its backward applies a node, to be differentiable again."""
+
+    def __init__(self, mask):
+        self.mask = mask
+
+    def forward(self, inputs):
+        return (inputs[0] * self.mask,)
+
+    def backward(self, indexes, grad_outputs):
+        return Mask(self.mask).apply(grad_outputs)
+
+
 class Model(chainer.Chain):
     def __init__(self, finish):
         super().__init__()
@@ -89,6 +102,7 @@ USES = {
     "function": lambda h, x: SquaredGap()(h, F.tanh(h) + x),
     "no backward": lambda h, x: F.concat(Halves()(h)[::-1]) * h,
     "in a loop": repeated,
+    "backward applies a node": lambda h, x: Mask(x > 0).apply((h,))[0] * h,
 }
 
 

@@ -12,7 +12,7 @@ INTS, FLOATS, FLAGS = ["i", "j", "k"], ["s", "t"], ["p", "q"]
 VECTORS = ["a", "b", "c"]  # float32[3]
 NUMBER_LISTS, VECTOR_LISTS = ["ns", "ms"], ["xs", "ys"]
 NAMES = [*INTS, *FLOATS, *FLAGS, *VECTORS, *NUMBER_LISTS, *VECTOR_LISTS]
-NAMES += ["m", "v", "o", "pair", "check"]
+NAMES += ["m", "v", "o", "pair", "check", "table", "groups", "records"]
 
 PREAMBLE = """\
 import numpy as np
@@ -38,8 +38,11 @@ def program(m, v, i, s, p, xs, ns):
     a, b, c = np.ones(3, np.float32), np.arange(3, dtype=np.float32), m.sum(axis=0)
     ys, ms, pair = [], [1, 2], (i, b + 1)
     d, box = {"n": 1, "w": a * 2}, Box(i, b * 3)
+    table, groups = [[0] * (k + 1) for _ in range(k + 1)], [[a + 2]]
+    records = [{"n": n, "seen": [n]} for n in [0, *ns]]
 """
-RESULTS = [*NAMES, "d", "box.n", "box.w"]
+RESULTS = [name for name in NAMES if name != "groups"] + ["d", "box.n", "box.w"]
+RESULTS += ["[sum(group, np.zeros(3, np.float32)) for group in groups]", "np.array(ms)"]
 
 # In a template, {name} is a fresh expression of that sort and {Name} is a variable.
 EXPRESSIONS = {
@@ -51,6 +54,7 @@ EXPRESSIONS = {
         *["({int} or {small})", "({int} and {int})", "d.get('extra', {int})", "({int} ^ {int})"],
         *["sum(1 for e in v if e > {int})", "max({Numbers}, default={int})", "box.bump({int})"],
         *["(ns[-1] if ns else {int})", "int({vector}.argmax())"],
+        *["table[{row}][{row}]", "records[{record}]['n']", "len(groups[-1])"],
     ],
     "float": [
         *["{Float}", "{Float}", "{small} * 0.5", "float({int})", "({float} + {float}) % 8"],
@@ -72,6 +76,8 @@ EXPRESSIONS = {
         *["{vector}[[2, 0, {lane}]]", "np.full(3, {int}, np.float32)", "np.sort({vector})"],
         *["(o if o is not None else {vector})", "(sum({Vectors}, {vector}) % 16)"],
     ],
+    "row": ["0", "-1", "{int} % len(table)"],
+    "record": ["0", "-1", "{int} % len(records)"],
     "lane": ["0", "1", "-1", "({int}) % 3"],
     "sized": ["m", "v", "{Numbers}", "{Vectors}", "v[v > {int}]", "m[{int}:]"],
 }
@@ -91,6 +97,9 @@ SIMPLE = [
     *["check = (check + {Numbers}[{int}]) % 97", "check = (check + {int} // {int}) % 97"],
     *["check = (check + int(m[{int}, {lane}])) % 97", "check = (check + {Numbers}.pop()) % 97"],
     *["assert {int} != 6, 'six'", "{Numbers} = list({Numbers})", "{Numbers} = [{int}, {int}]"],
+    *["table[{row}][{row}] = {int}", "records[{record}]['n'] += {small}", "{Numbers}.insert(0, 1)"],
+    *["records.append(dict(n={int}, seen={Numbers}[1:]))", "groups.append({Vectors}[:-1])"],
+    *["{Vectors} = [e + 1 for e in groups[{int} % len(groups)]]", "v = np.array({Numbers}, int)"],
 ]
 # These change an array in place or share a list, so that aliasing decides the answer.
 ALIASING = [
@@ -98,6 +107,8 @@ ALIASING = [
     *["{Vector} %= 4", "box.w -= 1", "d['w'][{lane}] += 1", "{Vectors}.append({Vector})"],
     *["m[:, {lane}] = {int}", "m[{int}:] += 1", "v[v > {int}] = {small}", "ms = ns", "ys = xs"],
     *["{Vector} = m[-1] if len(m) else {vector}", "({Numbers} if {flag} else {Numbers}).append(1)"],
+    *["table[{row}] = table[{row}]", "records[{record}]['seen'].append({int})"],
+    *["records.append(records[{record}])", "{Numbers} = records[{record}]['seen']"],
 ]
 LOOPS = [
     ("for {Int} in range({int} % 4):", None),
@@ -108,6 +119,7 @@ LOOPS = [
     ("for {Int} in ({int}, {int}):", None),
     ("for {Int}, row in enumerate(m[:3]):", "{Vector} = row + 1"),
     ("for row in reversed({Vectors}[:3]):", "{Vector} = ({vector} + row) % 16"),
+    ("for record in records[:3]:", "record['n'] = (record['n'] + {int}) % 9"),
     ("for e, {Int} in zip(v[:3], {Numbers}[:]):", "{Int} = int(e)"),
 ]
 

@@ -418,4 +418,23 @@ def namespace_as_a_result(x):
     return vars(types.SimpleNamespace(doubled=x * 2, count=len(x)))
 
 
+@program
+def list_of_none_is_filled_in(m, n):
+    rows = [None] * len(m)
+    for i in range(min(n, len(m))):
+        rows[i] = m[i] * i
+    return np.concatenate(rows)
+
+
+@program
+def records_are_unzipped(m):
+    rows, totals = zip(*[(row * 2, float(row.sum())) for row in m])
+    return np.stack(rows), np.array(totals)
+
+
+@program
+def ends_of_a_list_are_trimmed(xs, ns):
+    return xs[1:], xs[:-1], xs[2:-2], tuple(ns)[1:-1], ns[0:], ns[:0]
+
+
 test_matches_python = program.test()

@@ -1,9 +1,26 @@
 """Lists that grow in a loop."""
 
+import chainer.functions as F
+import chainer.links as L
 import numpy as np
 import pytest
 
-from support import assert_matches, floats, op_types
+from support import assert_matches, floats, nodes, op_types
+
+
+def state_starts_as_none(xs):
+    h, hs = None, []
+    for x in xs:
+        h = x * 2 if h is None else np.tanh(h + x)
+        hs.append(h)
+    return hs
+
+
+def reads_the_item_of_this_trip(xs):
+    hs = [xs.sum(axis=0)]
+    for t in range(len(xs)):
+        hs.append(np.tanh(hs[t] + xs[t]))
+    return np.stack(hs[1:])
 
 
 def stacked(xs):
@@ -170,6 +187,9 @@ def calls():
         from_the_last,
         two_loops,
         read_afterwards,
+        prepended,
+        state_starts_as_none,
+        reads_the_item_of_this_trip,
     ],
 )
 def test_no_sequence_is_grown(function):
@@ -182,7 +202,7 @@ def test_an_uneven_inner_loop_adds_one_chunk_a_trip():
 
 @pytest.mark.parametrize(
     "function",
-    [growing_items, items_sized_by_contents, growing_variable, read_in_the_loop, prepended],
+    [growing_items, items_sized_by_contents, growing_variable, read_in_the_loop],
 )
 def test_other_lists_stay_sequences(function):
     assert "SequenceInsert" in op_types(assert_matches(function, *calls()))
@@ -220,3 +240,15 @@ def test_appending_to_an_argument():
         return ys
 
     assert_matches(function, ([floats(2)], floats(3, 2)), ([floats(1), floats(4)], floats(0, 2)))
+
+
+def test_the_outputs_of_chainers_stateful_lstm_are_scanned():
+    lstm = L.LSTM(3, 2)
+
+    def function(xs):
+        lstm.reset_state()
+        return F.stack([lstm(x) for x in xs]), lstm.c
+
+    proto = assert_matches(function, [floats(4, 2, 3)], [floats(1, 5, 3)])
+    bodies = [node.attribute[0].g for node in nodes(proto) if node.op_type == "Loop"]
+    assert not [node for body in bodies for node in body.node if node.op_type == "SequenceInsert"]

@@ -71,6 +71,22 @@ class Builder:
         finally:
             self.scopes.pop()
 
+    def depth_of(self, value: Value) -> int | None:
+        """Which of the open graphs defines a value, counting from the main one."""
+        for depth, scope in enumerate(self.scopes):
+            if value in scope.graph.inputs or value.node in scope.graph.nodes:
+                return depth
+        return None
+
+    @contextlib.contextmanager
+    def outside(self, depth: int) -> Iterator[None]:
+        """Build in an enclosing graph, before the node that the open subgraphs will belong to."""
+        scopes, self.scopes = self.scopes, self.scopes[: depth + 1]
+        try:
+            yield
+        finally:
+            self.scopes = scopes
+
     def splice(self, scope: Scope) -> None:
         """Move a finished subgraph's nodes into the current graph."""
         self.scope.graph.nodes.extend(scope.graph.nodes)

@@ -81,7 +81,7 @@ class Carried:
                 row.append(filling)
                 continue
             known = known if isinstance(known, Type) else known.type
-            own = filling.type if isinstance(filling, Value) else known.fixed_sizes_only()
+            own = filling.type if isinstance(filling, Value) else slots.for_stand_in(known)
             shape = [None if a is None else b for a, b in zip(known.shape, own.shape)]
             row.append(Type(slot.dtype, tuple(shape), slot.sequence))
         self.guesses[place] = Guess(earlier.form, row)

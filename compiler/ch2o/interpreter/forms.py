@@ -285,9 +285,8 @@ def _merge_lengths(options: list[Form], cls: type) -> list[Form]:
         return options
     elements = [e for run in runs for e in (run.parts if isinstance(run, Group) else [run.element])]
     merged = many(cls, elements)
-    uniform = isinstance(merged, Many) and all(
-        option.slots for option in options_of(merged.element)
-    )
+    layouts = {tuple(loosened(element).slots) for element in elements}
+    uniform = isinstance(merged, Many) and len(layouts) == 1 and () not in layouts
     if None not in lengths and len(lengths) <= _MOST_LENGTHS and not (cls is Items and uniform):
         return options
     return [merged if option is runs[0] else option for option in options if option not in runs[1:]]

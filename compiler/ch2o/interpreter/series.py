@@ -11,7 +11,7 @@ from ch2o.errors import Unsupported
 from ch2o.graph import sizes
 from ch2o.graph.ir import INT64, Type, Value
 from ch2o.interpreter import forms, slots
-from ch2o.interpreter.forms import Broken, Form, Leaf, Many
+from ch2o.interpreter.forms import Broken, Fixed, Form, Leaf, Many
 from ch2o.interpreter.heap import CONTENTS, OVERLAP, refuse
 from ch2o.interpreter.packing import Packed, Packer, element_at, held_together, unpack
 from ch2o.interpreter.signals import holds
@@ -269,7 +269,11 @@ def as_tensors(vm: Interpreter, run: Series) -> TensorList:
     options = forms.options_of(whole.element)
     container = list if run.container is Items else tuple
     leaves = [option for option in options if isinstance(option, Leaf)]
-    if len(leaves) == len(options) and len({leaf.slots[0] for leaf in leaves}) == 1:
+    others = [option for option in options if not isinstance(option, Leaf)]
+    if len({leaf.slots[0] for leaf in leaves}) == 1 and others in ([], [Fixed(None)]):
+        if others:  # a list that starts as `[None] * n`
+            unfilled = _counts(whole)[options.index(others[0])] > 0
+            vm.fail_if(from_tensor(unfilled), TypeError("this list still holds None"))
         return TensorList(whole.columns[-1], whole.stored, leaves[-1].kind, container)
     if len(leaves) == len(options) and len({leaf.rank for leaf in leaves}) == 1:
         return dataclasses.replace(_promoted(vm, whole, leaves), container=container)
@@ -277,19 +281,27 @@ def as_tensors(vm: Interpreter, run: Series) -> TensorList:
     return dataclasses.replace(rows, container=container)
 
 
+def _flags(run: Series) -> list[Tensor]:
+    """For each option of the elements' form but the last, which elements have it."""
+    count = len(forms.options_of(run.element)) - 1
+    return [TensorList(column, run.stored).as_vector() for column in run.columns[:count]]
+
+
+def _counts(run: Series) -> list[Tensor]:
+    """How many elements have each option."""
+    counts = [ops.reduce("Sum", ops.cast(flag, INT64)) for flag in _flags(run)]
+    return [*counts, as_tensor(run.stored - sum(counts))]
+
+
 def _promoted(vm: Interpreter, run: Series, leaves: list[Leaf]) -> TensorList:
     """Elements of several dtypes, in the one that holds all that are present."""
     assert isinstance(run.element, forms.Union)
-    flags = [
-        TensorList(column, run.stored).as_vector() for column in run.columns[: len(leaves) - 1]
-    ]
-    counts = [ops.reduce("Sum", ops.cast(flag, INT64)) for flag in flags]
-    counts.append(as_tensor(run.stored - sum(counts)))
+    flags, counts, offsets = _flags(run), _counts(run), run.element.offsets
     present = [i for i, count in enumerate(counts) if holds(count > 0)] or [0]
     dtype = np.result_type(*(leaves[i].dtype for i in present))
 
     def element(i: Tensor) -> Tensor:
-        payloads = [TensorList(run.columns[offset], 0).at(i) for offset in run.element.offsets]  # type: ignore[attr-defined]
+        payloads = [TensorList(run.columns[offset], 0).at(i) for offset in offsets]
         chosen = [ops.take(flag, i, 0) for flag in flags]
         last = as_tensor(True)
         for flag in chosen:

@@ -7,9 +7,10 @@ from typing import Any
 
 from ch2o.graph import sizes
 from ch2o.graph.ir import BOOL, Graph, Type, Value
+from ch2o.graph.sizes import Dim
 from ch2o.interpreter.forms import Slot
 from ch2o.interpreter.values import Marker
-from ch2o.tensor import Tensor, TensorList, control, ops
+from ch2o.tensor import Int, Tensor, TensorList, control, ops
 from ch2o.tensor.core import as_tensor
 
 EMPTY = Marker("empty")  # a sequence with no elements, and so of any sizes
@@ -34,12 +35,24 @@ def common_type(slot: Slot, fillings: Sequence[Filling], inner: set[Value]) -> T
     for each in types[1:]:
         result = result.join(each)
     if not slot.sequence and len(types) < len(fillings):
-        return result.fixed_sizes_only()
+        return for_stand_in(result)
     shape = [
         None if dim is None or any(s.source in inner for s in sizes.symbols(dim)) else dim
         for dim in result.shape
     ]
     return result._replace(shape=tuple(shape))
+
+
+def for_stand_in(of: Type) -> Type:
+    """With the sizes that a stand-in can have here, which so stay proven past a first `None`."""
+    kept = [dim if isinstance(dim, int) or ops.axis_in_sight(dim) else None for dim in of.shape]
+    return of._replace(shape=tuple(kept))
+
+
+def _length(dim: Dim | None) -> Int:
+    if axis := ops.axis_in_sight(dim):
+        return ops.length(*axis)
+    return dim if isinstance(dim, int) else 0
 
 
 def filled(filling: Filling, of: Type) -> Value:
@@ -48,7 +61,7 @@ def filled(filling: Filling, of: Type) -> Value:
         return filling
     if of.sequence:
         return TensorList.empty(of).value
-    return ops.full([dim if isinstance(dim, int) else 0 for dim in of.shape], 0, of.dtype).value
+    return ops.full([_length(dim) for dim in of.shape], 0, of.dtype).value
 
 
 def select(slot: Slot, options: Sequence[tuple[Tensor, Filling]]) -> Filling:

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 
 from ch2o.graph.ir import Node, Value
+from ch2o.graph.sizes import Dim
 from ch2o.optimize.dimensions import computed_shape, in_sight
 from ch2o.optimize.journal import Journal, Step, Write, is_write_only, trace, writes
 from ch2o.optimize.lists import known_items, last_item, unstacked
 from ch2o.optimize.loops import Carried, Loop
 from ch2o.optimize.walking import keep, substitute
 from ch2o.tensor import Tensor, ops
+from ch2o.tensor.core import symbolic
 from ch2o.tensor.sequences import TensorList
 
 
@@ -34,18 +37,28 @@ def scan_appends(node: Node) -> list[Value] | None:
 
 def _append(value: Value) -> Write | None:
     node = value.made_by("SequenceInsert")
-    if node is None or len(node.inputs) > 2:
+    if node is None or (len(node.inputs) > 2 and node.inputs[2].const != 0):
         return None
-    return Write(node, node.inputs[0], node.inputs[1:])
+    return Write(node, node.inputs[0], node.inputs[1:2])
+
+
+def _prepends(write: Write) -> bool:
+    return len(write.node.inputs) > 2
 
 
 def _carry_last_item(loop: Loop, carried: Carried) -> None:
     """Let `items[-1]` be a loop variable of its own."""
     first, latest = last_item(carried.start), last_item(carried.end)
+    places: list[Dim] = [-1]
+    earlier, append = known_items(carried.start), _append(carried.end)
+    if earlier and append and append.before is carried.top:  # one item a trip
+        places.append(symbolic(Tensor(loop.index)) + (len(earlier) - 1))
     reads = [
         node.outputs[0]
         for node in loop.body.walk()
-        if node.op == "SequenceAt" and node.inputs[0] is carried.top and node.inputs[1].const == -1
+        if node.op == "SequenceAt"
+        and node.inputs[0] is carried.top
+        and symbolic(Tensor(node.inputs[1])) in places
     ]
     if reads and first is not None and latest is not None:
         top = Value(carried.top.type._replace(sequence=False))
@@ -55,9 +68,11 @@ def _carry_last_item(loop: Loop, carried: Carried) -> None:
 
 def _record(loop: Loop, carried: Carried, path: list[Step]) -> Callable[[], Value] | None:
     item, *others = [write.operands[0] for write in writes(path)]
-    if any(other.shape != item.shape for other in others):
+    backwards, *mixed = set(map(_prepends, writes(path)))
+    if mixed or any(other.shape != item.shape for other in others):
         return None
-    earlier, first_items = unstacked(carried.start), known_items(carried.start)
+    earlier = None if backwards else unstacked(carried.start)
+    first_items = known_items(carried.start)
     if earlier is not None and earlier.dims[1:] == item.shape and all(map(in_sight, item.shape)):
         first_items = []
     elif first_items is None:
@@ -76,6 +91,9 @@ def _record(loop: Loop, carried: Carried, path: list[Step]) -> Callable[[], Valu
 
     def finish() -> Value:
         (rows,) = recorded()
+        if backwards:
+            items = TensorList.unstack(ops.slice_axis(rows, 0, None, None, -1))
+            return functools.reduce(TensorList.insert, map(Tensor, first_items), items).value
         items = TensorList.unstack(rows if earlier is None else ops.concat([earlier, rows], 0))
         for value in reversed(first_items):
             items = items.insert(Tensor(value), 0)

@@ -43,6 +43,9 @@ def split_rows(items: Value) -> tuple[Tensor, Tensor] | None:
 def read_source(node: Node) -> Tensor | None:
     if node.op == "ConcatFromSequence":
         return _join(node)
+    if node.op == "SequenceErase" and (added := node.inputs[0].made_by("SequenceInsert")):
+        is_first = len(added.inputs) > 2 and added.inputs[2].const == node.inputs[1].const == 0
+        return Tensor(added.inputs[0]) if is_first else None
     if node.op == "Shape":
         return _item_length(node)
     if node.op not in ("SequenceAt", "SequenceLength"):

@@ -39,7 +39,8 @@ def with_backward(vm: Interpreter, xs: Any, ys: Any, backward: Any) -> Any:
     def gradients(gys: list[Tensor]) -> list[Tensor | None]:
         vm.heap.begin()
         try:
-            gxs = vm.call(backward, [variables(gys)])
+            with chainer.no_backprop_mode():  # or the nodes that it applies are differentiated too
+                gxs = vm.call(backward, [variables(gys)])
             if gxs is UNKNOWN:
                 raise Abandoned
             return tensors(gxs)

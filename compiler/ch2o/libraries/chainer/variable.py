@@ -200,3 +200,8 @@ for _targets, _way_out in [
 ]:
     for _target in _targets:
         rule(_target)(_refusal(_target.name, _way_out))
+
+
+@rule(chainer.grad, chainer.backward)
+def differentiate(*args: Any, **keywords: Any) -> NoReturn:
+    raise Unsupported("gradients cannot be taken inside the compiled code", _GRADIENTS)

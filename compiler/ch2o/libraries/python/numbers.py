@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from ch2o.errors import Unsupported
 from ch2o.graph import sizes
+from ch2o.graph.builder import current
 from ch2o.graph.ir import FLOAT64, INT64
 from ch2o.interpreter import attributes, natives, series
 from ch2o.interpreter.plan import LARGE_INT
@@ -120,11 +121,21 @@ def _plain(vm: Interpreter, name: str, a: Tensor, b: Tensor) -> Tensor:
     return getattr(operator, f"__{name}__")(a, b)
 
 
+def _comparing(vm: Interpreter, name: str, a: Tensor, b: Tensor) -> Tensor:
+    """A size is tested beside its tensor, so that all such tests, in any branch, share one flag."""
+    is_plain = a.dtype == INT64 and b.const is not None and not a.value.made_by("Checked")
+    if not is_plain or (axis := ops.axis_in_sight(symbolic(a))) is None:
+        return _plain(vm, name, a, b)
+    with current().outside(current().depth_of(axis[0].value) or 0):
+        return _plain(vm, name, as_tensor(ops.length(*axis)), b)
+
+
 _ARITHMETIC = {
     **dict.fromkeys(["add", "sub", "mul"], _growing),
     **dict.fromkeys(["truediv", "floordiv", "mod"], _dividing),
     **dict.fromkeys(["lshift", "rshift"], _shift),
-    **dict.fromkeys(["and", "or", "xor", *_COMPARISONS], _plain),
+    **dict.fromkeys(["and", "or", "xor"], _plain),
+    **dict.fromkeys(_COMPARISONS, _comparing),
     "pow": _power,
 }
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from ch2o.interpreter.machine import Interpreter
 
 deque = collections.deque
+_MOST_TRIMMED = 2
 
 
 def _of_all(*names: str) -> list[Member]:
@@ -94,8 +95,24 @@ def get_item(vm: Interpreter, items: Any, index: Any) -> Any:
     fixed = _static_slice(vm, index)
     if fixed == slice(None) or (fixed is not None and not isinstance(run, Series)):
         return _like(vm, items, run if isinstance(run, Series) else tuple(run)[fixed])
-    picked = vm.call(_pick, [items, index])
+    if fixed is not None and _only_trims(fixed):
+        picked = vm.call(_trim, [_like(vm, [], run), fixed.start or 0, -(fixed.stop or 0)])
+    else:
+        picked = vm.call(_pick, [items, index])
     return vm.call(tuple, [picked]) if issubclass(type_of(items), tuple) else picked
+
+
+def _only_trims(index: slice) -> bool:
+    start, stop = index.start or 0, -1 if index.stop is None else index.stop
+    return index.step in (None, 1) and 0 <= start <= _MOST_TRIMMED and -_MOST_TRIMMED <= stop < 0
+
+
+def _trim(items: list[Any], first: int, last: int) -> list[Any]:
+    """Cheaper than picking the others, which copies the new list for each one."""
+    for position in [0] * first + [-1] * last:
+        if items:
+            items.pop(position)
+    return items
 
 
 def _pick(items: Any, index: slice) -> list[Any]:

@@ -38,6 +38,7 @@ from ch2o.tensor.ops.movement import (
 from ch2o.tensor.ops.reductions import arg_extreme, cumsum, matmul, reduce, top_k
 from ch2o.tensor.ops.shapes import (
     arange,
+    axis_in_sight,
     broadcast_to,
     dim_of,
     full,
@@ -57,6 +58,7 @@ from ch2o.tensor.ops.shapes import (
 __all__ = [
     "add",
     "arange",
+    "axis_in_sight",
     "arg_extreme",
     "bitwise",
     "broadcast_to",

@@ -54,6 +54,15 @@ def length(x: Tensor, axis: int) -> Int:
     return Tensor(value, PYTHON)
 
 
+def axis_in_sight(dim: Dim | None) -> tuple[Tensor, int] | None:
+    """The tensor and axis that a size is named after, if the tensor can be read here."""
+    symbol = dim.atom if isinstance(dim, Size) else None
+    if not isinstance(symbol, Symbol) or symbol.axis is None or symbol.source.sequence:
+        return None
+    visible = current().depth_of(symbol.source) is not None
+    return (Tensor(symbol.source), symbol.axis) if visible else None
+
+
 def _count(size: Any) -> Int:
     if isinstance(size, Tensor) and size.const is None:
         if size.dtype.kind not in "iu" or size.ndim:

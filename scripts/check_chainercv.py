@@ -2,6 +2,7 @@
 
 ChainerCV 0.13.1 does not build on a current Python, so this runs it from its source archive:
 
+    pip install wheel
     pip download --no-deps --no-build-isolation chainercv==0.13.1
     python scripts/check_chainercv.py --archive chainercv-0.13.1.tar.gz
 

@@ -73,7 +73,10 @@ class Unsupported(Exception):
         frames = list(self.location.stack())
         position = frames.index(user)
         trail = [f"raised in {frame}, in {frame.function}" for frame in frames[:position]]
-        trail += [f"called from {frame}, in {frame.function}" for frame in frames[position + 1 :]]
+        # The outermost frame is only the model's definition, which makes no call.
+        trail += [
+            f"called from {frame}, in {frame.function}" for frame in frames[position + 1 : -1]
+        ]
         if (hidden := len(trail) - _SHOWN_FRAMES) > 1:
             half = _SHOWN_FRAMES // 2
             trail[half:-half] = [f"... {hidden} more frames ..."]

@@ -437,4 +437,11 @@ def ends_of_a_list_are_trimmed(xs, ns):
     return xs[1:], xs[:-1], xs[2:-2], tuple(ns)[1:-1], ns[0:], ns[:0]
 
 
+@program
+def empty_list_on_either_of_two_exits(ns, flag):
+    if flag:
+        return np.array([1, 2] if len(ns) > 3 else ns)
+    return np.array(ns[1:])
+
+
 test_matches_python = program.test()

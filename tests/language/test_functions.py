@@ -249,4 +249,10 @@ def size_divided_by_itself(x):
     return len(x) // len(x) + len(x) % len(x)
 
 
+@program
+def generator_expression_is_exhausted(x):
+    doubled = (value * 2 for value in x)
+    return list(doubled), len(list(doubled))
+
+
 test_matches_python = program.test()

@@ -237,3 +237,12 @@ def test_equal_input_gives_equal_bytes():
     model, inputs = L.LSTM(2, 3), [floats(2, 2)]
     first, second = (ch2o.compile_model(model, inputs).SerializeToString() for _ in range(2))
     assert first == second
+
+
+def test_setting_the_mode_that_is_already_set_is_harmless():
+    def predict(x):
+        chainer.config.train = False
+        return F.dropout(x)
+
+    assert_matches(predict, [floats(2)], [floats(5)])
+    assert "config.train" in refusal(predict, [floats(2)], train=True)

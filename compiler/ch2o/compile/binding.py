@@ -50,7 +50,10 @@ def bind(model: Any, inputs: Any) -> list[Argument]:
     try:
         bound = signature.bind(**inputs) if isinstance(inputs, Mapping) else signature.bind(*inputs)
     except TypeError as error:
-        raise CompileError(f"the inputs do not fit the parameters {signature}: {error}") from None
+        offered = f"({', '.join(map(str, inputs))})" if by_name else f"({len(inputs)} by position)"
+        raise CompileError(
+            f"the inputs {offered} do not fit the parameters {signature}: {error}"
+        ) from None
 
     arguments, taken = [], set(signature.parameters)
     for name, parameter in signature.parameters.items():

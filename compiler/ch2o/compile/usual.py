@@ -6,70 +6,67 @@ first among the outputs, where a bare runtime's caller looks for it.
 
 from __future__ import annotations
 
-import enum
-import functools
+import collections
+import random
 
 from ch2o.graph import sizes
 from ch2o.graph.ir import Node, Value
 
-
-class _Relative(enum.Enum):
-    """To what a loop variable was at the start of the trip."""
-
-    SAME = 1
-    OPPOSITE = -1
-
-
-_Truth = bool | _Relative | None
+_SAMPLES = 256
+_ALWAYS = 2**_SAMPLES - 1
 
 
 def usual_truth(flag: Value) -> bool | None:
-    """None if nothing makes one value more usual than the other."""
+    """None if it also depends on conditions that have no usual value."""
+    generator = random.Random(0)
+    conditions: dict[Value, int] = collections.defaultdict(lambda: generator.getrandbits(_SAMPLES))
+    return {0: False, _ALWAYS: True}.get(_Runs(conditions, {})[flag])
 
-    @functools.cache
-    def truth(value: Value, variable: Value | None = None) -> _Truth:
-        node = value.node
-        if value.const is not None:
-            return bool(value.const)
+
+class _Runs(dict[Value, int]):
+    """Each flag's value in many sample runs, a bit for each. Other conditions go at random."""
+
+    def __init__(self, conditions: dict[Value, int], known: dict[Value, int]) -> None:
+        super().__init__(known)
+        self.conditions = conditions
+
+    def __missing__(self, flag: Value) -> int:
+        self[flag] = bits = self._evaluate(flag)
+        return bits
+
+    def _evaluate(self, flag: Value) -> int:
+        node = flag.node
+        if flag.const is not None:
+            return _ALWAYS * bool(flag.const)
         if node is None:
-            return _Relative.SAME if value is variable else None
-        position = node.outputs.index(value)
-        if node.op == "Loop":
-            (body,) = node.subgraphs
-            end = truth(body.outputs[position + 1], body.inputs[position + 2])
-            return truth(node.inputs[position + 2], variable) if end is _Relative.SAME else end
-        if node.op == "If":
-            sides = [truth(branch.outputs[position], variable) for branch in node.subgraphs]
-            return _chosen(truth(node.inputs[0], variable), *sides)
-        if node.op == "Not":
-            return _negated(truth(node.inputs[0], variable))
-        if node.op == "Or":
-            return _either(*(truth(each, variable) for each in node.inputs))
-        if node.op == "And":
-            return _negated(_either(*(_negated(truth(each, variable)) for each in node.inputs)))
-        return True if _tests_for_items(node) else None
+            return self.conditions[flag]
+        match node.op:
+            case "Not":
+                return _ALWAYS ^ self[node.inputs[0]]
+            case "And":
+                return self[node.inputs[0]] & self[node.inputs[1]]
+            case "Or":
+                return self[node.inputs[0]] | self[node.inputs[1]]
+            case "If":
+                then, otherwise = (
+                    self[g.outputs[node.outputs.index(flag)]] for g in node.subgraphs
+                )
+                return self[node.inputs[0]] & then | ~self[node.inputs[0]] & otherwise
+            case "Loop":
+                return self._after_trips(node, node.outputs.index(flag))
+        return _ALWAYS if _tests_for_items(node) else self.conditions[flag]
 
-    found = truth(flag)
-    return found if isinstance(found, bool) else None
-
-
-def _chosen(condition: _Truth, then: _Truth, otherwise: _Truth) -> _Truth:
-    if isinstance(condition, bool):
-        return then if condition else otherwise
-    changed = {then, otherwise} - {_Relative.SAME} or {_Relative.SAME}
-    return changed.pop() if len(changed) == 1 else None
-
-
-def _negated(truth: _Truth) -> _Truth:
-    if isinstance(truth, _Relative):
-        return _Relative(-truth.value)
-    return None if truth is None else not truth
-
-
-def _either(a: _Truth, b: _Truth) -> _Truth:
-    if a is False or b is False or a is b:
-        return b if a is False else a
-    return True  # surely, or as a flag that can move only one way does so on some trip
+    def _after_trips(self, loop: Node, position: int) -> int:
+        (body,) = loop.subgraphs
+        top, end = body.inputs[position + 2], body.outputs[position + 1]
+        from_false, from_true = (
+            _Runs(self.conditions, self | {top: bits})[end] for bits in (0, _ALWAYS)
+        )
+        if (from_false, from_true) == (0, _ALWAYS):
+            return self[loop.inputs[position + 2]]
+        if from_true == _ALWAYS or from_false == 0:  # it moves one way, and does so on some trip
+            return _ALWAYS if from_true == _ALWAYS else 0
+        return from_true
 
 
 def _tests_for_items(node: Node) -> bool:

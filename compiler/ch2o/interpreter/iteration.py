@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import dataclasses
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any
 
 from ch2o.errors import Unsupported
@@ -83,27 +83,24 @@ class _Site:
         self.key = key
 
 
-def _make(vm: Interpreter, cls: type, **fields: Any) -> Any:
+def _make(vm: Interpreter, cls: type, site: Hashable, **fields: Any) -> Any:
     made = vm.heap.new(cls)
-    site = vm.site()
-    for name, value in {
-        **fields,
-        "position": 0,
-        "site": vm.sites.setdefault(site, _Site(site)),
-    }.items():
+    fields |= {"position": 0, "site": vm.sites.setdefault(site, _Site(site))}
+    for name, value in fields.items():
         vm.heap.put((id(made), name), value)
     return made
 
 
 def cursor(vm: Interpreter, opener: Callable[..., Indexed], *operands: Any) -> Cursor:
-    return _make(vm, Cursor, stream=Stream(opener, operands))
+    return _make(vm, Cursor, (vm.site(), opener), stream=Stream(opener, operands))
 
 
 def generator(vm: Interpreter, run: Callable[..., Any], *operands: Any) -> Any:
     """`run(vm, on_yield, *operands)` runs it."""
-    made = _make(vm, Generator, run=run, operands=operands)
+    site = vm.site()
+    made = _make(vm, Generator, site, run=run, operands=operands)
     if is_shared(vm, made):
-        return _make(vm, Cursor, stream=stream_of(vm, made))
+        return _make(vm, Cursor, site, stream=stream_of(vm, made))
     return made
 
 

@@ -93,6 +93,7 @@ class Interpreter:
         if isinstance(question, Degenerate):
             self.plan.met_degenerate = True
             if self.plan.fails_if_degenerate:
+                builder.warn(f"a run fails if {question.error}")
                 self.fail_if(~question.flag, question.error)
                 return self.attempt(operation)
         return branching.fork(self, question, operation)

@@ -10,6 +10,7 @@ from ch2o.errors import Unsupported
 from ch2o.interpreter import natives, registry
 from ch2o.interpreter.cleanup import NativeContext
 from ch2o.interpreter.registry import intrinsic, member, replacement
+from ch2o.interpreter.values import UNSET, identical
 from ch2o.libraries.chainer.variable import expect_cpu
 
 import chainer
@@ -47,9 +48,11 @@ def read_config(vm: Interpreter, config: Any, name: str) -> Any:
     *(member(c, "__setattr__") for c in (configuration.LocalConfig, configuration.GlobalConfig))
 )
 def write_config(vm: Interpreter, config: Any, name: str, value: Any) -> None:
-    raise Unsupported(
-        f"setting `config.{name}` would outlast the call", "Use `with chainer.using_config(...)`."
-    )
+    if not identical(getattr(config, name, UNSET), vm.decide(value)):
+        raise Unsupported(
+            f"changing `config.{name}` would outlast the call",
+            "Use `with chainer.using_config(...)`.",
+        )
 
 
 def _no_context(vm: Interpreter, *args: Any, **keywords: Any) -> NativeContext:

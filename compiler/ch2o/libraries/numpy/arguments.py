@@ -46,7 +46,7 @@ def typed_by_items(value: Any, dtype: Any = None) -> Any:
     if not isinstance(value, TensorList) or is_foreign(value):
         return value
     is_alike = not value.element.shape and (dtype is not None or value.dtype == FLOAT64)
-    error = ValueError("this list is empty, and the graph takes the array's type from its items")
+    error = ValueError("this list is empty, since the graph takes the array's type from its items")
     return value if is_alike or holds(value.length > 0, error) else []
 
 

@@ -444,4 +444,14 @@ def empty_list_on_either_of_two_exits(ns, flag):
     return np.array(ns[1:])
 
 
+@program
+def list_is_emptied_before_an_early_return(ns, m):
+    left = list(ns)
+    for row in m:
+        left.pop()
+        if row[1] > 0:
+            return np.array(left)
+    return np.array(left)
+
+
 test_matches_python = program.test()

@@ -65,6 +65,7 @@ class Outputs:
         self.kinds: dict[str, type] = {}
         self._flags: dict[str, Value] = {}
         self._taken, self._axis_names = inputs.taken, inputs.axis_names
+        self._usually_true = vm.usually_true
         packer = _ResultPacker(vm, result)
         form = forms.loosened(packer.describe(result))
         fillings = zip(form.slots, packer.pack(result, form).slots)
@@ -156,7 +157,7 @@ class Outputs:
                 i
             )
         flags = row[: len(union.options) - 1]
-        usual = None if in_list else _usual_option(flags)
+        usual = None if in_list else _usual_option(flags, self._usually_true)
         ordered = sorted(
             groups.values(),
             key=lambda group: (not _holds_arrays(union.options[group[0]]), usual not in group),
@@ -183,8 +184,8 @@ class Outputs:
         return options[0]["spec"] if len(options) == 1 else {"kind": "one_of", "options": options}  # type: ignore[return-value]
 
 
-def _usual_option(flags: Sequence[Value]) -> int | None:
-    truths = list(map(usual_truth, flags))
+def _usual_option(flags: Sequence[Value], usually_true: set[Value]) -> int | None:
+    truths = [usual_truth(flag, usually_true) for flag in flags]
     if True in truths:
         return truths.index(True)
     return None if None in truths else len(flags)

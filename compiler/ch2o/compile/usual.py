@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import collections
 import random
+from collections.abc import Iterable
 
 from ch2o.graph import sizes
 from ch2o.graph.ir import Node, Value
@@ -16,11 +17,12 @@ _SAMPLES = 256
 _ALWAYS = 2**_SAMPLES - 1
 
 
-def usual_truth(flag: Value) -> bool | None:
+def usual_truth(flag: Value, usually_true: Iterable[Value]) -> bool | None:
     """None if it also depends on conditions that have no usual value."""
     generator = random.Random(0)
     conditions: dict[Value, int] = collections.defaultdict(lambda: generator.getrandbits(_SAMPLES))
-    return {0: False, _ALWAYS: True}.get(_Runs(conditions, {})[flag])
+    runs = _Runs(conditions, dict.fromkeys(usually_true, _ALWAYS))
+    return {0: False, _ALWAYS: True}.get(runs[flag])
 
 
 class _Runs(dict[Value, int]):

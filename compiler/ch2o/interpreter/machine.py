@@ -8,6 +8,7 @@ from typing import Any
 from ch2o import source
 from ch2o.errors import Location, Unsupported
 from ch2o.graph.builder import current
+from ch2o.graph.ir import Value
 from ch2o.interpreter import arrays, attributes, branching, calls, iteration, operators
 from ch2o.interpreter.carrying import Guess
 from ch2o.interpreter.frames import Frame
@@ -45,6 +46,7 @@ class Interpreter:
         self.refusals: list[Unsupported] = []
         self.mistakes: list[Raised] = []  # under run-time conditions
         self.handling: list[Raised] = []
+        self.usually_true: set[Value] = set()  # the flags that rule out degenerate cases
         self.loops: list[LoopRecord] = []
         self.open_loops: list[LoopRecord] = []
         self.seeds: dict[Hashable, dict[Place, Guess]] = {}
@@ -92,6 +94,7 @@ class Interpreter:
             builder.location = location
         if isinstance(question, Degenerate):
             self.plan.met_degenerate = True
+            self.usually_true.add(question.flag.value)
             if self.plan.fails_if_degenerate:
                 builder.warn(f"a run fails if {question.error}")
                 self.fail_if(~question.flag, question.error)

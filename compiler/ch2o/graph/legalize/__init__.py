@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ch2o.graph.builder import current
-from ch2o.graph.ir import Graph, Node, Value
+from ch2o.graph.ir import BOOL, Graph, Node, Value
 from ch2o.graph.legalize import float64, integers, widening
 from ch2o.graph.legalize.draws import separate_draws
 from ch2o.graph.legalize.terms import Term
@@ -22,7 +22,8 @@ def legalize(graph: Graph, opset: int = 18) -> None:
         raise ValueError(f"opset must be from {OPSETS[0]} to {OPSETS[-1]}, not {opset}")
     separate_draws(graph)
     # Each step may emit nodes that only a later one makes legal.
-    for step in (_compose, widening.widen, integers.make_exact, _hide_reciprocal, _hide_range):
+    steps = _compose, _all_by_any, widening.widen, integers.make_exact
+    for step in (*steps, _hide_reciprocal, _hide_range):
         rewrite(graph, step)
     if opset >= 20:
         for node in graph.walk():
@@ -39,6 +40,15 @@ def _compose(node: Node) -> Sequence[Value] | None:
     operands = [None if value is None else Term(value) for value in node.inputs]
     attributes = {name: value for name, value in node.attributes.items() if value is not None}
     return [formula(*operands, **attributes).value]
+
+
+def _all_by_any(node: Node) -> Sequence[Value] | None:
+    """Older onnxruntimes give false as the least of no truths."""
+    if node.op != "ReduceMin" or node.inputs[0].dtype != BOOL:
+        return None
+    operands = [Term(node.inputs[0]).apply("Not").value, *node.inputs[1:]]
+    (any_false,) = current().emit("ReduceMax", operands, [node.outputs[0].type], **node.attributes)
+    return [Term(any_false).apply("Not").value]
 
 
 def _hide_reciprocal(node: Node) -> Sequence[Value] | None:

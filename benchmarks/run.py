@@ -91,7 +91,7 @@ def main() -> int:
     only = parser.add_mutually_exclusive_group()
     only.add_argument("-k", default="", metavar="WORD", help="only workloads with this in the name")
     only.add_argument("--docs", action="store_true", help="also update docs/performance.md")
-    parser.add_argument("--rounds", type=int, default=9, help="samples for each figure")
+    parser.add_argument("--rounds", type=int, default=19, help="samples for each figure")
     options = parser.parse_args()
     if options.rounds < 1:
         parser.error("--rounds must be positive")

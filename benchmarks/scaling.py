@@ -15,7 +15,7 @@ import chainer.links as L
 import numpy as np
 from timing import least_seconds
 
-TRIPS, LAYERS, ROUNDS = 1000, 100, 7
+TRIPS, LAYERS, ROUNDS = 1000, 100, 13
 
 
 def append(xs):

@@ -2,6 +2,7 @@
 
 import codecs
 import importlib
+import linecache
 import os
 import py_compile
 import subprocess
@@ -131,6 +132,12 @@ def test_bytecode_alone_is_refused(load):
 
 
 def test_code_from_exec_is_refused():
+    exec(DOUBLE, scope := {})
+    assert "is not available" in refusal(scope["model"], [floats(2)])
+
+
+def test_code_from_exec_is_not_taken_for_an_edited_command(monkeypatch):
+    monkeypatch.setitem(linecache.cache, "<string>", (5, None, ["pass\n"], "<string>"))
     exec(DOUBLE, scope := {})
     assert "is not available" in refusal(scope["model"], [floats(2)])
 

@@ -115,7 +115,7 @@ def definition(code: CodeType, module_globals: dict[str, Any]) -> gast.FunctionD
             return node
 
     place = f"`{code.co_qualname}` ({os.path.basename(file)}:{code.co_firstlineno})"
-    if found_text:
+    if found_text and not file.startswith("<"):  # `exec` and `python -c` share the name <string>
         raise Unsupported(
             f"the source of {place} is not the code that is running: "
             "the file was edited after it was imported",

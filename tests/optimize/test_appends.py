@@ -130,7 +130,7 @@ def nested_and_filtered(xs):
         if xs[i, 0] < 1:
             for j in range(min(i, xs.shape[1])):
                 if xs[i, j] > 0:
-                    ys.append(xs[i, j] * 2)
+                    ys.append(-xs[i, j])
     return ys
 
 

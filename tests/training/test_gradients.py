@@ -38,7 +38,8 @@ def test_gives_the_result_and_a_gradient_for_each_name():
     assert list(gradients) == [name for name, _ in model.namedparams(include_uninit=False)]
     for name, parameter in model.namedparams(include_uninit=False):
         wanted = np.zeros_like(parameter.array) if parameter.grad is None else parameter.grad
-        np.testing.assert_allclose(gradients[name], wanted, atol=1e-5, strict=True)
+        assert (gradients[name].dtype, gradients[name].shape) == (wanted.dtype, wanted.shape)
+        np.testing.assert_allclose(gradients[name], wanted, atol=1e-5)
 
 
 def test_gradients_of_arguments_are_nested_as_the_arguments():

@@ -73,8 +73,10 @@ class Builder:
 
     def depth_of(self, value: Value) -> int | None:
         """Which of the open graphs defines a value, counting from the main one."""
-        for depth, scope in enumerate(self.scopes):
-            if value in scope.graph.inputs or value.node in scope.graph.nodes:
+        # Newest first: code mostly asks about what it has just made.
+        for depth, scope in reversed(list(enumerate(self.scopes))):
+            graph = scope.graph
+            if value in graph.inputs or (value.node and value.node in reversed(graph.nodes)):
                 return depth
         return None
 

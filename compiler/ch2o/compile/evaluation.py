@@ -95,7 +95,7 @@ def _reporting(vm: Interpreter) -> Iterator[None]:
         refusal.location = refusal.location or vm.last_return
         vm.refusals.append(refusal)
     if problems := vm.refusals or [mistake.as_refusal() for mistake in vm.mistakes]:
-        vm.plan.exclude_degenerate()
+        vm.plan.exclude_degenerate(vm.usually_true)
         raise report(problems) from problems[0].__cause__
 
 

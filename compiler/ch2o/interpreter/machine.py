@@ -93,7 +93,6 @@ class Interpreter:
             heap.commit() if question is None else heap.rollback()
             builder.location = location
         if isinstance(question, Degenerate):
-            self.plan.met_degenerate = True
             self.usually_true.add(question.flag.value)
             if self.plan.fails_if_degenerate:
                 builder.warn(f"a run fails if {question.error}")
@@ -107,7 +106,7 @@ class Interpreter:
             self.plan.make_static(refusal.sources, self.loops, refusal.location)
         if isinstance(refusal, LimitExceeded):
             raise refusal
-        self.plan.exclude_degenerate()
+        self.plan.exclude_degenerate(self.usually_true)
         self.plan.unroll(self.open_loops)
         self.refusals.append(refusal)
         if len({(each.cause, str(each.location)) for each in self.refusals}) >= _MOST_REFUSALS:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any
 
 from ch2o.errors import Location
@@ -31,7 +31,6 @@ class Plan:
     unrolled: set[Hashable] = dataclasses.field(default_factory=set)
     shared_iterators: set[Hashable] = dataclasses.field(default_factory=set)
     has_large_ints: bool = False
-    met_degenerate: bool = False
     fails_if_degenerate: bool = False
     initialised: list[str] = dataclasses.field(default_factory=list)  # paths of lazy parameters
     initialisations: int = 0
@@ -43,9 +42,9 @@ class Plan:
             self.has_large_ints = True
             raise Restart
 
-    def exclude_degenerate(self) -> None:
-        """Start again without the degenerate cases, if they may be what does not compile."""
-        if self.met_degenerate and not self.fails_if_degenerate:
+    def exclude_degenerate(self, met: Collection[Value]) -> None:
+        """Start again without the degenerate cases, if those met may be what does not compile."""
+        if met and not self.fails_if_degenerate:
             self.fails_if_degenerate = True
             raise Restart
 

@@ -58,8 +58,8 @@ from ch2o.tensor.ops.shapes import (
 __all__ = [
     "add",
     "arange",
-    "axis_in_sight",
     "arg_extreme",
+    "axis_in_sight",
     "bitwise",
     "broadcast_to",
     "cast",

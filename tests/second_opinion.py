@@ -4,7 +4,7 @@ import itertools
 import warnings
 
 import ch2o_runtime
-from ch2o.graph import saving
+from ch2o.backend import saving
 from ch2o.testing import layout
 from ch2o.testing.replay import compare_output
 

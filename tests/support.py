@@ -5,7 +5,7 @@ import copy
 
 import ch2o
 import ch2o_runtime
-from ch2o.graph.saving import graphs
+from ch2o.backend.saving import graphs
 from ch2o.testing.comparison import plain, problems
 from ch2o.testing.native import Native, Raised, call
 

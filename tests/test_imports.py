@@ -13,7 +13,7 @@ LAYERS = [
     ["compat", "errors", "source"],
     ["graph"],
     ["tensor"],
-    ["optimize", "autodiff"],
+    ["optimize", "autodiff", "backend"],
     ["interpreter"],
     ["libraries"],
     ["compile", "custom_rules", "training"],

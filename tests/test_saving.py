@@ -6,7 +6,7 @@ import sys
 
 import ch2o
 import ch2o_runtime
-from ch2o.graph import saving
+from ch2o.backend import saving
 
 import numpy as np
 import pytest

@@ -10,9 +10,9 @@ from ch2o import compat
 from ch2o.errors import CompileError as CompileError
 
 if TYPE_CHECKING:
+    from ch2o.backend.saving import save as save
     from ch2o.compile import compile_model as compile_model
     from ch2o.custom_rules import onnx_rule as onnx_rule
-    from ch2o.graph.saving import save as save
     from ch2o.testing.report import VerificationError as VerificationError
     from ch2o.testing.testcase import generate_testcase as generate_testcase
     from ch2o.testing.verification import verify as verify
@@ -29,7 +29,7 @@ _HOMES = {
     "copy_weights": "ch2o.training",
     "generate_testcase": "ch2o.testing.testcase",
     "onnx_rule": "ch2o.custom_rules",
-    "save": "ch2o.graph.saving",
+    "save": "ch2o.backend.saving",
     "verify": "ch2o.testing.verification",
 }
 __all__ = ["CompileError", *_HOMES]

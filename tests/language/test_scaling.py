@@ -2,7 +2,7 @@
 
 import runpy
 
-from ch2o.interpreter import statements
+from ch2o.interpreter.syntax import statements
 
 import pytest
 

@@ -1,10 +1,10 @@
 """Each operator of the kernel table runs on each dtype, and awkward ones give the right answer."""
 
+from ch2o.backend.export import export
+from ch2o.backend.legalize import OPSETS, legalize
+from ch2o.backend.legalize.kernels import KERNELS
 from ch2o.graph.builder import Builder
-from ch2o.graph.export import export
 from ch2o.graph.ir import Type, Value
-from ch2o.graph.legalize import OPSETS, legalize
-from ch2o.graph.legalize.kernels import KERNELS
 from ch2o.tensor import Tensor, ops
 from ch2o.tensor.core import node
 

@@ -4,7 +4,7 @@ import collections
 
 import ch2o
 import ch2o_runtime
-from ch2o.graph.saving import graphs
+from ch2o.backend.saving import graphs
 
 import chainer.functions as F
 import chainer.links as L

@@ -5,8 +5,8 @@ from __future__ import annotations
 import collections
 from typing import Any
 
+from ch2o.backend.saving import graphs, weight_bytes
 from ch2o.cli.console import count
-from ch2o.graph.saving import graphs, weight_bytes
 from ch2o_runtime import signature as signatures
 from ch2o_runtime.signature import Signature, Spec, describe
 

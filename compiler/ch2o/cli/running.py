@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 import ch2o_runtime
+from ch2o.backend import saving
 from ch2o.cli import description
 from ch2o.cli.console import Failure, Outcome, check_output, count, step
 from ch2o.cli.inputs import parse_call
-from ch2o.graph import saving
 from ch2o.testing.comparison import flatten
 from ch2o.testing.native import call
 from ch2o.testing.replay import Replay, find_cases, replay

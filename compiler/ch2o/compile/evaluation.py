@@ -21,8 +21,8 @@ from ch2o.graph.builder import Builder
 from ch2o.graph.ir import Value
 from ch2o.interpreter import registry
 from ch2o.interpreter.machine import Interpreter
-from ch2o.interpreter.plan import Plan
-from ch2o.interpreter.signals import LimitExceeded, Raised, Restart
+from ch2o.interpreter.state.plan import Plan
+from ch2o.interpreter.state.signals import LimitExceeded, Raised, Restart
 from ch2o_runtime.signature import Spec
 
 _PYTHON_FRAMES = 30_000  # each call of the model takes a few dozen of ours

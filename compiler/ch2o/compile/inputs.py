@@ -13,10 +13,11 @@ from ch2o.errors import CompileError
 from ch2o.graph.builder import current
 from ch2o.graph.ir import Type, Value
 from ch2o.graph.sizes import Dim
-from ch2o.interpreter import registry, series
+from ch2o.interpreter import registry
 from ch2o.interpreter.machine import Interpreter
-from ch2o.interpreter.plan import LARGE_INT
-from ch2o.interpreter.values import NUMBERS, Array, Entries, Items
+from ch2o.interpreter.objects import lists
+from ch2o.interpreter.state.plan import LARGE_INT
+from ch2o.interpreter.state.values import NUMBERS, Array, Entries, Items
 from ch2o.tensor import PYTHON, SCALAR, Tensor, TensorList, ops
 from ch2o_runtime.signature import Spec, fingerprint
 
@@ -150,7 +151,7 @@ class Inputs:
                 current().pinnable[value, "length"] = len(example)
             items = TensorList(value, length, tensors[0][1])
         if isinstance(items.length, Tensor):
-            return series.of_tensors(self.vm, items, dense=True), spec
+            return lists.of_tensors(self.vm, items, dense=True), spec
         scalars = items.kind in (PYTHON, SCALAR)
         return Items(x if scalars else self.vm.heap.born(Array(x)) for x in items), spec
 

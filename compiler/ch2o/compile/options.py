@@ -6,8 +6,8 @@ import dataclasses
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+from ch2o.backend.legalize import OPSETS
 from ch2o.errors import CompileError
-from ch2o.graph.legalize import OPSETS
 
 Axes = Mapping[int, str | None] | Sequence[int]
 

@@ -7,16 +7,16 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+from ch2o.backend.checks import lower_guards
+from ch2o.backend.export import export
+from ch2o.backend.legalize import legalize
 from ch2o.compile.evaluation import Evaluation, evaluate
 from ch2o.compile.options import Options, unique
 from ch2o.compile.results import renamed
 from ch2o.errors import CompileError, Unsupported, report
-from ch2o.graph.export import export
-from ch2o.graph.guards import lower_guards
 from ch2o.graph.ir import RANDOM_OPS, Graph
-from ch2o.graph.legalize import legalize
 from ch2o.graph.rewriting import remove_unused
-from ch2o.interpreter.plan import Plan
+from ch2o.interpreter.state.plan import Plan
 from ch2o.optimize import optimize, prune
 from ch2o.tensor.core import as_tensor
 from ch2o_runtime import signature

@@ -7,15 +7,15 @@ from typing import Any
 
 from ch2o.compile.inputs import Inputs, constant_spec
 from ch2o.compile.options import unique
-from ch2o.compile.usual import usual_truth
+from ch2o.compile.usual_run import usual_truth
 from ch2o.errors import Unsupported
 from ch2o.graph.ir import Value
-from ch2o.interpreter import forms, slots
-from ch2o.interpreter.forms import Broken, Fixed, Form, Group, Instance, Leaf, Many, Union
-from ch2o.interpreter.heap import CONTENTS, refuse
+from ch2o.interpreter.joins import forms, slots
+from ch2o.interpreter.joins.forms import Broken, Fixed, Form, Group, Instance, Leaf, Many, Union
+from ch2o.interpreter.joins.packing import Packed, Packer
 from ch2o.interpreter.machine import Interpreter
-from ch2o.interpreter.packing import Packed, Packer
-from ch2o.interpreter.values import CONTAINERS, Entries, Items, Namespace, Range, Text
+from ch2o.interpreter.state.heap import CONTENTS, refuse
+from ch2o.interpreter.state.values import CONTAINERS, Entries, Items, Namespace, Range, Text
 from ch2o.tensor import PYTHON, Tensor, TensorList, ops
 from ch2o.tensor.core import PYTHON_TYPES
 from ch2o_runtime.signature import Spec

@@ -16,14 +16,15 @@ from ch2o.compile.options import unique
 from ch2o.errors import Unsupported
 from ch2o.graph.builder import current
 from ch2o.graph.ir import Type, Value
-from ch2o.interpreter import arrays, forms, slots
-from ch2o.interpreter.forms import Fixed, Form, Many, Union
-from ch2o.interpreter.heap import CONTENTS, STALE, Heap, Place, refuse
+from ch2o.interpreter.joins import forms, slots
+from ch2o.interpreter.joins.forms import Fixed, Form, Many, Union
+from ch2o.interpreter.joins.packing import Packed, Packer, unpack
+from ch2o.interpreter.joins.paths import Aliasing, store
 from ch2o.interpreter.machine import Interpreter
-from ch2o.interpreter.merging import Aliasing, store
-from ch2o.interpreter.packing import Packed, Packer, unpack
-from ch2o.interpreter.signals import Restart
-from ch2o.interpreter.values import Array, identical
+from ch2o.interpreter.state import views
+from ch2o.interpreter.state.heap import CONTENTS, STALE, Heap, Place, refuse
+from ch2o.interpreter.state.signals import Restart
+from ch2o.interpreter.state.values import Array, identical
 from ch2o.tensor import TensorList
 from ch2o.tensor.core import as_tensor
 
@@ -145,7 +146,7 @@ class Memory:
         heap, found = vm.heap, {}
         for place in [place for place in heap.entries if heap.age_of(place[0]) < 0]:
             owner, key = heap.owners[place[0]], place[1]
-            if key is STALE or key is arrays.REBOUND:
+            if key is STALE or key is views.REBOUND:
                 _expect_unread(heap, place)
             elif (id(_real(owner)), key) not in self._kept:
                 if isinstance(owner, Array) and key is CONTENTS:
@@ -174,7 +175,7 @@ def _same(a: Any, b: Any) -> bool:
 
 def _expect_unread(heap: Heap, place: Place) -> None:
     held = heap.peek(place)
-    if place[1] is arrays.REBOUND and held is not None:
+    if place[1] is views.REBOUND and held is not None:
         raise Unsupported(
             "the array of a variable that outlives the call is replaced",
             "Write into it instead, as in `self.W.array[...] = new`.",

@@ -9,13 +9,23 @@ from ch2o import source
 from ch2o.errors import Location, Unsupported
 from ch2o.graph.builder import current
 from ch2o.graph.ir import Value
-from ch2o.interpreter import arrays, attributes, branching, calls, iteration, operators
-from ch2o.interpreter.carrying import Guess
-from ch2o.interpreter.frames import Frame
-from ch2o.interpreter.heap import Heap, Place, refuse
-from ch2o.interpreter.plan import LoopRecord, Plan
-from ch2o.interpreter.signals import Abandoned, Degenerate, LimitExceeded, Raised, Signal, Undecided
-from ch2o.interpreter.values import (
+from ch2o.interpreter.calls import dispatch
+from ch2o.interpreter.joins import branching
+from ch2o.interpreter.joins.widening import Guess
+from ch2o.interpreter.objects import attributes, iteration, operators
+from ch2o.interpreter.state import views
+from ch2o.interpreter.state.frames import Frame
+from ch2o.interpreter.state.heap import Heap, Place, refuse
+from ch2o.interpreter.state.plan import LoopRecord, Plan
+from ch2o.interpreter.state.signals import (
+    Abandoned,
+    Degenerate,
+    LimitExceeded,
+    Raised,
+    Signal,
+    Undecided,
+)
+from ch2o.interpreter.state.values import (
     UNKNOWN,
     UNSET,
     Array,
@@ -163,10 +173,10 @@ class Interpreter:
         return branching.branch(self, condition, then, otherwise)
 
     def contents(self, array: Array) -> Tensor:
-        return arrays.contents(self.heap, array)
+        return views.contents(self.heap, array)
 
     def call(self, function: Any, args: Sequence[Any] = (), keywords: Any = None) -> Any:
-        return self.attempt(lambda: calls.call(self, function, list(args), keywords or {}))
+        return self.attempt(lambda: dispatch.call(self, function, list(args), keywords or {}))
 
     def call_method(self, instance: Any, name: str, *args: Any) -> Any:
         return self.call(self.get_attribute(instance, name), args)

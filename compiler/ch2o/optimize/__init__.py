@@ -3,21 +3,21 @@
 import functools
 
 from ch2o.graph.ir import Graph
-from ch2o.optimize.appends import scan_appends
-from ch2o.optimize.counters import derive_counters
-from ch2o.optimize.element_writes import scan_writes
-from ch2o.optimize.forms import fusable_form
-from ch2o.optimize.gates import contiguous_gates
-from ch2o.optimize.guarding import lighten
-from ch2o.optimize.invariants import hoist_total
-from ch2o.optimize.loop_shapes import sharpen_shapes
-from ch2o.optimize.pruning import prune, remove_dead
-from ch2o.optimize.ragged import join_items
+from ch2o.optimize.local.bypass import prune, remove_dead
+from ch2o.optimize.local.fusion import fusable_form
+from ch2o.optimize.local.gates import contiguous_gates
+from ch2o.optimize.local.simplify import simplify
+from ch2o.optimize.loop_motion import lighten
+from ch2o.optimize.loops.appends import scan_appends
+from ch2o.optimize.loops.counters import derive_counters
+from ch2o.optimize.loops.element_writes import scan_writes
+from ch2o.optimize.loops.invariants import hoist_total
+from ch2o.optimize.loops.list_items import join_items
+from ch2o.optimize.loops.shapes import sharpen_shapes
+from ch2o.optimize.loops.trip_counts import count_trips
 from ch2o.optimize.readers import absorb
-from ch2o.optimize.simplifying import simplify
-from ch2o.optimize.specializing import specialize
-from ch2o.optimize.trip_counts import count_trips
-from ch2o.optimize.walking import transform
+from ch2o.optimize.recurrent.versioning import specialize
+from ch2o.optimize.rules import transform
 
 __all__ = ["optimize", "optimize_loops", "prune"]
 

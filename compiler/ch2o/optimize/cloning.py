@@ -6,8 +6,8 @@ from collections.abc import Mapping
 
 from ch2o.graph.ir import Graph, Node, Type, Value
 from ch2o.graph.sizes import Atom, Dim, Size, Symbol, symbols
-from ch2o.optimize.dimensions import in_sight
-from ch2o.optimize.walking import Substitution, shared_type
+from ch2o.optimize.rules import Substitution, shared_type
+from ch2o.optimize.sizes_in_scope import in_sight
 
 
 def inlined(graph: Graph, replaced: Mapping[Value, Value], equal: Mapping[Atom, Dim]) -> Graph:

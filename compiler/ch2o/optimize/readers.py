@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from ch2o.graph.builder import current
 from ch2o.graph.ir import Graph, Node, Value
-from ch2o.optimize.walking import transform
+from ch2o.optimize.rules import transform
 from ch2o.tensor import Tensor
 
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ch2o.graph import saving
+from ch2o.backend import saving
 from ch2o.testing.comparison import DEFAULT_TOLERANCE
 
 import onnx

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ch2o.graph.saving import graphs
+from ch2o.backend.saving import graphs
 from ch2o.testing.comparison import Comparison, compare, flatten, is_numeric
 from ch2o.testing.stepping import reads
 

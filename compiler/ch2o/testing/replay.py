@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import ch2o_runtime
-from ch2o.graph import saving
+from ch2o.backend import saving
 from ch2o.testing import layout
 from ch2o.testing.comparison import Comparison, compare, flatten
 

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Mapping, MutableMapping
 from typing import Any
 
 import ch2o_runtime
-from ch2o.graph.saving import graphs
+from ch2o.backend.saving import graphs
 from ch2o_runtime.errors import split_node_name
 
 import numpy as np

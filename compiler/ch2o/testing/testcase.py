@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ch2o.graph.saving import weights_digest
+from ch2o.backend.saving import weights_digest
 from ch2o.testing import layout
 from ch2o.testing.comparison import DEFAULT_TOLERANCE
 from ch2o.testing.native import Inputs, Raised, call, instantiate

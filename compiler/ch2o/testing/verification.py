@@ -14,7 +14,7 @@ from typing import Any
 
 import ch2o
 import ch2o_runtime
-from ch2o.graph import saving
+from ch2o.backend import saving
 from ch2o.testing import randomness
 from ch2o.testing.comparison import DEFAULT_TOLERANCE, Comparison, compare, is_array, plain
 from ch2o.testing.divergence import first_divergence

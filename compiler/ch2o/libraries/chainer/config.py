@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from ch2o.errors import Unsupported
-from ch2o.interpreter import natives, registry
-from ch2o.interpreter.cleanup import NativeContext
+from ch2o.interpreter import registry
+from ch2o.interpreter.objects import native_calls
 from ch2o.interpreter.registry import intrinsic, member, replacement
-from ch2o.interpreter.values import UNSET, identical
+from ch2o.interpreter.state.values import UNSET, identical
+from ch2o.interpreter.syntax.try_with import NativeContext
 from ch2o.libraries.chainer.variable import expect_cpu
 
 import chainer
@@ -35,13 +36,13 @@ def _mode(train: bool, differentiable: bool) -> Iterator[None]:
 
 @intrinsic(chainer.using_config)
 def using_config(vm: Interpreter, name: Any, value: Any, config: Any = chainer.config) -> Any:
-    name, value = natives.static_value(vm, (name, value), "a configuration value")
+    name, value = native_calls.static_value(vm, (name, value), "a configuration value")
     return NativeContext(lambda: chainer.using_config(name, value, config))
 
 
 @intrinsic(member(configuration.LocalConfig, "__getattr__"))
 def read_config(vm: Interpreter, config: Any, name: str) -> Any:
-    return natives.run(getattr, config, name)
+    return native_calls.run(getattr, config, name)
 
 
 @intrinsic(
@@ -68,7 +69,11 @@ def using_device(vm: Interpreter, device: Any) -> NativeContext:
 @intrinsic(chainer.get_device)
 def get_device(vm: Interpreter, device: Any) -> Any:
     device = vm.decide(device)
-    return device if isinstance(device, backend.Device) else natives.run(chainer.get_device, device)
+    return (
+        device
+        if isinstance(device, backend.Device)
+        else native_calls.run(chainer.get_device, device)
+    )
 
 
 intrinsic(backend.get_array_module)(lambda vm, *arrays: np)

@@ -8,7 +8,8 @@ from typing import Any
 from ch2o.libraries.chainer.arguments import expect_rank
 from ch2o.libraries.chainer.connection import with_weights
 from ch2o.libraries.chainer.rules import rule
-from ch2o.libraries.chainer.windows import (
+from ch2o.tensor import Tensor, nn, ops, static
+from ch2o.tensor.windows import (
     Window,
     fit,
     output_sizes,
@@ -17,7 +18,6 @@ from ch2o.libraries.chainer.windows import (
     unfold,
     windows_of,
 )
-from ch2o.tensor import Tensor, nn, ops, static
 
 import chainer.functions as F
 

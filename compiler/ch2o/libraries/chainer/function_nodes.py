@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from ch2o.graph.builder import current
 from ch2o.interpreter.registry import attribute, intrinsic, replacement
-from ch2o.interpreter.signals import Abandoned
-from ch2o.interpreter.values import UNKNOWN, Array
+from ch2o.interpreter.state.signals import Abandoned
+from ch2o.interpreter.state.values import UNKNOWN, Array
 from ch2o.tensor import Tensor, derivatives
 
 import chainer

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from ch2o.errors import Unsupported
-from ch2o.interpreter import lazy, natives
+from ch2o.interpreter.objects import lazy_parameters, native_calls
 from ch2o.interpreter.registry import intrinsic
 
 from chainer.link_hooks import SpectralNormalization
@@ -23,8 +23,8 @@ def prepare_spectral(vm: Interpreter, hook: Any, link: Any, x: Any = None) -> No
     if getattr(link, hook.weight_name).array is None:
         channels = vm.special("__getitem__", vm.get_attribute(x, "shape"), 1)
         vm.call_method(link, "_initialize_params", channels)
-    lazy.remember(vm, hook, link)
-    natives.run(hook._prepare_parameters, link)
+    lazy_parameters.remember(vm, hook, link)
+    native_calls.run(hook._prepare_parameters, link)
     vm.plan.initialised.append(f"{vm.heap.names.get(id(link), '').rstrip('/')}/{hook.vector_name}")
     vm.plan.initialisations += 1
     vm.heap.forget_originals()

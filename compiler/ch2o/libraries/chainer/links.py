@@ -8,10 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from ch2o.errors import Unsupported
 from ch2o.graph.builder import current
-from ch2o.interpreter import arrays, attributes, functions, lazy, natives, registry
-from ch2o.interpreter.heap import CONTENTS
+from ch2o.interpreter import registry
+from ch2o.interpreter.calls import source_calls
+from ch2o.interpreter.objects import attributes, lazy_parameters, native_calls
 from ch2o.interpreter.registry import intrinsic, member
-from ch2o.interpreter.values import UNSET, Array
+from ch2o.interpreter.state import views
+from ch2o.interpreter.state.heap import CONTENTS
+from ch2o.interpreter.state.values import UNSET, Array
 
 import chainer
 import chainer.links
@@ -53,7 +56,7 @@ def call_link(vm: Interpreter, link: Any, /, *args: Any, **keywords: Any) -> Any
     )
     if plain:
         return vm.call(vm.get_attribute(link, "forward"), args, keywords)
-    return functions.call(vm, Link.__call__, [link, *args], keywords)
+    return source_calls.call(vm, Link.__call__, [link, *args], keywords)
 
 
 intrinsic(chainer._get_link_hooks)(lambda vm: chainer._get_link_hooks())
@@ -69,14 +72,14 @@ def assign(vm: Interpreter, variable: Any, name: str, value: Any) -> None:
     value, old = vm.decide(value), variable.tensor
     if not isinstance(value, Array) or value.tensor.kind is not np.ndarray:
         raise Unsupported("a Variable's array can only be replaced by an ndarray")
-    if arrays.is_whole_of(value, arrays.storage(vm.heap, variable)):
+    if views.is_whole_of(value, views.storage(vm.heap, variable)):
         return  # the last step of `x.array += y`
     if (value.tensor.dtype, value.tensor.ndim) != (old.dtype, old.ndim) or current().differentiable:
         raise Unsupported(
             "replacing a Variable's array by one of another type, or where gradients are taken",
             "Make a new Variable instead.",
         )
-    vm.heap.write(variable, arrays.REBOUND, value)
+    vm.heap.write(variable, views.REBOUND, value)
 
 
 def _initialise(method: Any, vm: Interpreter, owner: Any, *args: Any) -> None:
@@ -86,13 +89,13 @@ def _initialise(method: Any, vm: Interpreter, owner: Any, *args: Any) -> None:
             "a parameter cannot be made or initialised anew on every call",
             "Make links and parameters in `__init__`.",
         )
-    sizes = natives.static_value(vm, args, "the size of a lazy parameter")
+    sizes = native_calls.static_value(vm, args, "the size of a lazy parameter")
     parameters = list(owner.params()) if isinstance(owner, Link) else [owner]
     links = list(owner.links()) if isinstance(owner, Link) else []
     missing = [parameter for parameter in parameters if parameter.array is None]
     for each in (*links, *parameters, *(parameter.node for parameter in parameters)):
-        lazy.remember(vm, each)
-    natives.run(method, owner, *sizes)
+        lazy_parameters.remember(vm, each)
+    native_calls.run(method, owner, *sizes)
     made = [parameter for parameter in missing if parameter.array is not None]
     vm.plan.initialised += [vm.heap.names.get(id(each), each.name) for each in made]
     vm.plan.initialisations += 1

@@ -8,10 +8,10 @@ from ch2o.errors import ShapeMismatch
 from ch2o.graph.builder import current
 from ch2o.libraries.chainer.arguments import aligned, expect_rank
 from ch2o.libraries.chainer.rules import rule
-from ch2o.libraries.chainer.windows import Window, unfold
 from ch2o.tensor import Int, Operand, Tensor, nn, ops, static
 from ch2o.tensor.core import as_tensor
 from ch2o.tensor.static import expect_size
+from ch2o.tensor.windows import Window, unfold
 
 import chainer.functions as F
 import numpy as np

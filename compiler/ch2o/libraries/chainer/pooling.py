@@ -12,7 +12,10 @@ from ch2o.graph.ir import FLOAT64
 from ch2o.interpreter import registry
 from ch2o.libraries.chainer.arguments import aligned, expect_rank
 from ch2o.libraries.chainer.rules import as_variables, rule
-from ch2o.libraries.chainer.windows import (
+from ch2o.tensor import Int, Tensor, nn, ops
+from ch2o.tensor.core import as_tensor
+from ch2o.tensor.minimums import at_least
+from ch2o.tensor.windows import (
     Window,
     fit,
     output_sizes,
@@ -20,9 +23,6 @@ from ch2o.libraries.chainer.windows import (
     unfold,
     windows_of,
 )
-from ch2o.tensor import Int, Tensor, nn, ops
-from ch2o.tensor.core import as_tensor
-from ch2o.tensor.minimums import at_least
 
 import chainer.functions as F
 

@@ -14,10 +14,10 @@ from ch2o.interpreter.registry import member, replacement
 from ch2o.libraries.chainer.arguments import expect_choice, expect_floats
 from ch2o.libraries.chainer.cells import split_active
 from ch2o.libraries.chainer.noise import dropout
-from ch2o.libraries.chainer.ragged import Batch, Ragged, of_sequences, of_steps
 from ch2o.libraries.chainer.rules import rule
-from ch2o.libraries.chainer.windows import pad_axis
 from ch2o.tensor import Int, Operand, Tensor, TensorList, nn, ops, static
+from ch2o.tensor.ragged import Batch, Ragged, of_sequences, of_steps
+from ch2o.tensor.windows import pad_axis
 
 import chainer
 import chainer.functions as F

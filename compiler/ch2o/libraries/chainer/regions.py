@@ -14,10 +14,10 @@ from ch2o.graph.builder import current
 from ch2o.graph.ir import FLOAT64, INT64
 from ch2o.libraries.chainer.arguments import expect_rank, float_rule
 from ch2o.libraries.chainer.resampling import floor
-from ch2o.libraries.chainer.windows import checked_size, per_axis
 from ch2o.tensor import Int, Operand, Tensor, control, nn, ops
 from ch2o.tensor.core import as_tensor
 from ch2o.tensor.static import expect_size
+from ch2o.tensor.windows import checked_size, per_axis
 
 import chainer.functions as F
 import numpy as np

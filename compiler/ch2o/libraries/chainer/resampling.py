@@ -6,9 +6,9 @@ from typing import Any
 
 from ch2o.graph.ir import FLOAT64, INT64
 from ch2o.libraries.chainer.arguments import aligned, expect_choice, expect_rank, float_rule
-from ch2o.libraries.chainer.windows import checked_size, simplest
 from ch2o.tensor import Int, Tensor, nn, ops
 from ch2o.tensor.static import expect_size
+from ch2o.tensor.windows import checked_size, simplest
 
 import chainer.functions as F
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from ch2o.errors import Unsupported
 from ch2o.graph.ir import FLOAT64, INT64
-from ch2o.interpreter.signals import holds
+from ch2o.interpreter.state.signals import holds
 from ch2o.tensor import PYTHON, SCALAR, Int, Operand, Tensor, TensorList, ops, static
 from ch2o.tensor.arrangement import flatten
 from ch2o.tensor.assembly import assemble

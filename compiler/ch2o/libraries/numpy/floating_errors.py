@@ -6,8 +6,8 @@ import contextlib
 from typing import Any
 
 from ch2o.errors import Unsupported
-from ch2o.interpreter.cleanup import NativeContext
 from ch2o.interpreter.registry import rule
+from ch2o.interpreter.syntax.try_with import NativeContext
 
 import numpy as np
 

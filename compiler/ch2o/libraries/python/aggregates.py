@@ -9,9 +9,9 @@ import heapq
 import operator
 from typing import TYPE_CHECKING, Any
 
-from ch2o.interpreter import natives
+from ch2o.interpreter.objects import native_calls
 from ch2o.interpreter.registry import intrinsic, replacement
-from ch2o.interpreter.values import narrow
+from ch2o.interpreter.state.values import narrow
 from ch2o.libraries.python import numbers, sets
 
 import numpy as np
@@ -95,9 +95,9 @@ def _order(keys: list[Any], reverse: bool) -> list[int]:
 @intrinsic(_order)
 def order(vm: Interpreter, keys: Any, reverse: Any) -> Any:
     try:
-        bridge = natives.Bridge(vm)
-        return tuple(natives.run(_order, bridge.real(keys), bridge.real(reverse)))
-    except natives.NotStatic:
+        bridge = native_calls.Bridge(vm)
+        return tuple(native_calls.run(_order, bridge.real(keys), bridge.real(reverse)))
+    except native_calls.NotStatic:
         return vm.call(_order_at_run_time, [keys, reverse])
 
 

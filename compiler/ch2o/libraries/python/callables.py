@@ -7,9 +7,10 @@ import functools
 import operator
 from typing import TYPE_CHECKING, Any
 
-from ch2o.interpreter import expressions, operators
+from ch2o.interpreter.objects import operators
 from ch2o.interpreter.registry import intrinsic, member, replacement
-from ch2o.interpreter.values import Record
+from ch2o.interpreter.state.values import Record
+from ch2o.interpreter.syntax import expressions
 
 if TYPE_CHECKING:
     from ch2o.interpreter.machine import Interpreter

@@ -8,11 +8,19 @@ import operator
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from ch2o.interpreter import attributes, iteration, natives, series
-from ch2o.interpreter.iteration import Cursor, Generator, Indexed, Stream
+from ch2o.interpreter.objects import attributes, iteration, lists, native_calls
+from ch2o.interpreter.objects.iteration import Cursor, Generator, Indexed, Stream
 from ch2o.interpreter.registry import intrinsic, member, replacement
-from ch2o.interpreter.signals import holds
-from ch2o.interpreter.values import UNKNOWN, UNSET, Array, Choice, from_tensor, narrow, type_of
+from ch2o.interpreter.state.signals import holds
+from ch2o.interpreter.state.values import (
+    UNKNOWN,
+    UNSET,
+    Array,
+    Choice,
+    from_tensor,
+    narrow,
+    type_of,
+)
 from ch2o.tensor import Int, ops
 
 if TYPE_CHECKING:
@@ -102,7 +110,7 @@ def count(vm: Interpreter, start: Any = 0, step: Any = 1) -> Any:
 
 @intrinsic(enumerate)
 def make_enumerate(vm: Interpreter, iterable: Any, start: Any = 0) -> Any:
-    start, iterator = series.as_index(vm, start), vm.call(iter, [iterable])
+    start, iterator = lists.as_index(vm, start), vm.call(iter, [iterable])
     if isinstance(iterator, Cursor) and not iteration.is_shared(vm, iterator):
         numbers = Stream(_over_count, (start, 1))
         return iteration.cursor(vm, _over_zip, False, numbers, iteration.stream_of(vm, iterator))
@@ -175,7 +183,7 @@ def chain_from(cls: type, iterables: Any) -> Iterator[Any]:
 
 @intrinsic(itertools.repeat)
 def repeat(vm: Interpreter, item: Any, times: Any = None) -> Any:
-    limit = None if times is None else from_tensor(ops.maximum(series.as_index(vm, times), 0))
+    limit = None if times is None else from_tensor(ops.maximum(lists.as_index(vm, times), 0))
     return iteration.cursor(vm, _over_repeat, item, limit)
 
 
@@ -288,12 +296,12 @@ def _combinations(pool: Any, size: int, start: int, row: tuple[Any, ...]) -> Ite
 
 def _by_position(function: Any, vm: Interpreter, iterable: Any, *args: Any, **keywords: Any) -> Any:
     """An arrangement that never looks at the items."""
-    options = natives.static_value(vm, (args, vm.heap.new_dict(keywords)), "the size")
+    options = native_calls.static_value(vm, (args, vm.heap.new_dict(keywords)), "the size")
     run = iteration.collect(vm, iterable)
 
     def arrange() -> Any:
-        items = series.static_items(vm, vm.decide(run))
-        return vm.call(iter, [tuple(natives.run(function, items, *options[0], **options[1]))])
+        items = lists.static_items(vm, vm.decide(run))
+        return vm.call(iter, [tuple(native_calls.run(function, items, *options[0], **options[1]))])
 
     return vm.attempt(arrange)
 

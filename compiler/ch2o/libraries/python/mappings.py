@@ -7,12 +7,12 @@ import dataclasses
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from ch2o.interpreter import attributes, iteration, natives, series
-from ch2o.interpreter.heap import CONTENTS
-from ch2o.interpreter.iteration import Indexed
+from ch2o.interpreter.objects import attributes, iteration, lists, native_calls
+from ch2o.interpreter.objects.iteration import Indexed
 from ch2o.interpreter.registry import Member, intrinsic, member, replacement
-from ch2o.interpreter.signals import holds
-from ch2o.interpreter.values import UNSET, Entries, Namespace, Record, type_of
+from ch2o.interpreter.state.heap import CONTENTS
+from ch2o.interpreter.state.signals import holds
+from ch2o.interpreter.state.values import UNSET, Entries, Namespace, Record, type_of
 from ch2o.tensor import Tensor
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ def _methods(*names: str) -> list[Member]:
 def entries_of(vm: Interpreter, mapping: Any) -> Entries:
     mapping = vm.decide(mapping)
     if not isinstance(mapping, Namespace):
-        return series.run_of(vm, mapping)
+        return lists.run_of(vm, mapping)
     owner = mapping.owner
     names = [
         n for n in vm.heap.attribute_names(owner) if not hasattr(type(owner), n) or n in vars(owner)
@@ -42,15 +42,15 @@ def _look_up(vm: Interpreter, mapping: Any, key: Any) -> Any:
     """The item, or UNSET."""
     mapping, key = vm.decide(mapping), vm.decide(key)
     if isinstance(mapping, Namespace):
-        return vm.decide(vm.heap.read(mapping.owner, natives.key_of(vm, key)))
+        return vm.decide(vm.heap.read(mapping.owner, native_calls.key_of(vm, key)))
     entries = entries_of(vm, mapping)
     if not isinstance(key, Tensor):
-        return entries.get(natives.key_of(vm, key), UNSET)
+        return entries.get(native_calls.key_of(vm, key), UNSET)
     position: Any = 0  # the caller has found that the key is there
     for i, candidate in enumerate(entries):
         same = vm.truth(vm.binary("eq", key, candidate))
         position = vm.branch(same, lambda i=i: i, lambda p=position: p)  # type: ignore[misc]
-    return series.item(vm, tuple(entries.values()), position)
+    return lists.item(vm, tuple(entries.values()), position)
 
 
 def _item_or(vm: Interpreter, mapping: Any, key: Any, fallback: Any) -> Any:
@@ -66,7 +66,7 @@ def _put(vm: Interpreter, mapping: Any, key: Any, value: Any) -> None:
             for old, item in entries_of(vm, mapping).items()
         )
         return vm.heap.write(mapping, CONTENTS, Entries(updated))
-    key = natives.key_of(vm, key)
+    key = native_calls.key_of(vm, key)
     if isinstance(mapping, Namespace):
         return vm.heap.write(mapping.owner, key, value)
     entries = Entries({**entries_of(vm, mapping), key: value})
@@ -109,7 +109,7 @@ intrinsic(*_methods("__setitem__"))(_put)
 
 @intrinsic(*_methods("pop"))
 def pop(vm: Interpreter, mapping: Any, key: Any, default: Any = UNSET) -> Any:
-    found = _look_up(vm, mapping, key := natives.key_of(vm, key))
+    found = _look_up(vm, mapping, key := native_calls.key_of(vm, key))
     if found is UNSET:
         return vm.present(default, lambda: KeyError(key))
     _put(vm, mapping, key, UNSET)
@@ -248,7 +248,7 @@ def _over_view(vm: Interpreter, view: Any) -> Indexed:
         items = _listed(vm, view)
         if len(items) != count:
             raise RuntimeError("dictionary changed size during iteration")
-        return series.item(vm, items, i)
+        return lists.item(vm, items, i)
 
     return Indexed(lambda: count, lambda i: vm.attempt(lambda: at(i)), True)
 

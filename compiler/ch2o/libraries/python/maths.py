@@ -8,9 +8,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ch2o.graph.ir import FLOAT64, INT64
-from ch2o.interpreter import natives
+from ch2o.interpreter.objects import native_calls
 from ch2o.interpreter.registry import intrinsic, replacement
-from ch2o.interpreter.values import ATOMS, Array
+from ch2o.interpreter.state.values import ATOMS, Array
 from ch2o.libraries.python.numbers import checked_result, number, scalar_of, whole
 from ch2o.tensor import SCALAR, Tensor, ops, special
 from ch2o.tensor.core import as_tensor, symbolic
@@ -37,7 +37,7 @@ def _define(function: Callable[..., Any], compute: Callable[..., Any]) -> None:
     def call(vm: Interpreter, *args: Any) -> Any:
         values = [vm.decide(arg) for arg in args]
         if all(isinstance(value, ATOMS) for value in values):
-            return natives.run(function, *values)
+            return native_calls.run(function, *values)
         tensors = [
             scalar_of(vm, v if isinstance(v, Array | Tensor) else as_tensor(v), float)
             for v in values
@@ -48,7 +48,7 @@ def _define(function: Callable[..., Any], compute: Callable[..., Any]) -> None:
             tensor.const for tensor in tensors if tensor is not None and tensor.const is not None
         ]
         if len(constants) == len(tensors):
-            return natives.run(function, *(constant.item() for constant in constants))
+            return native_calls.run(function, *(constant.item() for constant in constants))
         return compute(vm, *tensors)
 
     intrinsic(function)(call)

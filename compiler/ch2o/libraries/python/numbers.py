@@ -14,11 +14,11 @@ from ch2o.errors import Unsupported
 from ch2o.graph import sizes
 from ch2o.graph.builder import current
 from ch2o.graph.ir import FLOAT64, INT64
-from ch2o.interpreter import attributes, natives, series
-from ch2o.interpreter.plan import LARGE_INT
+from ch2o.interpreter.objects import attributes, lists, native_calls
 from ch2o.interpreter.registry import attribute, intrinsic, member
-from ch2o.interpreter.signals import holds
-from ch2o.interpreter.values import ATOMS, NUMBERS, UNSET, Array, from_tensor, type_of
+from ch2o.interpreter.state.plan import LARGE_INT
+from ch2o.interpreter.state.signals import holds
+from ch2o.interpreter.state.values import ATOMS, NUMBERS, UNSET, Array, from_tensor, type_of
 from ch2o.tensor import PYTHON, Tensor, ops
 from ch2o.tensor.core import as_tensor, symbolic
 
@@ -197,7 +197,7 @@ def scalar_of(vm: Interpreter, value: Any, cls: type) -> Tensor | None:
     """The one number that a run-time scalar or an ndarray holds."""
     if isinstance(value, Array) and value.tensor.kind is np.ndarray:
         value = vm.contents(value)
-        natives.run(cls, np.zeros([dim if isinstance(dim, int) else 1 for dim in value.dims]))
+        native_calls.run(cls, np.zeros([dim if isinstance(dim, int) else 1 for dim in value.dims]))
         return ops.stop_gradient(ops.reshape(value, ()))
     return ops.stop_gradient(value) if isinstance(value, Tensor) else None
 
@@ -219,7 +219,7 @@ def _converted(vm: Interpreter, cls: type, value: Any, *rest: Any) -> Any:
                 return vm.special(name, value)
         if type_of(value) is not str:
             raise TypeError(f"{cls.__name__}() needs a number, not {type_of(value).__name__!r}")
-    return natives.run(cls, *natives.static_value(vm, (value, *rest), "this text"))
+    return native_calls.run(cls, *native_calls.static_value(vm, (value, *rest), "this text"))
 
 
 @intrinsic(int)
@@ -241,7 +241,7 @@ def to_bool(vm: Interpreter, value: Any = False) -> Any:
 
 @intrinsic(operator.index)
 def to_index(vm: Interpreter, value: Any) -> Any:
-    return series.as_index(vm, value)
+    return lists.as_index(vm, value)
 
 
 @intrinsic(abs)
@@ -258,14 +258,19 @@ def quotient_and_remainder(vm: Interpreter, a: Any, b: Any) -> Any:
 def power(vm: Interpreter, base: Any, exp: Any, mod: Any = None) -> Any:
     if mod is None:
         return vm.binary("pow", base, exp)
-    return natives.run(pow, *natives.static_value(vm, (base, exp, mod), "a modular power"))
+    return native_calls.run(
+        pow, *native_calls.static_value(vm, (base, exp, mod), "a modular power")
+    )
 
 
 @intrinsic(round)
 def rounded(vm: Interpreter, number_: Any, ndigits: Any = None) -> Any:
-    value, digits = vm.decide(number_), natives.static_value(vm, ndigits, "the number of digits")
+    value, digits = (
+        vm.decide(number_),
+        native_calls.static_value(vm, ndigits, "the number of digits"),
+    )
     if isinstance(value, ATOMS):
-        return natives.run(round, value, digits)
+        return native_calls.run(round, value, digits)
     if not isinstance(value, Tensor):
         return vm.special("__round__", value, *([] if digits is None else [digits]))
     if digits is None:

@@ -9,11 +9,11 @@ import typing
 from typing import TYPE_CHECKING, Any
 
 from ch2o.errors import Unsupported
-from ch2o.interpreter import attributes, instances, natives, operators
-from ch2o.interpreter.heap import CONTENTS, OVERLAP
-from ch2o.interpreter.iteration import Cursor, Generator
+from ch2o.interpreter.objects import attributes, instances, native_calls, operators
+from ch2o.interpreter.objects.iteration import Cursor, Generator
 from ch2o.interpreter.registry import intrinsic, member, replacement
-from ch2o.interpreter.values import (
+from ch2o.interpreter.state.heap import CONTENTS, OVERLAP
+from ch2o.interpreter.state.values import (
     ATOMS,
     CONTAINERS,
     UNSET,
@@ -48,7 +48,7 @@ def is_instance(vm: Interpreter, value: Any, classes: Any) -> Any:
 
     def test(option: Any) -> bool:
         cls = class_of(vm, option)
-        return natives.run(
+        return native_calls.run(
             *((isinstance, option) if cls is type(option) else (issubclass, cls)), classes
         )
 
@@ -61,7 +61,7 @@ def is_callable(vm: Interpreter, value: Any) -> Any:
 
 
 def _name(vm: Interpreter, name: Any) -> str:
-    name = natives.static_value(vm, name, "an attribute's name")
+    name = native_calls.static_value(vm, name, "an attribute's name")
     if not isinstance(name, str):
         raise TypeError("an attribute's name must be a string")
     return name
@@ -143,7 +143,7 @@ def cast(vm: Interpreter, cls: Any, value: Any) -> Any:
 
 def _describe(maker: Any) -> Any:
     """Descriptors and class decorators only hold the functions that they are given."""
-    return lambda vm, *args, **keywords: natives.run(maker, *map(vm.decide, args), **keywords)
+    return lambda vm, *args, **keywords: native_calls.run(maker, *map(vm.decide, args), **keywords)
 
 
 for _maker in (
@@ -163,7 +163,7 @@ def make_dataclass(vm: Interpreter, cls: Any = None, **options: Any) -> Any:
         return vm.call(_dataclass_with, [], options)
     if vm.heap.age_of(id(cls)) < 0 or options.get("slots"):
         raise Unsupported("this dataclass cannot be made here", "Define it outside the function.")
-    return natives.run(dataclasses.dataclass, cls, **options)
+    return native_calls.run(dataclasses.dataclass, cls, **options)
 
 
 def _dataclass_with(**options: Any) -> Any:
@@ -205,7 +205,7 @@ def _duplicate(vm: Interpreter, value: Any, hook: str, inner: Any, made: dict[in
         return dataclasses.replace(value, cell=cell, tail=tuple(map(inner, value.tail)))
     if isinstance(getattr(type(value), hook, None), types.FunctionType):
         return vm.special(hook, value, *([] if hook == "__copy__" else [heap.new_dict()]))
-    if isinstance(value, frozenset) or natives.is_inert(value):
+    if isinstance(value, frozenset) or native_calls.is_inert(value):
         return value
     if not instances.can_make(vm, type(value)) and type(value) is not set:
         raise Unsupported(f"a {type(value).__name__} cannot be copied here")

@@ -6,10 +6,10 @@ import operator
 from typing import TYPE_CHECKING, Any
 
 from ch2o.graph import sizes
-from ch2o.interpreter import iteration, series
-from ch2o.interpreter.iteration import Indexed
+from ch2o.interpreter.objects import iteration, lists
+from ch2o.interpreter.objects.iteration import Indexed
 from ch2o.interpreter.registry import intrinsic, member, replacement
-from ch2o.interpreter.values import Range, from_tensor
+from ch2o.interpreter.state.values import Range, from_tensor
 from ch2o.tensor import Int, Tensor, ops
 from ch2o.tensor.core import as_tensor, symbolic
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 @intrinsic(range)
 def make_range(vm: Interpreter, *args: Any) -> Any:
-    bounds: list[Any] = [series.as_index(vm, arg) for arg in args]
+    bounds: list[Any] = [lists.as_index(vm, arg) for arg in args]
     if not any(isinstance(bound, Tensor) for bound in bounds) or len(bounds) > 3:
         return range(*bounds)
     start, stop, step = [*([0] if len(bounds) == 1 else []), *bounds, 1][:3]

@@ -7,11 +7,12 @@ import functools
 import operator
 from typing import TYPE_CHECKING, Any
 
-from ch2o.interpreter import iteration, loops, natives, operators, series
-from ch2o.interpreter.heap import CONTENTS
+from ch2o.interpreter.joins import loops
+from ch2o.interpreter.objects import iteration, lists, native_calls, operators
+from ch2o.interpreter.objects.lists import run_of
 from ch2o.interpreter.registry import Member, intrinsic, member, replacement
-from ch2o.interpreter.series import run_of
-from ch2o.interpreter.values import ATOMS, Array, Flag, Items, Series, from_tensor, type_of
+from ch2o.interpreter.state.heap import CONTENTS
+from ch2o.interpreter.state.values import ATOMS, Array, Flag, Items, Series, from_tensor, type_of
 from ch2o.tensor import Tensor, ops
 
 import numpy as np
@@ -36,12 +37,12 @@ def _of_mutable(*names: str) -> list[Member]:
 def _like(vm: Interpreter, model: Any, run: Any) -> Any:
     """A new list or tuple, whichever `model` is."""
     if issubclass(type_of(model), tuple):
-        return series.retyped(run, tuple)
-    return vm.heap.new(list, series.retyped(run, Items))
+        return lists.retyped(run, tuple)
+    return vm.heap.new(list, lists.retyped(run, Items))
 
 
 def _store(vm: Interpreter, items: Any, run: Any) -> None:
-    vm.heap.write(vm.decide(items), CONTENTS, series.retyped(run, Items))
+    vm.heap.write(vm.decide(items), CONTENTS, lists.retyped(run, Items))
 
 
 @intrinsic(list)
@@ -52,13 +53,13 @@ def make_list(vm: Interpreter, iterable: Any = ()) -> Any:
 @intrinsic(tuple)
 def make_tuple(vm: Interpreter, iterable: Any = ()) -> Any:
     run = iteration.collect(vm, iterable)
-    return vm.attempt(lambda: series.retyped(vm.decide(run), tuple))
+    return vm.attempt(lambda: lists.retyped(vm.decide(run), tuple))
 
 
 @intrinsic(member(tuple, "__new__"), tuple.__new__)
 def new_tuple(vm: Interpreter, cls: Any, iterable: Any = ()) -> Any:
     run = iteration.collect(vm, iterable)
-    return vm.attempt(lambda: tuple.__new__(cls, series.static_items(vm, vm.decide(run))))
+    return vm.attempt(lambda: tuple.__new__(cls, lists.static_items(vm, vm.decide(run))))
 
 
 @intrinsic(member(list, "__new__"), member(deque, "__new__"))
@@ -73,7 +74,7 @@ def initialise(vm: Interpreter, items: Any, iterable: Any = ()) -> None:
 
 @intrinsic(*_of_all("__len__"))
 def length(vm: Interpreter, items: Any) -> Any:
-    return series.length(run_of(vm, items))
+    return lists.length(run_of(vm, items))
 
 
 @intrinsic(*_of_all("__iter__"))
@@ -83,7 +84,7 @@ def iterate(vm: Interpreter, items: Any) -> Any:
 
 def _static_slice(vm: Interpreter, index: slice) -> slice | None:
     parts = [vm.decide(part) for part in (index.start, index.stop, index.step)]
-    bounds = [None if part is None else series.as_index(vm, part) for part in parts]
+    bounds = [None if part is None else lists.as_index(vm, part) for part in parts]
     return None if any(isinstance(bound, Tensor) for bound in bounds) else slice(*bounds)
 
 
@@ -91,7 +92,7 @@ def _static_slice(vm: Interpreter, index: slice) -> slice | None:
 def get_item(vm: Interpreter, items: Any, index: Any) -> Any:
     items, run, index = vm.decide(items), run_of(vm, items), vm.decide(index)
     if not isinstance(index, slice):
-        return series.item(vm, run, series.as_index(vm, index), items)
+        return lists.item(vm, run, lists.as_index(vm, index), items)
     fixed = _static_slice(vm, index)
     if fixed == slice(None) or (fixed is not None and not isinstance(run, Series)):
         return _like(vm, items, run if isinstance(run, Series) else tuple(run)[fixed])
@@ -123,13 +124,13 @@ def _pick(items: Any, index: slice) -> list[Any]:
 def set_item(vm: Interpreter, items: Any, index: Any, new: Any) -> None:
     run, index = run_of(vm, items), vm.decide(index)
     if not isinstance(index, slice):
-        if not series.is_at(vm, vm.decide(items), index := series.as_index(vm, index), new):
-            _store(vm, items, series.replaced(vm, run, index, new))
+        if not lists.is_at(vm, vm.decide(items), index := lists.as_index(vm, index), new):
+            _store(vm, items, lists.replaced(vm, run, index, new))
         return
     fixed, given = _static_slice(vm, index), iteration.collect(vm, new)
     if fixed is not None and type(run) is type(given) is Items:
         edited = list(run)
-        natives.run(operator.setitem, edited, fixed, given)
+        native_calls.run(operator.setitem, edited, fixed, given)
         return _store(vm, items, edited)
     result = vm.call(_splice, [items, index, vm.heap.new(list, given)])
     vm.heap.write(vm.decide(items), CONTENTS, iteration.collect(vm, result))
@@ -162,11 +163,11 @@ def _remove_at(items: Any, index: int = -1) -> Any:
 
 @intrinsic(_remove_at, *_of_mutable("pop"))
 def pop(vm: Interpreter, items: Any, index: Any = -1) -> Any:
-    run, index = run_of(vm, items), series.as_index(vm, index)
+    run, index = run_of(vm, items), lists.as_index(vm, index)
     _store(
-        vm, items, series.without(vm, run, index, IndexError("pop from an empty list, or past it"))
+        vm, items, lists.without(vm, run, index, IndexError("pop from an empty list, or past it"))
     )
-    return series.item(vm, run, index)
+    return lists.item(vm, run, index)
 
 
 def _push(items: Any, item: Any) -> None:
@@ -184,10 +185,10 @@ def _insert(items: Any, index: int, item: Any) -> None:
 
 @intrinsic(_insert, member(list, "insert"))
 def insert(vm: Interpreter, items: Any, index: Any, item: Any) -> None:
-    run, index = run_of(vm, items), series.as_index(vm, index)
-    count = series.length(run)
+    run, index = run_of(vm, items), lists.as_index(vm, index)
+    count = lists.length(run)
     place = ops.where(index < 0, ops.maximum(count + index, 0), ops.minimum(index, count))
-    _store(vm, items, series.inserted(vm, run, from_tensor(place), item))
+    _store(vm, items, lists.inserted(vm, run, from_tensor(place), item))
 
 
 @intrinsic(member(list, "extend"))
@@ -197,11 +198,11 @@ def extend(vm: Interpreter, items: Any, iterable: Any) -> None:
     def join() -> None:
         run, new = run_of(vm, items), vm.decide(more)
         if isinstance(new, Items):
-            _store(vm, items, series.extended(run, new))
+            _store(vm, items, lists.extended(run, new))
         elif isinstance(run, Items) and not run:
             _store(vm, items, new)
         else:
-            vm.for_each(series.retyped(new, tuple), lambda item: iteration.append(vm, items, item))
+            vm.for_each(lists.retyped(new, tuple), lambda item: iteration.append(vm, items, item))
 
     vm.attempt(join)
 
@@ -239,7 +240,7 @@ def repeat(vm: Interpreter, items: Any, times: Any) -> Any:
     items, run, times = vm.decide(items), run_of(vm, items), vm.decide(times)
     if isinstance(times, Array) or not hasattr(type_of(times), "__index__"):
         return NotImplemented
-    if isinstance(times := series.as_index(vm, times), int) and not isinstance(run, Series):
+    if isinstance(times := lists.as_index(vm, times), int) and not isinstance(run, Series):
         return _like(vm, items, tuple(run) * times)
     return vm.call(
         tuple if issubclass(type_of(items), tuple) else list, [vm.call(_repeated, [items, times])]

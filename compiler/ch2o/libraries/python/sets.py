@@ -7,10 +7,10 @@ import operator
 from typing import TYPE_CHECKING, Any
 
 from ch2o.errors import Unsupported
-from ch2o.interpreter import iteration, natives, series
-from ch2o.interpreter.heap import CONTENTS
+from ch2o.interpreter.objects import iteration, lists, native_calls
 from ch2o.interpreter.registry import intrinsic, member
-from ch2o.interpreter.values import Choice, Items, Series, narrow, type_of
+from ch2o.interpreter.state.heap import CONTENTS
+from ch2o.interpreter.state.values import Choice, Items, Series, narrow, type_of
 from ch2o.libraries.python.mappings import KEYS
 from ch2o.tensor import Tensor
 
@@ -28,7 +28,7 @@ def members(own: Any) -> list[Any]:
 
 @intrinsic(members)
 def _members(vm: Interpreter, own: Any) -> list[Any]:
-    held = series.run_of(vm, own)
+    held = lists.run_of(vm, own)
     return vm.heap.new(list, Items(held) if isinstance(held, frozenset) else held)
 
 
@@ -61,14 +61,14 @@ def _edit(items: list[Any], name: str, *args: Any) -> Any:
 def _real_set(vm: Interpreter, value: Any) -> set[Any]:
     value = vm.decide(value)
     if isinstance(value, set | frozenset):
-        if not isinstance(held := series.run_of(vm, value), frozenset):
+        if not isinstance(held := lists.run_of(vm, value), frozenset):
             raise Unsupported(
                 "a set of run-time values has only `in`, `len`, `sorted`, adding and removing",
                 "Its order cannot be known: use `sorted(...)`, or a list.",
             )
         return set(held)
-    items = series.static_items(vm, vm.decide(iteration.collect(vm, value)))
-    return {natives.key_of(vm, item) for item in items}
+    items = lists.static_items(vm, vm.decide(iteration.collect(vm, value)))
+    return {native_calls.key_of(vm, item) for item in items}
 
 
 @intrinsic(set)
@@ -86,7 +86,7 @@ def _set_method(name: str, vm: Interpreter, own: Any, *args: Any) -> Any:
 
 
 def _apply(name: str, vm: Interpreter, own: Any, *args: Any) -> Any:
-    listed = isinstance(series.run_of(vm, own), Items | Series) or _is_dynamic(args)
+    listed = isinstance(lists.run_of(vm, own), Items | Series) or _is_dynamic(args)
     if listed and name in (*_KEYED, "update", "__len__"):
         items = _members(vm, own)
         result = vm.call(_edit, [items, name, *args])
@@ -98,8 +98,10 @@ def _apply(name: str, vm: Interpreter, own: Any, *args: Any) -> Any:
             return NotImplemented
     real = _real_set(vm, own)
     before = frozenset(real)
-    operands = [natives.key_of(vm, arg) if name in _KEYED else _real_set(vm, arg) for arg in args]
-    result = natives.run(operator.methodcaller(name, *operands), real)
+    operands = [
+        native_calls.key_of(vm, arg) if name in _KEYED else _real_set(vm, arg) for arg in args
+    ]
+    result = native_calls.run(operator.methodcaller(name, *operands), real)
     if real != before:
         vm.heap.write(own, CONTENTS, frozenset(real))
     if name == "__iter__":

@@ -12,10 +12,10 @@ import warnings
 from typing import TYPE_CHECKING, Any
 
 from ch2o.errors import Unsupported
-from ch2o.interpreter import iteration, natives, series
-from ch2o.interpreter.cleanup import NativeContext
+from ch2o.interpreter.objects import iteration, lists, native_calls
 from ch2o.interpreter.registry import intrinsic, member
-from ch2o.interpreter.values import Series, Text, type_of
+from ch2o.interpreter.state.values import Series, Text, type_of
+from ch2o.interpreter.syntax.try_with import NativeContext
 
 if TYPE_CHECKING:
     from ch2o.interpreter.machine import Interpreter
@@ -23,15 +23,15 @@ if TYPE_CHECKING:
 _LEVELS = ("debug", "info", "warning", "warn", "error", "exception", "critical", "log")
 
 for _function in (str, repr, format):
-    intrinsic(_function)(lambda vm, *args, make=_function: natives.text(vm, make, *args))
-intrinsic(member(str, "__mod__"))(lambda vm, *args: natives.text(vm, operator.mod, *args))
+    intrinsic(_function)(lambda vm, *args, make=_function: native_calls.text(vm, make, *args))
+intrinsic(member(str, "__mod__"))(lambda vm, *args: native_calls.text(vm, operator.mod, *args))
 
 
 @intrinsic(member(str, "__add__"))
 def concatenate(vm: Interpreter, a: Any, b: Any) -> Any:
     if not issubclass(type_of(vm.decide(b)), str):
         return NotImplemented
-    return natives.text(vm, operator.add, a, b)
+    return native_calls.text(vm, operator.add, a, b)
 
 
 @intrinsic(member(str, "format"))
@@ -39,7 +39,7 @@ def fill_in(vm: Interpreter, template: Any, /, *args: Any, **keywords: Any) -> A
     def make(text: str, *values: Any) -> str:
         return text.format(*values[: len(args)], **dict(zip(keywords, values[len(args) :])))
 
-    return natives.text(vm, make, template, *args, *keywords.values())
+    return native_calls.text(vm, make, template, *args, *keywords.values())
 
 
 @intrinsic(member(str, "join"))
@@ -49,8 +49,8 @@ def join(vm: Interpreter, separator: Any, iterable: Any) -> Any:
     def make() -> Any:
         run = vm.decide(collected)
         if isinstance(run, Series):
-            return Text("...", str.join, (separator, series.retyped(run, tuple)))
-        return natives.text(vm, lambda glue, *parts: glue.join(parts), separator, *run)
+            return Text("...", str.join, (separator, lists.retyped(run, tuple)))
+        return native_calls.text(vm, lambda glue, *parts: glue.join(parts), separator, *run)
 
     return vm.attempt(make)
 

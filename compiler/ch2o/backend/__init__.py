@@ -1,0 +1,1 @@
+"""From a finished graph to an ONNX file that onnxruntime runs rightly."""

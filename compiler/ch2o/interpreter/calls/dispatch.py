@@ -1,0 +1,198 @@
+"""Decides how a call is compiled: by a definition, natively, or from the function's source."""
+
+from __future__ import annotations
+
+import functools
+import types
+from typing import TYPE_CHECKING, Any
+
+from ch2o.errors import Unsupported
+from ch2o.graph.builder import current
+from ch2o.graph.ir import RANDOM_OPS
+from ch2o.interpreter import registry
+from ch2o.interpreter.calls import rule_calls, source_calls
+from ch2o.interpreter.objects import attributes, instances, native_calls
+from ch2o.interpreter.registry import Definition
+from ch2o.interpreter.state.signals import Abandoned
+from ch2o.interpreter.state.values import UNKNOWN, UNSET, Array, Bound, Closure, Defined, type_of
+from ch2o.tensor import Tensor
+from ch2o.tensor.core import as_tensor
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from ch2o.interpreter.machine import Interpreter
+
+_WAY_OUT = (
+    "Rewrite it with supported functions, or swap it for code that compiles with "
+    "`overrides={function: replacement}`."
+)
+
+
+def call(vm: Interpreter, function: Any, args: list[Any], keywords: dict[str, Any]) -> Any:
+    function = vm.decide(function)
+    if vm.overrides and (key := _overridden(vm, function)) is not None:
+        replacement = vm.overrides.pop(key)  # so that it may call the original
+        try:
+            return vm.call(replacement, args, keywords)
+        finally:
+            vm.overrides[key] = replacement
+    if isinstance(function, Bound):
+        return call(vm, function.function, [function.instance, *args], keywords)
+    if isinstance(function, Closure):
+        return source_calls.call(vm, function, args, keywords)
+
+    definition: registry.Definition | None
+    if isinstance(function, Defined):
+        native, definition, name = function.native, function.definition, function.name
+    else:
+        native, definition, name = function, registry.definition_of(function), ""
+    if definition is not None and definition.style == "intrinsic":
+        return definition.function(vm, *args, **keywords)
+    if isinstance(native, np.ufunc) and native.nout == 1 and len(args) == native.nin + 1:
+        args, keywords = args[:-1], {**keywords, "out": args[-1]}
+    if keywords.get("out") is not None and _package(native) == "numpy":
+        return _call_with_out(vm, function, args, dict(keywords))
+    not_static = None
+    if native is not None and registry.is_pure(native):
+        try:
+            return rule_calls.call_natively(vm, native, definition, name, args, keywords)
+        except native_calls.NotStatic as failure:
+            not_static = failure
+    if definition is not None:
+        return _apply(vm, definition, name, args, keywords)
+    return _call_undefined(vm, function, args, keywords, not_static)
+
+
+def _overridden(vm: Interpreter, function: Any) -> Any:
+    if isinstance(function, Defined):
+        function = function.native
+    for key in vm.overrides:
+        if key is function:
+            return key
+        if isinstance(key, types.MethodType) and isinstance(function, Bound | types.MethodType):
+            pair = (
+                (function.function, function.instance)
+                if isinstance(function, Bound)
+                else (function.__func__, function.__self__)
+            )
+            if pair[0] is key.__func__ and pair[1] is key.__self__:
+                return key
+    return None
+
+
+def _apply(
+    vm: Interpreter, definition: Definition, name: str, args: list[Any], keywords: Any
+) -> Any:
+    if definition.style == "replacement":
+        return source_calls.call(vm, definition.function, args, keywords)
+    if name and args and isinstance(args[0], np.generic):
+        args = [as_tensor(args[0]), *args[1:]]
+    return rule_calls.apply(vm, definition, name, args, keywords)
+
+
+def _call_with_out(vm: Interpreter, function: Any, args: list[Any], keywords: Any) -> Any:
+    out = vm.decide(keywords.pop("out"))
+    out = vm.decide(out[0]) if isinstance(out, tuple) and len(out) == 1 else out
+    if not isinstance(out, Array):
+        raise Unsupported("`out` must be one array", "Assign the result instead.")
+    mask = keywords.pop("where", True) if isinstance(function, np.ufunc) else True
+    result = vm.call(function, args, keywords)
+
+    def store() -> None:
+        value = vm.decide(result)
+        dtype = as_tensor(value.tensor if isinstance(value, Array) else value).dtype
+        if not np.can_cast(dtype, out.tensor.dtype, keywords.get("casting", "same_kind")):
+            raise TypeError(f"cannot cast the result from {dtype} to {out.tensor.dtype}")
+        if mask is True:
+            vm.special("__setitem__", out, ..., value)
+        else:
+            vm.call(np.copyto, [out, value, "unsafe", mask])
+
+    vm.attempt(store)
+    return out
+
+
+def _package(function: Any) -> str:
+    if isinstance(function, np.ufunc):
+        return "numpy"
+    owner = getattr(function, "__objclass__", function)
+    return (getattr(owner, "__module__", None) or "").partition(".")[0]
+
+
+def _call_undefined(
+    vm: Interpreter,
+    function: Any,
+    args: list[Any],
+    keywords: Any,
+    failure: native_calls.NotStatic | None,
+) -> Any:
+    if isinstance(function, types.MethodType):
+        return call(vm, function.__func__, [vm.heap.wrap(function.__self__), *args], keywords)
+    if isinstance(function, types.BuiltinMethodType | types.MethodWrapperType):
+        owner = function.__self__
+        if owner is not None and not isinstance(owner, types.ModuleType):
+            return vm.call(_method_of(vm, function), args, keywords)
+    if isinstance(function, functools._lru_cache_wrapper):
+        return _call_cached(vm, function.__wrapped__, args, keywords)
+    if _package(function) != "numpy":
+        if isinstance(function, types.FunctionType):
+            if function.__code__.co_qualname == "singledispatch.<locals>.wrapper" and args:
+                function = vars(function)["dispatch"](type_of(vm.decide(args[0])))
+                return call(vm, function, args, keywords)
+            return source_calls.call(vm, function, args, keywords)
+        if isinstance(function, type) and instances.can_make(vm, function):
+            return instances.make(vm, function, args, keywords)
+        method = attributes.class_member(vm, function, "__call__")
+        if method is UNSET:
+            raise TypeError(f"{type_of(function).__name__!r} object is not callable")
+        if not isinstance(method, types.WrapperDescriptorType):
+            return call(vm, attributes.bind(vm, method, function, type(function)), args, keywords)
+    raise _refusal(vm, function, args, failure)
+
+
+def _call_cached(vm: Interpreter, function: Any, args: list[Any], keywords: Any) -> Any:
+    nodes = current().scope.graph.nodes
+    start, since = len(nodes), vm.heap.now
+    result = vm.call(function, args, keywords)
+    if any(node.contains(*RANDOM_OPS) for node in nodes[start:]):
+        raise Unsupported(
+            "a cached function draws random numbers, which Python would draw only once",
+            "Draw them before compiling, and keep them in an attribute.",
+        )
+    for part in result if isinstance(result, tuple) else [result]:
+        kept = part.root if isinstance(part, Array) else part
+        if vm.heap.age_of(id(kept)) >= since:
+            vm.heap.write_backs[id(kept)] = _refuse_changing_cache
+    return result
+
+
+def _refuse_changing_cache() -> None:
+    raise Unsupported("this changes the result of a cached function in place", "Change a copy.")
+
+
+def _method_of(vm: Interpreter, function: Any) -> Any:
+    owner = vm.heap.wrap(function.__self__)
+    method = attributes.plain_get(vm, owner, function.__name__)
+    if not isinstance(method, Bound | Defined):
+        raise _refusal(vm, function, [], None)
+    return method
+
+
+def _refusal(
+    vm: Interpreter, function: Any, args: Any, failure: native_calls.NotStatic | None
+) -> Exception:
+    name = getattr(function, "__qualname__", None) or getattr(function, "__name__", repr(function))
+    module = "numpy" if vars(np).get(name) is function else getattr(function, "__module__", None)
+    if module and module != "builtins":
+        name = f"{module}.{name}"
+    if failure is None:
+        return Unsupported(
+            f"`{name}` cannot be compiled: it has no rule or Python source", _WAY_OUT
+        )
+    if failure.value is UNKNOWN:
+        return Abandoned()
+    if isinstance(failure.value, Tensor):  # perhaps only because a long loop was not unrolled
+        vm.plan.unroll(vm.open_loops)
+    given = type_of(failure.value).__name__
+    return Unsupported(f"`{name}` has no rule for a run-time {given}", _WAY_OUT)

@@ -1,0 +1,256 @@
+"""Applies a library's rule: values in, tensors through the rule, and the heap kept in step."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from ch2o.errors import Unsupported
+from ch2o.interpreter import registry
+from ch2o.interpreter.objects import lists, native_calls
+from ch2o.interpreter.registry import Definition, Memory
+from ch2o.interpreter.state import views
+from ch2o.interpreter.state.heap import OVERLAP
+from ch2o.interpreter.state.values import (
+    ATOMS,
+    Array,
+    Choice,
+    Entries,
+    Range,
+    Series,
+    Text,
+    from_tensor,
+    narrow,
+)
+from ch2o.tensor import PYTHON, SCALAR, Tensor, TensorList, ops
+from ch2o.tensor.core import as_tensor
+from ch2o.tensor.indexing import set_item
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from ch2o.interpreter.machine import Interpreter
+
+_BAD_SIGNATURE = re.compile(r"unexpected keyword argument|positional arguments? but")
+_REORDERING = ("Gather", "GatherND", "Transpose", "Einsum", "Compress")
+
+
+class Call:
+    """One application of a rule."""
+
+    def __init__(self, vm: Interpreter, definition: Definition, args: list[Any], keywords: Any):
+        self.vm, self.definition = vm, definition
+        self.arrays: dict[int, Array] = {}  # by the id of the tensor that the rule gets
+        self.shared: list[Any] = []  # what the lists among the arguments hold
+        self.args = [self.lower(arg) for arg in args]
+        self.keywords = {name: self.lower(arg) for name, arg in keywords.items()}
+        memory = definition.memory
+        self.memory = memory if isinstance(memory, Memory) else self.run(memory)
+        operands = [*self.args, *self.keywords.values()]
+        self.tensor = next((each for each in operands if isinstance(each, Tensor)), None)
+        self.subject = self.arrays.get(id(self.tensor))
+        self.contiguous = self.memory is Memory.FRESH_CONTIGUOUS
+        if self.contiguous:
+            self.memory = Memory.FRESH
+        elif self.memory is Memory.VIEW_IF_CONTIGUOUS:
+            dense = self.subject is not None and self.subject.dense
+            self.memory = Memory.VIEW if dense else Memory.MAYBE_SHARED
+
+    def lower(self, value: Any) -> Any:
+        vm, value = self.vm, narrow(value)
+        if isinstance(value, ATOMS):
+            return value
+        if isinstance(value, Choice) and self._takes_either(value):
+            value = value.options[-1][1]
+        value = vm.decide(value)
+        if isinstance(value, Array):
+            tensor = vm.contents(value)
+            self.arrays[id(tensor)] = value
+            return tensor
+        if isinstance(value, tuple):
+            return tuple.__new__(type(value), map(self.lower, value))
+        if isinstance(value, slice):
+            return slice(*map(self.lower, (value.start, value.stop, value.step)))
+        if isinstance(value, Range):
+            numbers = TensorList.unstack(ops.arange(value.start, value.stop, value.step))
+            return TensorList(numbers.value, numbers.length, PYTHON)
+        if isinstance(value, np.ndarray):
+            raise Unsupported(
+                f"a {type(value).__name__} of {value.dtype} cannot be in a graph",
+                "Use a plain ndarray of bools, integers or floats.",
+            )
+        if isinstance(value, Text):
+            return native_calls.static_value(vm, value, "this text")
+        held = lists.run_of(vm, value) if isinstance(value, list | dict | Series) else None
+        if isinstance(held, Series):
+            self.shared.append(held.cell)
+            return lists.as_tensors(vm, held)
+        if isinstance(held, Entries):
+            return {key: self.lower(item) for key, item in held.items()}
+        return value if held is None else [self.lower(item) for item in held]
+
+    def _takes_either(self, choice: Choice) -> bool:
+        options = [option for _, option in choice.options]
+        return (
+            self.definition.ignores_kinds
+            and self.definition.memory is Memory.FRESH
+            and all(isinstance(o, Array) and not self.vm.heap.staleness(o.root) for o in options)
+            and len({self.vm.contents(option).value for option in options}) == 1
+        )
+
+    def run(self, function: Callable[..., Any], instead: Tensor | None = None) -> Any:
+        def operand(given: Any) -> Any:
+            swap = instead is not None and given is self.tensor
+            return instead.of_kind(given.kind) if swap else given  # type: ignore[union-attr]
+
+        keywords = {name: operand(given) for name, given in self.keywords.items()}
+        try:
+            return function(*map(operand, self.args), **keywords)
+        except TypeError as error:
+            if not _BAD_SIGNATURE.search(str(error)):
+                raise
+            raise Unsupported(
+                f"these arguments cannot be compiled: {error}", "Check them, or leave them out."
+            ) from None
+
+    def finish(self, result: Any, name: str) -> Any:
+        """The value of the call, given what the rule or the native function gave."""
+        if result is NotImplemented:
+            return result
+        if self.memory in (Memory.UPDATES, Memory.UPDATES_AND_RETURNS):
+            if self.subject is None:
+                raise TypeError("only an array can be changed in place")
+            views.overwrite(self.vm.heap, self.subject, result)
+            return self.subject if self.memory is Memory.UPDATES_AND_RETURNS else None
+        if self.memory is Memory.VIEW and self.subject is not None:
+            return self._view(result, name, lambda whole: self.run(self.definition.function, whole))
+        return self.lift(result)
+
+    def _view(self, result: Any, name: str, read: Callable[[Tensor], Any]) -> Any:
+        subject = self.subject
+        assert subject is not None and self.tensor is not None
+        if type(result) in (tuple, list):
+            items = [
+                self._view(item, name, lambda whole, i=i: read(whole)[i])  # type: ignore[misc]
+                for i, item in enumerate(result)
+            ]
+            return self.vm.heap.new_list(items) if isinstance(result, list) else tuple(items)
+        if result is self.tensor:
+            return subject
+        if not isinstance(result, Tensor) or result.kind in (PYTHON, SCALAR):
+            return self.lift(result)
+        if (
+            result.value.made_by("Reshape")
+            and result.dims != self.tensor.dims
+            and not subject.dense
+        ):
+            return self.lift(result)  # NumPy copies if the strides leave it no other way
+        write = None
+        if name == "__getitem__":
+            write = lambda whole, part: set_item(whole, self.args[1], part)  # noqa: E731
+        return views.view(
+            self.vm.heap, subject, _tracked(result), lambda t: _tracked(read(t)), write
+        )
+
+    def lift(self, result: Any) -> Any:
+        heap = self.vm.heap
+        if isinstance(result, tuple):
+            return tuple.__new__(type(result), map(self.lift, result))
+        if type(result) is list:
+            return heap.new_list(map(self.lift, result))
+        if type(result) is dict:
+            return heap.new_dict({key: self.lift(item) for key, item in result.items()})
+        if isinstance(result, TensorList):
+            run = lists.of_tensors(self.vm, result)
+            self._share(run.cell)
+            if self.memory is not Memory.FRESH and not result.value.made_by("SplitToSequence"):
+                heap.link(run.cell, [OVERLAP])
+            return heap.new(list, run) if result.container is list else run
+        if type(result) is np.ndarray and result.dtype.kind in "biuf":
+            result = as_tensor(result)
+        if not isinstance(result, Tensor) or result.kind in (PYTHON, SCALAR):
+            return from_tensor(result)
+        dense = (result.ndim < 2 and self.memory is Memory.FRESH) or (
+            all(array.dense for array in self.arrays.values())
+            and not any(map(result.value.made_by, _REORDERING))
+        )
+        array = heap.born(Array(_tracked(result), dense or self.contiguous))
+        self._share(array)
+        return array
+
+    def _share(self, result: Any) -> None:
+        if self.memory is not Memory.FRESH:
+            heap = self.vm.heap
+            roots = [views.storage(heap, array).root for array in self.arrays.values()]
+            for origin in roots + self.shared:
+                heap.link(result, list(heap.aliases(origin).values()))
+
+
+def _tracked(tensor: Tensor) -> Tensor:
+    """Stop the gradient of a framework's tensor where the framework would not record it."""
+    framework = registry.TENSOR_CLASSES.get(tensor.kind)
+    return tensor if framework is None or framework.records() else ops.stop_gradient(tensor)
+
+
+def apply(
+    vm: Interpreter, definition: Definition, name: str, args: list[Any], keywords: Any
+) -> Any:
+    call = Call(vm, definition, args, keywords)
+    return call.finish(call.run(definition.function), name)
+
+
+def call_natively(
+    vm: Interpreter,
+    function: Any,
+    definition: Definition | None,
+    name: str,
+    args: Any,
+    keywords: Any,
+) -> Any:
+    """Make a pure call, or raise NotStatic. The rule, if there is one, says what it shares."""
+    bridge = native_calls.Bridge(vm)
+    reals = [bridge.real(arg) for arg in args]
+    named = {key: bridge.real(arg) for key, arg in keywords.items()}
+    given = [pair for pair in bridge.sources.values() if isinstance(pair[1], Array)]
+    if (
+        given
+        and definition
+        and definition.style == "rule"
+        and definition.memory is not Memory.FRESH
+    ):
+        call = Call(vm, definition, args, keywords)
+        if call.memory in (Memory.UPDATES, Memory.UPDATES_AND_RETURNS):
+            copy = given[0][0].copy()
+            reals = [copy if real is given[0][0] else real for real in reals]
+            named = {key: copy if real is given[0][0] else real for key, real in named.items()}
+            outcome = native_calls.run(function, *reals, **named)
+            return call.finish(outcome if outcome is NotImplemented else as_tensor(copy), name)
+        if call.memory is Memory.VIEW and call.subject is not None:
+            result = native_calls.run(function, *reals, **named)
+            source = next(real for real, value in given if value is call.subject)
+            if result is source:
+                return call.subject
+            if _is_view(result, source) and call.subject.dense:
+                return call.finish(_as_tensors(result), name)
+    for real, _ in given:
+        real.flags.writeable = False
+    result = native_calls.run(function, *reals, **named)
+    value = bridge.value(result)
+    parts = zip(result, lists.run_of(vm, value)) if type(result) in (tuple, list) else ()
+    for part, array in [(result, value), *parts]:
+        for real, origin in given if isinstance(array, Array) else ():
+            if origin is not array and np.may_share_memory(part, real):
+                vm.heap.link(array, list(vm.heap.aliases(origin.root).values()))
+    return value
+
+
+def _is_view(result: Any, source: np.ndarray) -> bool:
+    parts = result if type(result) in (tuple, list) else [result]
+    return all(isinstance(part, np.ndarray) and np.may_share_memory(part, source) for part in parts)
+
+
+def _as_tensors(result: Any) -> Any:
+    return (
+        type(result)(map(as_tensor, result)) if type(result) in (tuple, list) else as_tensor(result)
+    )

@@ -1,0 +1,134 @@
+"""Calls of functions that are compiled from their source."""
+
+from __future__ import annotations
+
+import sys
+import types
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from ch2o import source
+from ch2o.graph.builder import current
+from ch2o.interpreter import registry
+from ch2o.interpreter.objects import dataclass_methods, iteration
+from ch2o.interpreter.state.frames import RESULT, Frame, Home, names_of, parameters
+from ch2o.interpreter.state.signals import LimitExceeded
+from ch2o.interpreter.state.values import DEAD, UNKNOWN, UNSET, Closure, Entries, Flag
+from ch2o.interpreter.syntax import statements
+
+import gast
+
+if TYPE_CHECKING:
+    from ch2o.interpreter.machine import Interpreter
+
+MOST_CALLS = 300  # deep
+
+
+def call(vm: Interpreter, function: Any, args: list[Any], keywords: dict[str, Any]) -> Any:
+    if isinstance(function, Closure):
+        node, defaults, by_name = function.node, function.defaults, function.keyword_defaults
+    elif stand_in := dataclass_methods.stand_in(function):
+        return stand_in(vm, function, args, keywords)
+    else:
+        node = source.definition(function.__code__, function.__globals__)
+        defaults = vm.heap.wrap(function.__defaults__ or ())
+        by_name = Entries((k, vm.heap.wrap(v)) for k, v in (function.__kwdefaults__ or {}).items())
+    arguments = _bind(vm, node, _title(function), args, keywords, defaults, by_name)
+    if names_of(node).yields:
+        return iteration.generator(vm, _run, function, arguments)
+    return _run(vm, None, function, arguments)
+
+
+def _title(function: Any) -> str:
+    if isinstance(function, Closure):
+        return getattr(function.node, "name", "<lambda>")
+    return function.__code__.co_qualname
+
+
+def _home(function: types.FunctionType) -> Home:
+    code = function.__code__
+    package = (function.__globals__.get("__name__") or "").partition(".")[0]
+    internal = package in registry.FRAMEWORKS or package in sys.stdlib_module_names
+    scopes = code.co_qualname.split(".")
+    classes = [a for a, b in zip(scopes, scopes[1:]) if "<locals>" not in (a, b)]
+    cells = dict(zip(code.co_freevars, function.__closure__ or ()))
+    return Home(code.co_filename, function.__globals__, cells, internal, "".join(classes[-1:]))
+
+
+def _run(
+    vm: Interpreter, on_yield: Callable[[Any], Flag] | None, function: Any, arguments: Entries
+) -> Any:
+    heap, caller = vm.heap, current().location
+    if len(vm.frames) >= MOST_CALLS:
+        raise LimitExceeded(
+            f"calls are nested more than {MOST_CALLS} deep",
+            "Recursion must end on values that are known at compile time.",
+        )
+    if isinstance(function, Closure):
+        node, parent = function.node, vm.decide(function.frame)
+        home = parent.home
+    else:
+        node, parent = source.definition(function.__code__, function.__globals__), None
+        home = _home(function)
+    first = next(iter(arguments.values()), None)
+    link = heap.names.get(id(first), caller.link if caller else "")
+    frame = heap.born(Frame(node, _title(function), home, parent, caller, link, on_yield=on_yield))
+    vm.frames.append(frame)
+    heap.begin()
+    try:
+        for name, value in arguments.items():
+            heap.put((id(frame), frame.mangle(name)), value)
+        statements.run_block(vm, frame, _body(node))
+        result = heap.read(frame, RESULT)
+        if not frame.outlives_return:
+            heap.discard(frame)
+        return UNKNOWN if result is DEAD else result
+    finally:
+        heap.commit()
+        vm.frames.pop()
+        current().location = caller
+
+
+def _body(node: Any) -> list[Any]:
+    """The statements, with the `return` that Python adds."""
+    if not hasattr(node, "ch2o_body"):
+        is_lambda = isinstance(node, gast.Lambda)
+        end = gast.Return(node.body if is_lambda else None)
+        gast.copy_location(end, node if is_lambda else node.body[-1])
+        node.ch2o_body = [end] if is_lambda else [*node.body, end]
+    return node.ch2o_body
+
+
+def _bind(
+    vm: Interpreter,
+    node: Any,
+    title: str,
+    args: list[Any],
+    keywords: dict[str, Any],
+    defaults: tuple[Any, ...],
+    by_name: Entries,
+) -> Entries:
+    spec = node.args
+    positional = [each.id for each in (*spec.posonlyargs, *spec.args)]
+    bound = dict(zip(positional, args))
+    if spec.vararg:
+        bound[spec.vararg.id] = tuple(args[len(positional) :])
+    elif len(args) > len(positional):
+        raise TypeError(f"{title}() takes {len(positional)} arguments but {len(args)} were given")
+    nameable = {each.id for each in (*spec.args, *spec.kwonlyargs)}
+    extra: dict[str, Any] = {}
+    for name, value in keywords.items():
+        if name in nameable and name in bound:
+            raise TypeError(f"{title}() got multiple values for argument {name!r}")
+        if name not in nameable and not spec.kwarg:
+            raise TypeError(f"{title}() has no parameter {name!r}")
+        (bound if name in nameable else extra)[name] = value
+    if spec.kwarg:
+        bound[spec.kwarg.id] = vm.heap.new_dict(extra)
+    fallback = {**dict(zip(positional[::-1], defaults[::-1])), **by_name}
+    arguments = Entries(
+        (p.id, bound.get(p.id, fallback.get(p.id, UNSET))) for p in parameters(node)
+    )
+    if missing := [name for name, value in arguments.items() if value is UNSET]:
+        raise TypeError(f"{title}() is missing the argument {missing[0]!r}")
+    return arguments

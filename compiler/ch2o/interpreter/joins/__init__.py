@@ -1,0 +1,1 @@
+"""Where paths meet: branches, loops, and the values that pass through them."""

@@ -1,0 +1,192 @@
+"""Evaluates both sides of a run-time condition, and joins them with an `If`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from ch2o.graph.builder import Scope, current
+from ch2o.graph.ir import BOOL, Graph, Type, Value
+from ch2o.interpreter.joins import forms, slots
+from ch2o.interpreter.joins.forms import Slot
+from ch2o.interpreter.joins.packing import unpack
+from ch2o.interpreter.joins.paths import Aliasing, Path, store
+from ch2o.interpreter.joins.slots import Filling
+from ch2o.interpreter.state.signals import Raised, Undecided
+from ch2o.interpreter.state.values import Array, Bound, Choice, Flag, identical, narrow
+from ch2o.tensor import Tensor, control, ops
+
+if TYPE_CHECKING:
+    from ch2o.interpreter.machine import Interpreter
+
+_RESULT: Any = "result"
+
+
+def _side(vm: Interpreter, since: int, flag: Tensor, truth: bool, known: Any = ()) -> Path:
+    scope = Scope(Graph(), dict(known))
+    with current().inside(scope):
+        current().assume(flag.value, truth)
+    return Path(vm, since, scope)
+
+
+def branch(
+    vm: Interpreter, condition: Flag, then: Callable[[], Any], otherwise: Callable[[], Any]
+) -> Any:
+    condition = narrow(condition)
+    if not isinstance(condition, Tensor):
+        return then() if condition else otherwise()
+    since = vm.heap.now
+    first = _side(vm, since, condition, True).run(then)
+    second = _side(vm, since, condition, False).run(otherwise)
+    for path in (first, second):
+        if path.raised and path.raised.is_slip:
+            vm.mistakes.append(path.raised)
+    return _join(vm, condition, first, second)
+
+
+def fork(vm: Interpreter, question: Undecided, function: Callable[[], Any]) -> Any:
+    """Do one operation for each value of a flag that tells types apart."""
+    since, flag = vm.heap.now, question.flag
+    excluded = {other.value: False for other in question.excludes}
+    first = _side(vm, since, flag, True, excluded).run(function)
+    if question.alike and (shared := _share(vm, flag, first, function)):
+        return shared[0]
+    return _join(vm, flag, first, _side(vm, since, flag, False).run(function))
+
+
+def _share(vm: Interpreter, flag: Tensor, first: Path, function: Callable[[], Any]) -> list[Any]:
+    """Without any `If`, the result of an operation that emits the same nodes either way."""
+    assert first.scope is not None
+    nodes = first.scope.graph.nodes
+    if first.raised or first.lasting_places() or any(node.contains("Check") for node in nodes):
+        return []
+    computed = {key: v for key, v in first.scope.known.items() if not isinstance(key, Value)}
+    second = _side(vm, first.since, flag, False, computed).run(function)
+    assert second.scope is not None
+    if second.raised or second.lasting_places() or second.scope.graph.nodes:
+        return []
+    result = _zip_alike(flag, first.result, second.result)
+    if result:
+        current().splice(Scope(first.scope.graph, computed))
+        vm.heap.apply(first.changes | second.changes)
+    return result
+
+
+def _zip_alike(flag: Tensor, a: Any, b: Any) -> list[Any]:
+    if identical(a, b):
+        return [a]
+    if type(a) is type(b) is tuple and len(a) == len(b):
+        items = [item for pair in zip(a, b) for item in _zip_alike(flag, *pair)]
+        return [tuple(items)] if len(items) == len(a) else []
+    if isinstance(a, Choice) and isinstance(b, Choice):
+        options = [(side & f, o) for side, c in ((flag, a), (~flag, b)) for f, o in c.options]
+        twins = all(isinstance(o, Array) for _, o in options)
+        alike = twins and len({option.tensor.value for _, option in options}) == 1
+        return [Choice(tuple(options))] if alike and len(options) <= 8 else []
+    if isinstance(a, Array) and isinstance(b, Array) and a.tensor.value is b.tensor.value:
+        if a.parent is b.parent is None and a.tensor.kind is b.tensor.kind and a.dense == b.dense:
+            return [a]
+    elif not (isinstance(a, Bound) and isinstance(b, Bound)):
+        return []
+    return [Choice(((flag, a), (~flag, b)))]
+
+
+def fail_if(condition: Flag, raised: Raised) -> None:
+    """Make the run fail as Python does, where a condition holds."""
+    builder, condition = current(), narrow(condition)
+    if not isinstance(condition, Tensor):
+        if condition:
+            raise raised
+        return
+    error = raised.error
+    location, builder.location = builder.location, raised.location
+    ops.require(~condition, error)  # type: ignore[arg-type]
+    builder.location = location
+
+
+def _join(vm: Interpreter, condition: Tensor, first: Path, second: Path) -> Any:
+    if first.raised or second.raised:
+        failing, other = (first, second) if first.raised else (second, first)
+        assert failing.raised is not None and other.scope is not None
+        fail_if(condition if failing is first else ~condition, failing.raised)
+        current().splice(other.scope)
+        vm.heap.apply(other.changes)
+        if other.raised:
+            raise other.raised
+        return other.result
+    return _merge(vm, condition, (first, second))
+
+
+def _merge(vm: Interpreter, condition: Tensor, paths: tuple[Path, Path]) -> Any:
+    heap, since = vm.heap, paths[0].since
+    places = list(dict.fromkeys(place for path in paths for place in path.lasting_places()))
+    values, inherited = [], set()
+    for path in paths:
+        with path.entered():
+            values.append({**path.values(places), _RESULT: path.result})
+            inherited |= path.inherits(places)
+
+    # Places that hold the same objects on both paths go on sharing one.
+    spokesmen: dict[tuple[int, int], Any] = {}
+    spokesman = {
+        k: spokesmen.setdefault((id(v), id(values[1][k])), k) for k, v in values[0].items()
+    }
+    described = []
+    for path, held in zip(paths, values):
+        with path.entered():
+            described.append([path.packer.describe(held[key]) for key in spokesmen.values()])
+    joined = dict(zip(spokesmen.values(), map(forms.join, *described)))
+    packed = [path.pack(held, joined) for path, held in zip(paths, values)]
+
+    aliasing = Aliasing()
+    for each in packed:
+        aliasing.add(heap, since, each)
+    heap.unlink_since(since, heap.now)
+    pairs = [
+        entry
+        for key, form in joined.items()
+        for entry in zip(form.slots, packed[0][key].slots, packed[1][key].slots, strict=True)
+    ]
+    outputs = iter(_emit_if(condition, paths, pairs))
+    cells: dict[Any, Any] = {key: [] for key in joined}
+    merged = {
+        key: unpack(heap, form, [next(outputs) for _ in form.slots], cells[key])
+        for key, form in joined.items()
+    }
+    aliasing.link(heap, cells)
+    for place in places:
+        store(heap, place, merged[spokesman[place]], place in inherited)
+    return merged[spokesman[_RESULT]]
+
+
+def _emit_if(
+    condition: Tensor, paths: tuple[Path, Path], pairs: list[tuple[Slot, Filling, Filling]]
+) -> list[Value]:
+    scopes = [path.scope for path in paths if path.scope is not None]
+    graphs = [scope.graph for scope in scopes]
+    inner = slots.defined_in(*graphs)
+    chosen: dict[tuple[Slot, Filling, Filling], Value] = {}
+    results: dict[tuple[Slot, Filling, Filling], Type] = {}
+    for pair in dict.fromkeys(pairs):
+        slot, *both = pair
+        of = slots.common_type(slot, both, inner)
+        simple = None in both or both[0] is both[1] or not (slot.rank or slot.sequence)
+        if simple and inner.isdisjoint(both):
+            chosen[pair] = slots.filled(_select(condition, slot, *both), of)
+            continue
+        results[pair] = of
+        for scope, filling in zip(scopes, both):
+            with current().inside(scope):
+                scope.graph.outputs.append(slots.filled(filling, of))
+    if results or any(node.contains("Check") for graph in graphs for node in graph.nodes):
+        made = control.emit_if(condition.value, graphs[0], graphs[1], list(results.values()))
+        chosen.update(zip(results, made))
+    return [chosen[pair] for pair in pairs]
+
+
+def _select(condition: Tensor, slot: Slot, a: Filling, b: Filling) -> Filling:
+    if slot == Slot(BOOL, 0) and a is not None and b is not None and a is not b:
+        for flag, known, other in ((condition, a, b), (~condition, b, a)):
+            if known.const is not None and known.const:
+                return (flag | Tensor(other)).value
+    return slots.select(slot, [(condition, a), (~condition, b)])

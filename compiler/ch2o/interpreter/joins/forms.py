@@ -1,0 +1,312 @@
+"""The structure that values share where paths meet.
+
+A form says which parts of a value are static, and lays the rest out as a row of slots: the graph
+values that cross an `If` or a `Loop`. Sizes are not part of it. Its cells are the mutable objects
+that are made anew on the other side.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+
+from ch2o.graph.ir import BOOL, INT64
+from ch2o.interpreter.state.values import ATOMS, UNSET, Entries, Items, Poison, identical
+from ch2o.tensor import PYTHON
+from ch2o.tensor.core import PYTHON_TYPES
+
+import numpy as np
+
+MOST_OPTIONS = 64
+_MOST_LENGTHS = 3
+
+
+class Slot(NamedTuple):
+    dtype: np.dtype
+    rank: int
+    sequence: bool = False
+
+    @property
+    def is_ragged(self) -> bool:
+        return self.sequence and self.rank > 0
+
+
+class Form:
+    @property
+    def sort(self) -> Hashable:
+        """Forms of one sort join without a choice between them."""
+        return self
+
+    @property
+    def children(self) -> Sequence[Form]:
+        return ()
+
+    @functools.cached_property
+    def slots(self) -> list[Slot]:
+        return [slot for child in self.children for slot in child.slots]
+
+    @functools.cached_property
+    def cells(self) -> int:
+        return sum(child.cells for child in self.children)
+
+
+class Nothing(Form):
+    """Of a value that is never read."""
+
+
+NOTHING = Nothing()
+
+
+@dataclasses.dataclass(frozen=True)
+class Broken(Form):
+    poison: Poison
+
+
+@dataclasses.dataclass(frozen=True)
+class Leaf(Form):
+    kind: type
+    dtype: np.dtype
+    rank: int
+    mutable: bool = False
+    dense: bool = True
+
+    @property
+    def sort(self) -> Hashable:
+        return self.kind, self.dtype, self.rank
+
+    @functools.cached_property
+    def slots(self) -> list[Slot]:
+        return [Slot(self.dtype, self.rank)]
+
+    @functools.cached_property
+    def cells(self) -> int:
+        return int(self.mutable)
+
+    def __str__(self) -> str:
+        if self.kind is PYTHON:
+            return f"a Python {PYTHON_TYPES[self.dtype].__name__}"
+        return f"{self.dtype}[{', '.join('?' * self.rank)}]"
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Fixed(Form):
+    """One static value or one object. `loosen` gives the form of others like it."""
+
+    value: Any
+    loosen: Callable[[], Form] | None = None
+    like: Leaf | None = None  # for numbers and arrays, which never need a choice
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Fixed) and identical(self.value, other.value)
+
+    def __hash__(self) -> int:
+        return hash(
+            type(self.value) if isinstance(self.value, (*ATOMS, frozenset)) else id(self.value)
+        )
+
+    @property
+    def sort(self) -> Hashable:
+        return self.like.sort if self.like else self
+
+    def __str__(self) -> str:
+        if self.like:
+            return str(self.like)
+        return repr(self.value) if isinstance(self.value, ATOMS) else type(self.value).__name__
+
+
+@dataclasses.dataclass(frozen=True)
+class Group(Form):
+    """A tuple, slice or record, or the contents of a list or, with `keys`, of a dict."""
+
+    cls: type
+    parts: tuple[Form, ...]
+    keys: tuple[Any, ...] = ()
+
+    @property
+    def sort(self) -> Hashable:
+        return self.cls, len(self.parts), tuple(map(Fixed, self.keys))
+
+    @property
+    def children(self) -> Sequence[Form]:
+        return self.parts
+
+    def __str__(self) -> str:
+        if self.cls is Entries:
+            return f"a dict with the keys {list(self.keys)}"
+        return f"a {'list' if self.cls is Items else self.cls.__name__} of {len(self.parts)}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Instance(Form):
+    """A list, dict or other object, with its places in the heap."""
+
+    cls: type
+    keys: tuple[Hashable, ...]
+    parts: tuple[Form, ...]
+
+    @property
+    def sort(self) -> Hashable:
+        return self.cls
+
+    @property
+    def children(self) -> Sequence[Form]:
+        return self.parts
+
+    @functools.cached_property
+    def cells(self) -> int:
+        return 1 + sum(part.cells for part in self.parts)
+
+    def __str__(self) -> str:
+        return f"a {self.cls.__name__}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Many(Form):
+    """Of a `Series`: its columns, then its length."""
+
+    cls: type
+    element: Form
+    order: object = None  # that of every series of this form, if they share one
+
+    @property
+    def sort(self) -> Hashable:
+        return Many, self.cls
+
+    @functools.cached_property
+    def slots(self) -> list[Slot]:
+        columns = [slot._replace(sequence=True) for slot in row_of(self.element)]
+        return [*columns, Slot(INT64, 0)]
+
+    @functools.cached_property
+    def cells(self) -> int:
+        return min(self.element.cells, 1)  # one stands for all the mutable elements
+
+    def __str__(self) -> str:
+        return f"a {'list' if self.cls is Items else 'tuple'} of any length"
+
+
+@dataclasses.dataclass(frozen=True)
+class Union(Form):
+    """A flag for each option but the last, then their slots. Leaves of one type share theirs."""
+
+    options: tuple[Form, ...]
+
+    @property
+    def children(self) -> Sequence[Form]:
+        return self.options
+
+    @functools.cached_property
+    def offsets(self) -> list[int]:
+        """Where each option's slots start."""
+        starts: dict[Hashable, int] = {}
+        offsets, end = [], len(self.options) - 1
+        for position, option in enumerate(self.options):
+            key = option.slots[0] if isinstance(option, Leaf) else position
+            if key not in starts:
+                starts[key], end = end, end + len(option.slots)
+            offsets.append(starts[key])
+        return offsets
+
+    @functools.cached_property
+    def slots(self) -> list[Slot]:
+        slots = [Slot(BOOL, 0)] * (len(self.options) - 1)
+        for option, offset in zip(self.options, self.offsets):
+            slots[offset : offset + len(option.slots)] = option.slots
+        return slots
+
+
+def row_of(element: Form) -> list[Slot]:
+    """The tensors that a series keeps for each element, since ONNX cannot nest sequences.
+
+    An inner sequence is flattened to a vector. If it held arrays, a matrix of their shapes follows.
+    """
+    flat = [Slot(slot.dtype, 1) if slot.sequence else slot for slot in element.slots]
+    return flat + [Slot(INT64, 2) for slot in element.slots if slot.is_ragged]
+
+
+def options_of(form: Form) -> Sequence[Form]:
+    return form.options if isinstance(form, Union) else () if form is NOTHING else (form,)
+
+
+def join(*forms: Form) -> Form:
+    """The narrowest form that fits the values of all."""
+    options = list(dict.fromkeys(option for form in forms for option in options_of(form)))
+    if len(options) < 2:
+        return options[0] if options else NOTHING
+    remade = {option.cls for option in options if isinstance(option, Instance)}
+    options = [
+        o.loosen() if isinstance(o, Fixed) and o.loosen and type(o.value) in remade else o
+        for o in options
+    ]
+    # An array and a Variable of one type then share a slot, and so the nodes that read it.
+    arrays = [o.slots for o in options if isinstance(o, Leaf) and o.rank]
+    options = [
+        o.loosen() if isinstance(o, Fixed) and o.loosen and o.like and o.like.slots in arrays else o
+        for o in options
+    ]
+    groups: dict[Hashable, list[Form]] = {}
+    for option in _merge_lengths(_merge_lengths(options, Items), tuple):
+        groups.setdefault(option.sort, []).append(option)
+    joined = [_join_sort(group) for group in groups.values()]
+    if broken := next((each for each in joined if isinstance(each, Broken)), None):
+        return broken
+    if len(joined) > MOST_OPTIONS:
+        return Broken(Poison(f"this value has more than {MOST_OPTIONS} possible types here"))
+    return joined[0] if len(joined) == 1 else Union(tuple(joined))
+
+
+def _join_sort(forms: list[Any]) -> Form:
+    first = forms[0]
+    if all(form == first for form in forms):
+        return first
+    if isinstance(first, Group):
+        columns = zip(*(form.parts for form in forms))
+        return dataclasses.replace(first, parts=tuple(join(*column) for column in columns))
+    if isinstance(first, Many):
+        order = first.order if all(form.order is first.order for form in forms) else None
+        return many(first.cls, [form.element for form in forms], order)
+    if isinstance(first, Instance):
+        tables = [dict(zip(form.keys, form.parts)) for form in forms]
+        keys = tuple(dict.fromkeys(key for table in tables for key in table))
+        parts = [join(*(table.get(key, Fixed(UNSET)) for table in tables)) for key in keys]
+        return Instance(first.cls, keys, tuple(parts))
+    leaves: list[Any] = [f.loosen() if isinstance(f, Fixed) and f.loosen else f for f in forms]
+    broken = next((leaf for leaf in leaves if isinstance(leaf, Broken)), None)
+    return broken or dataclasses.replace(leaves[0], dense=all(leaf.dense for leaf in leaves))
+
+
+def _merge_lengths(options: list[Form], cls: type) -> list[Form]:
+    """Turn tuples or lists of several lengths into one series, unless a choice serves better."""
+    runs = [o for o in options if isinstance(o, Group | Many) and o.cls is cls]
+    lengths = {len(run.parts) if isinstance(run, Group) else None for run in runs}
+    if len(lengths) < 2:
+        return options
+    elements = [e for run in runs for e in (run.parts if isinstance(run, Group) else [run.element])]
+    merged = many(cls, elements)
+    layouts = {tuple(loosened(element).slots) for element in elements}
+    uniform = isinstance(merged, Many) and len(layouts) == 1 and () not in layouts
+    if None not in lengths and len(lengths) <= _MOST_LENGTHS and not (cls is Items and uniform):
+        return options
+    return [merged if option is runs[0] else option for option in options if option not in runs[1:]]
+
+
+def many(cls: type, elements: Sequence[Form], order: object = None) -> Form:
+    element = join(*map(loosened, elements))
+    return broken_part(element) or Many(cls, element, order)
+
+
+def loosened(form: Form) -> Form:
+    """The form with a slot for each number and array, even one that is static here."""
+    if isinstance(form, Fixed) and form.loosen:
+        return loosened(form.loosen())
+    if isinstance(form, Group | Instance):
+        return dataclasses.replace(form, parts=tuple(map(loosened, form.parts)))
+    return join(*map(loosened, form.options)) if isinstance(form, Union) else form
+
+
+def broken_part(form: Form) -> Broken | None:
+    if isinstance(form, Broken):
+        return form
+    return next(filter(None, map(broken_part, form.children)), None)

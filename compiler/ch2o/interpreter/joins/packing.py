@@ -1,0 +1,330 @@
+"""Taking values apart into slots, and making them again."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import math
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ch2o.graph.ir import INT64, Value
+from ch2o.graph.sizes import Size, Symbol
+from ch2o.interpreter.joins import forms, slots
+from ch2o.interpreter.joins.forms import Broken, Fixed, Form, Group, Instance, Leaf, Many, Union
+from ch2o.interpreter.joins.slots import EMPTY, Filling
+from ch2o.interpreter.state import views
+from ch2o.interpreter.state.frames import Frame
+from ch2o.interpreter.state.heap import CONTENTS, OVERLAP, Heap
+from ch2o.interpreter.state.values import (
+    CONTAINERS,
+    DEAD,
+    NUMBERS,
+    UNSET,
+    Array,
+    Choice,
+    Entries,
+    Poison,
+    Record,
+    Series,
+    from_tensor,
+    narrow,
+)
+from ch2o.tensor import PYTHON, SCALAR, Int, Tensor, TensorList
+from ch2o.tensor.core import as_tensor
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from ch2o.interpreter.machine import Interpreter
+
+_DEEPEST = 24
+_TOO_DEEP = Poison("this value contains itself, or is nested too deeply to cross a branch or loop")
+_LOCAL_SCOPE = Poison(
+    "this function or class was made under a run-time condition or in a run-time loop",
+    "Define it before the branch or loop.",
+)
+
+
+class Packed(NamedTuple):
+    slots: list[Filling]
+    origins: list[list[Any]]  # for each cell, the objects that it may be
+
+
+def _parts(value: Any) -> tuple[Any, ...] | None:
+    if isinstance(value, tuple):
+        return value
+    if isinstance(value, Entries):
+        return tuple(value.values())
+    if isinstance(value, slice):
+        return value.start, value.stop, value.step
+    if isinstance(value, Record):
+        return tuple(getattr(value, field.name) for field in dataclasses.fields(value))  # type: ignore[arg-type]
+    return None
+
+
+def _number_leaf(value: Any) -> Leaf | None:
+    if type(value) in NUMBERS:
+        fits = not isinstance(value, int) or -(2**63) <= value < 2**63
+        return (
+            Leaf(PYTHON, np.dtype(INT64 if type(value) is int else type(value)), 0)
+            if fits
+            else None
+        )
+    if isinstance(value, np.generic) and value.dtype.kind in "biuf":
+        return Leaf(SCALAR, value.dtype, 0)
+    return None
+
+
+class Packer:
+    """Takes apart the values of one path. Objects made `since` then do not outlive it."""
+
+    def __init__(
+        self,
+        vm: Interpreter,
+        since: int,
+        reenter: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext,
+    ) -> None:
+        self.vm, self.heap, self.since, self.reenter = vm, vm.heap, since, reenter
+
+    def describe(self, value: Any, depth: int = 0) -> Form:
+        value = narrow(value)
+        if value is DEAD:
+            return forms.NOTHING
+        if isinstance(value, Poison) or depth > _DEEPEST:
+            return Broken(value if isinstance(value, Poison) else _TOO_DEEP)
+        if isinstance(value, Tensor):
+            return Leaf(value.kind, value.dtype, value.ndim)
+        if number := _number_leaf(value):
+            return Fixed(value, lambda: number, number)
+        if isinstance(value, Choice):
+            return forms.join(*(self.describe(option, depth) for _, option in value.options))
+        if (parts := _parts(value)) is not None:
+            keys = tuple(value) if isinstance(value, Entries) else ()
+            return Group(type(value), tuple(self.describe(p, depth + 1) for p in parts), keys)
+        if isinstance(value, Series):
+            if poison := self.heap.staleness(value.cell):
+                return Broken(poison)
+            tail = [self.describe(item, depth + 1) for item in value.tail]
+            return forms.many(value.container, [value.element, *tail], value.order)
+        return self._describe_mutable(value, depth)
+
+    def _describe_mutable(self, value: Any, depth: int) -> Form:
+        age = self.heap.age_of(id(value))
+        if isinstance(value, Array):
+            tensor = value.tensor
+            leaf = Leaf(tensor.kind, tensor.dtype, tensor.ndim, True, value.dense)
+            poison = self.heap.staleness(value.root)
+            loose = Broken(poison) if poison else leaf
+            return loose if age >= self.since else Fixed(value, lambda: loose, leaf)
+        if isinstance(value, Frame | type):
+            return Broken(_LOCAL_SCOPE) if age >= max(self.since, 0) else Fixed(value)
+        if age >= max(self.since, 0) or (self.since < 0 and self.expands(value)):
+            return self._instance(value, depth)
+        if age < 0 and not isinstance(value, CONTAINERS):
+            return Fixed(value)
+
+        def loosen() -> Form:
+            with self.reenter():
+                return self._instance(value, depth)
+
+        return Fixed(value, loosen)
+
+    def expands(self, value: Any) -> bool:
+        """Whether to look into an object that is older than the call, when `since` is -1."""
+        return isinstance(value, CONTAINERS)
+
+    def keys_of(self, value: Any) -> list[Hashable]:
+        contents = [CONTENTS] if isinstance(value, CONTAINERS) else []
+        return [*contents, *self.heap.attribute_names(value)]
+
+    def _instance(self, value: Any, depth: int) -> Form:
+        if poison := self.heap.staleness(value):
+            return Broken(poison)
+        held = {key: self.heap.read(value, key) for key in self.keys_of(value)}
+        held = {key: part for key, part in held.items() if part is not UNSET}
+        parts = tuple(self.describe(part, depth + 1) for part in held.values())
+        return Instance(type(value), tuple(held), parts)
+
+    def pack(self, value: Any, form: Form) -> Packed:
+        """`form` must have been joined with that of the value."""
+        value = narrow(value)
+        if value is DEAD or not (form.slots or form.cells):
+            return Packed([None] * len(form.slots), [[] for _ in range(form.cells)])
+        if isinstance(value, Choice):
+            return self._pack_choice(value, form)
+        if isinstance(form, Union):
+            return self._pack_option(value, form)
+        if isinstance(form, Many):
+            return self._pack_series(value, form)
+        if isinstance(value, Array):
+            root = views.storage(self.heap, value).root
+            return Packed([views.contents(self.heap, value).value], [[root]])
+        if isinstance(form, Leaf):
+            self.vm.plan.note_number(value)
+            return Packed([as_tensor(value).value], [])
+        packed = Packed([], [[value]] if isinstance(form, Instance) else [])
+        parts = [self.heap.read(value, k) for k in form.keys] if packed.origins else _parts(value)  # type: ignore[attr-defined]
+        for part, part_form in zip(parts or (), form.children, strict=True):
+            inner = self.pack(part, part_form)
+            packed.slots.extend(inner.slots)
+            packed.origins.extend(inner.origins)
+        return packed
+
+    def _pack_choice(self, choice: Choice, form: Form) -> Packed:
+        flags = [flag for flag, _ in choice.options]
+        rows = [self.pack(option, form) for _, option in choice.options]
+        columns = zip(form.slots, *(row.slots for row in rows))
+        chosen = [slots.select(slot, list(zip(flags, column))) for slot, *column in columns]
+        return Packed(chosen, [sum(each, []) for each in zip(*(row.origins for row in rows))])
+
+    def _pack_option(self, value: Any, union: Union) -> Packed:
+        own = self.describe(value)
+        sorts = [option.sort for option in union.options]
+        wanted = own.sort, (Many, type(value)), type(value)
+        position = next(sorts.index(sort) for sort in wanted if sort in sorts)
+        inner = self.pack(value, union.options[position])
+        row: list[Filling] = [None] * len(union.slots)
+        row[: len(sorts) - 1] = [as_tensor(i == position).value for i in range(len(sorts) - 1)]
+        offset = union.offsets[position]
+        row[offset : offset + len(inner.slots)] = inner.slots
+        origins: list[list[Any]] = []
+        for i, option in enumerate(union.options):
+            origins += inner.origins if i == position else [[] for _ in range(option.cells)]
+        return Packed(row, origins)
+
+    def _pack_series(self, value: Any, form: Many) -> Packed:
+        columns: list[Filling] = [EMPTY] * (len(form.slots) - 1)
+        length: Int = 0
+        items, origins = value, []
+        if isinstance(value, Series):
+            items, length, origins = value.tail, value.stored, [value.cell]
+            same = _layout(value.element) == _layout(form.element)
+            columns = list(value.columns) if same else self._convert(value, form.element)
+        rows = [self.pack_element(item, form.element) for item in items]
+        for position, slot in enumerate(form.slots[:-1] if rows else ()):
+            column = columns[position]
+            new = [row.slots[position] for row in rows]
+            of = slots.common_type(slot._replace(sequence=False), [*new, column], set())
+            tensors = [Tensor(slots.filled(each, of._replace(sequence=False))) for each in new]
+            if column is EMPTY:
+                columns[position] = TensorList.of(tensors).value
+                continue
+            for tensor in tensors:
+                columns[position] = TensorList(columns[position], 0).insert(tensor).value
+        origins = held_together(self.heap, [origins, *(c for row in rows for c in row.origins)])
+        return Packed([*columns, as_tensor(length + len(rows)).value], [origins] * form.cells)
+
+    def pack_element(self, item: Any, element: Form) -> Packed:
+        """As `pack`, laid out as `forms.row_of` says."""
+        packed = self.pack(item, element)
+        for position, slot in enumerate(element.slots):
+            if not slot.sequence:
+                continue
+            flat, shapes = np.zeros(0, slot.dtype), np.zeros((0, slot.rank), INT64)
+            tensors = as_tensor(flat), as_tensor(shapes)
+            if isinstance(inner := packed.slots[position], Value):
+                items = TensorList.of_value(inner)
+                tensors = items.flattened() if slot.rank else (items.as_vector(), tensors[1])
+            packed.slots[position] = tensors[0].value
+            packed.slots.extend([tensors[1].value] * slot.is_ragged)
+        return packed
+
+    def _convert(self, series: Series, element: Form) -> list[Filling]:
+        def column(position: int, slot: forms.Slot, i: Tensor) -> Tensor:
+            filling = self.pack_element(element_at(self.heap, series, i), element).slots[position]
+            return Tensor(slots.filled(filling, slots.common_type(slot, [], set())))
+
+        return [
+            TensorList.generate(series.stored, functools.partial(column, *each)).value
+            for each in enumerate(forms.row_of(element))
+        ]
+
+
+def held_together(heap: Heap, groups: list[list[Any]]) -> list[Any]:
+    """The objects that a series may hold, with OVERLAP if two of the groups may share one."""
+    seen: dict[int, Any] = {}
+    for group in groups:
+        if any(not seen.keys().isdisjoint(heap.aliases(origin)) for origin in group):
+            seen[id(OVERLAP)] = OVERLAP
+        seen |= {id(origin): origin for origin in group}
+    return list(seen.values())
+
+
+def _layout(form: Form) -> Any:
+    """Equal for forms whose slots mean the same."""
+    if isinstance(form, Many):
+        return form.sort, _layout(form.element)
+    label = None if isinstance(form, Union) else form.sort
+    return label, getattr(form, "keys", None), [_layout(child) for child in form.children]
+
+
+def unpack(heap: Heap, form: Form, row: Sequence[Value], cells: list[Any]) -> Any:
+    """Make the value whose slots are `row`, and add its new mutable objects to `cells`."""
+    if isinstance(form, Fixed):
+        return form.value
+    if isinstance(form, Leaf):
+        tensor = Tensor(row[0], form.kind)
+        if not form.mutable:
+            return from_tensor(tensor)
+        cells.append(heap.born(Array(tensor, form.dense)))
+        return cells[-1]
+    if isinstance(form, Many):
+        if row[-1].symbolic is None and row[-1].const is None:
+            row[-1].symbolic = Size.of(Symbol(row[-1], None, (0, math.inf)))
+        cell = heap.born(object())
+        cells += [cell] * form.cells
+        length = from_tensor(Tensor(row[-1], PYTHON))
+        order = form.order or object()
+        return Series(form.cls, form.element, tuple(row[:-1]), length, cell, (), order)
+    if isinstance(form, Union):
+        flags = [Tensor(value, PYTHON) for value in row[: len(form.options) - 1]]
+        others = as_tensor(False)
+        for flag in flags:
+            others = others | flag
+        options, choice = [], object()
+        for position, (option, offset) in enumerate(zip(form.options, form.offsets)):
+            first = len(cells)
+            options.append(unpack(heap, option, row[offset : offset + len(option.slots)], cells))
+            heap.belong_to(cells[first:], choice, position)
+        return narrow(Choice(tuple(zip([*flags, ~others], options))))
+    if isinstance(form, Instance):
+        instance = heap.new(form.cls)
+        cells.append(instance)
+        for key, part in zip(form.keys, list(_unpack_parts(heap, form, row, cells))):
+            heap.put((id(instance), key), part)
+        return instance
+    if isinstance(form, Group):
+        parts = list(_unpack_parts(heap, form, row, cells))
+        if form.cls is Entries:
+            return Entries(zip(form.keys, parts))
+        return tuple.__new__(form.cls, parts) if issubclass(form.cls, tuple) else form.cls(*parts)
+    return form.poison if isinstance(form, Broken) else DEAD
+
+
+def _unpack_parts(heap: Heap, form: Form, row: Sequence[Value], cells: list[Any]) -> Iterator[Any]:
+    start = 0
+    for part in form.children:
+        yield unpack(heap, part, row[start : start + len(part.slots)], cells)
+        start += len(part.slots)
+
+
+def element_at(
+    heap: Heap, series: Series, index: int | Tensor, cells: list[Any] | None = None
+) -> Any:
+    """One of the stored elements. The run fails if there is no such one, and it is used."""
+    heap.expect_current(series.cell)
+    items = [TensorList(column, series.stored).at(index) for column in series.columns]
+    row, shapes = [], iter(items[len(series.element.slots) :])
+    for item, slot in zip(items, series.element.slots):
+        if slot.is_ragged:
+            row.append(TensorList.unflatten(item, next(shapes), slot.rank).value)
+        else:
+            row.append(TensorList.unstack(item).value if slot.sequence else item.value)
+    cells = [] if cells is None else cells
+    element = unpack(heap, series.element, row, cells)
+    shared = heap.aliases(series.cell) if cells else {}
+    for cell in cells:
+        heap.link(cell, [*shared.values(), *(cells if id(OVERLAP) in shared else ())])
+    return element

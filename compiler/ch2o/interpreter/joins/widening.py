@@ -1,0 +1,142 @@
+"""Finds what a repeated piece of code carries from one run to the next."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from ch2o.graph.ir import Type, Value
+from ch2o.interpreter.joins import forms, slots
+from ch2o.interpreter.joins.forms import Broken, Form, Slot
+from ch2o.interpreter.joins.packing import Packed, unpack
+from ch2o.interpreter.joins.paths import Aliasing, Path, store
+from ch2o.interpreter.joins.slots import Filling
+from ch2o.interpreter.state.heap import Place
+from ch2o.interpreter.state.values import Poison, identical
+
+if TYPE_CHECKING:
+    from ch2o.interpreter.machine import Interpreter
+
+_MOST_RESHAPINGS = 8
+_UNSETTLED = Poison(
+    "the type or structure of this value changes on every trip of a run-time loop",
+    "An ONNX Loop carries one type: keep the rank, dtype and nesting the same on each trip.",
+)
+
+
+@dataclasses.dataclass
+class Guess:
+    """What a place is taken to hold on every trip. A slot is a Type, or an unchanging Value."""
+
+    form: Form
+    slots: list[Any]
+    reshapings: int = 0
+
+
+class Carried:
+    """Guesses about the places that a loop changes, widened until they hold."""
+
+    def __init__(self, vm: Interpreter) -> None:
+        self.vm, self.heap = vm, vm.heap
+        self.before = Path(vm, vm.heap.now)
+        self.guesses: dict[Place, Guess] = {}
+        self.starts: dict[Place, Packed] = {}
+        self.ends: dict[Place, Packed] = {}
+        self._aliasing = Aliasing()
+
+    def variables(self) -> list[tuple[Type, Filling, Filling]]:
+        """The type, first value and next value of each slot that changes."""
+        return [
+            (slot, start, end)
+            for place, guess in self.guesses.items()
+            for slot, start, end in zip(
+                guess.slots, self.starts[place].slots, self.ends[place].slots
+            )
+            if isinstance(slot, Type)
+        ]
+
+    def assign(self, value_of: Callable[[Type, Filling], Value]) -> None:
+        """Fill the places. `value_of` gets the type and first value of each slot that changes."""
+        cells: dict[Place, Any] = {place: [] for place in self.guesses}
+        inherited = self.before.inherits(self.guesses)
+        for place, guess in self.guesses.items():
+            row = [
+                value_of(slot, start) if isinstance(slot, Type) else slot
+                for slot, start in zip(guess.slots, self.starts[place].slots)
+            ]
+            value = unpack(self.heap, guess.form, row, cells[place])
+            store(self.heap, place, value, place in inherited)
+        self._aliasing.link(self.heap, cells)
+
+    def seed(self, place: Place, earlier: Guess) -> None:
+        """Start from what an earlier evaluation of the same loop found, if it fits."""
+        start = self.heap.peek(place)
+        if forms.join(earlier.form, self.before.packer.describe(start)) != earlier.form:
+            return
+        packed = self.starts[place] = self.before.packer.pack(start, earlier.form)
+        row: list[Value | Type] = []
+        for slot, known, filling in zip(earlier.form.slots, earlier.slots, packed.slots):
+            if isinstance(known, Value) and isinstance(filling, Value):
+                row.append(filling)
+                continue
+            known = known if isinstance(known, Type) else known.type
+            own = filling.type if isinstance(filling, Value) else slots.for_stand_in(known)
+            shape = [None if a is None else b for a, b in zip(known.shape, own.shape)]
+            row.append(Type(slot.dtype, tuple(shape), slot.sequence))
+        self.guesses[place] = Guess(earlier.form, row)
+        self._aliasing.add(self.heap, self.before.since, self.starts)
+
+    def widen(self, trip: Path) -> bool:
+        """Take in one evaluation of the body, and tell whether the guesses changed."""
+        assert trip.scope is not None
+        places = list(dict.fromkeys([*self.guesses, *trip.lasting_places()]))
+        firsts = self.before.values(places)
+        with trip.entered():
+            lasts = trip.values(places)
+            described = {
+                place: trip.packer.describe(lasts[place])
+                for place in places
+                if place in self.guesses or not identical(firsts[place], lasts[place])
+            }
+        joined = {place: self._join(place, firsts[place], end) for place, end in described.items()}
+        self.starts, self.ends = self.before.pack(firsts, joined), trip.pack(lasts, joined)
+
+        inner, changed = slots.defined_in(trip.scope.graph), False
+        for place, form in joined.items():
+            old = self.guesses.get(place)
+            if old is None or old.form != form:
+                self._aliasing.forget(place)
+                old, changed = Guess(form, [None] * len(form.slots), _count(old)), True
+            columns = zip(form.slots, old.slots, self.starts[place].slots, self.ends[place].slots)
+            row = [_widen(slot, known, both, inner) for slot, known, *both in columns]
+            changed = changed or row != old.slots
+            self.guesses[place] = dataclasses.replace(old, slots=row)
+        known = len(self._aliasing)
+        for packed in (self.starts, self.ends):
+            self._aliasing.add(self.heap, self.before.since, packed)
+        self.heap.unlink_since(self.before.since, self.heap.now)
+        return changed or len(self._aliasing) > known
+
+    def _join(self, place: Place, first: Any, last: Form) -> Form:
+        old = self.guesses.get(place)
+        if old is not None and old.reshapings > _MOST_RESHAPINGS:
+            return old.form if isinstance(old.form, Broken) else Broken(_UNSETTLED)
+        earlier = [old.form] if old else []
+        return forms.join(*earlier, self.before.packer.describe(first), last)
+
+
+def _count(old: Guess | None) -> int:
+    return 0 if old is None else old.reshapings + 1
+
+
+def _widen(slot: Slot, known: Any, both: Sequence[Filling], inner: set[Value]) -> Any:
+    given = {filling for filling in both if filling is not None}
+    if len(given) == 1 and not isinstance(known, Type):
+        (only,) = given
+        if isinstance(only, Value) and only not in inner and known in (None, only):
+            return only
+    of = slots.common_type(slot, both, inner)
+    if known is None or not any(isinstance(filling, Value) for filling in both):
+        return known if isinstance(known, Type) else of
+    return of.join(known if isinstance(known, Type) else known.type)

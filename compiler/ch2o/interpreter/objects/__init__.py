@@ -1,0 +1,1 @@
+"""Python's object protocols: attributes, operators, instances and iteration."""

@@ -1,0 +1,94 @@
+"""Methods that `dataclass` and `namedtuple` generate, which have no source."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+import operator
+import types
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from ch2o.interpreter.objects import attributes
+from ch2o.interpreter.state.values import type_of
+
+if TYPE_CHECKING:
+    from ch2o.interpreter.machine import Interpreter
+
+
+def stand_in(function: types.FunctionType) -> Callable[..., Any] | None:
+    code = function.__code__
+    if code.co_filename != "<string>":
+        return None
+    if "_tuple_new" in code.co_names:
+        return _new_tuple
+    made_by_dataclass = code.co_qualname.startswith("__create_fn__.")
+    return _DATACLASS_METHODS.get(code.co_name) if made_by_dataclass else None
+
+
+def _arguments(vm: Interpreter, function: Any, args: list[Any], keywords: Any) -> dict[str, Any]:
+    signature = inspect.signature(function)
+    given = signature.bind(*args, **keywords).arguments
+    return {
+        name: given[name] if name in given else vm.heap.wrap(parameter.default)
+        for name, parameter in signature.parameters.items()
+    }
+
+
+def _new_tuple(vm: Interpreter, function: Any, args: list[Any], keywords: Any) -> Any:
+    cls, *items = _arguments(vm, function, args, keywords).values()
+    return tuple.__new__(cls, items)
+
+
+def _owner(instance: Any, function: Any) -> Any:
+    return next(
+        cls for cls in type(instance).__mro__ if vars(cls).get(function.__name__) is function
+    )
+
+
+def _initialise(vm: Interpreter, function: Any, args: list[Any], keywords: Any) -> None:
+    instance, given = args[0], _arguments(vm, function, args, keywords)
+    cls = _owner(instance, function)
+    fields = dataclasses.fields(cls)
+    for field in fields:
+        value = given.get(field.name, dataclasses.MISSING)
+        omitted = (
+            value is dataclasses.MISSING or type(value).__name__ == "_HAS_DEFAULT_FACTORY_CLASS"
+        )
+        if omitted and field.default_factory is not dataclasses.MISSING:
+            value = vm.call(field.default_factory)
+        elif omitted and (value := vm.heap.wrap(field.default)) is dataclasses.MISSING:
+            continue
+        if cls.__dataclass_params__.frozen:
+            attributes.plain_assign(vm, instance, field.name, value)
+        else:
+            vm.set_attribute(instance, field.name, value)
+    if hasattr(cls, "__post_init__"):
+        names = [
+            n for n in cls.__dataclass_fields__ if n in given and n not in {f.name for f in fields}
+        ]
+        vm.call_method(instance, "__post_init__", *(given[name] for name in names))
+
+
+def _compare(vm: Interpreter, function: Any, args: list[Any], keywords: Any) -> Any:
+    a, b = map(vm.decide, args)
+    if type_of(a) is not type_of(b):
+        return NotImplemented
+    names = [field.name for field in dataclasses.fields(_owner(a, function)) if field.compare]
+    rows = [tuple(vm.get_attribute(each, name) for name in names) for each in (a, b)]
+    return vm.call(getattr(operator, function.__name__), rows)
+
+
+def _assign_frozen(vm: Interpreter, function: Any, args: list[Any], keywords: Any) -> None:
+    instance, name, value = args
+    cls = _owner(instance, function)
+    if type(instance) is cls or name in cls.__dataclass_fields__:
+        raise dataclasses.FrozenInstanceError(f"cannot assign to field {name!r}")
+    attributes.plain_assign(vm, instance, name, value)
+
+
+_DATACLASS_METHODS: dict[str, Callable[..., Any]] = {
+    "__init__": _initialise,
+    "__setattr__": _assign_frozen,
+    **dict.fromkeys(["__eq__", "__lt__", "__le__", "__gt__", "__ge__"], _compare),
+}

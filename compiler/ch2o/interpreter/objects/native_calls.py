@@ -1,0 +1,186 @@
+"""Calls that are made for real, because the function is pure and its arguments are static."""
+
+from __future__ import annotations
+
+import collections
+import enum
+import types
+import warnings
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from ch2o.errors import Unsupported
+from ch2o.graph.builder import current
+from ch2o.interpreter import registry
+from ch2o.interpreter.objects import lists
+from ch2o.interpreter.state.heap import CONTENTS
+from ch2o.interpreter.state.signals import Raised
+from ch2o.interpreter.state.values import (
+    ATOMS,
+    Array,
+    Bound,
+    Choice,
+    Defined,
+    Entries,
+    Items,
+    Range,
+    Series,
+    Text,
+    narrow,
+    type_of,
+)
+from ch2o.tensor import Tensor, static
+from ch2o.tensor.core import as_tensor
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from ch2o.interpreter.machine import Interpreter
+
+_INERT = (*ATOMS, type, enum.Enum, types.ModuleType, types.UnionType, types.GenericAlias)
+_CONTAINERS = (list, dict, set, collections.OrderedDict, collections.deque)
+
+
+class NotStatic(Exception):
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def run(function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return function(*args, **keywords)
+    except Exception as error:
+        raise Raised(error, current().location, "python") from None
+
+
+def is_inert(value: Any) -> bool:
+    """Whether native code can be given this object."""
+    pure = registry.is_pure(type(value)) or (callable(value) and registry.is_pure(value))
+    return pure or isinstance(value, _INERT)
+
+
+class Bridge:
+    """Turns values into real objects and back. With `insists`, it pins what is not static."""
+
+    def __init__(self, vm: Interpreter, insists: str = "") -> None:
+        self.vm, self.insists = vm, insists
+        self.sources: dict[int, tuple[Any, Any]] = {}  # each real object, and the value behind it
+
+    def real(self, value: Any) -> Any:
+        if isinstance(value, _INERT):
+            return value
+        value = narrow(value)
+        if isinstance(value, Choice) and not self.insists:
+            if any(isinstance(option, Array | Tensor) for _, option in value.options):
+                raise NotStatic(value)
+        value = self.vm.decide(value)
+        real = self._convert(value)
+        self.sources[id(real)] = real, value
+        return real
+
+    def _convert(self, value: Any) -> Any:
+        if isinstance(value, Array | Tensor):
+            tensor = self.vm.contents(value) if isinstance(value, Array) else value
+            plain = isinstance(value, Tensor) or tensor.kind is np.ndarray
+            if not plain or (tensor.const is None and not self.insists):
+                raise NotStatic(value)
+            real = static(tensor, self.insists)
+            return real.view() if isinstance(real, np.ndarray) else real
+        if isinstance(value, tuple):
+            return tuple.__new__(
+                tuple if type(value) is Items else type(value), map(self.real, value)
+            )
+        if isinstance(value, slice) or (self.insists and isinstance(value, Range)):
+            return type_of(value)(*map(self.real, (value.start, value.stop, value.step)))
+        if isinstance(value, Series) and self.insists:
+            return self.real(tuple(lists.static_items(self.vm, value)))
+        if isinstance(value, Text) and self.insists:
+            return run(value.make, *map(self.real, value.operands))
+        if type(value) in _CONTAINERS:
+            held = self.vm.decide(self.vm.heap.read(value, CONTENTS))
+            if isinstance(held, Entries):
+                return type(value)((self.real(k), self.real(item)) for k, item in held.items())
+            return type(value)(self.real(tuple(held) if isinstance(held, frozenset) else held))
+        if isinstance(value, Defined):
+            value = value.native
+        if isinstance(value, Bound):
+            return self.real(value.function).__get__(self.real(value.instance))
+        if isinstance(value, np.ndarray):  # of strings, say, which the heap does not track
+            frozen = value.view()
+            frozen.flags.writeable = False
+            return frozen
+        if isinstance(value, frozenset) or (type_of(value) is type(value) and is_inert(value)):
+            return value
+        raise NotStatic(value)
+
+    def value(self, real: Any) -> Any:
+        heap = self.vm.heap
+        if id(real) in self.sources:
+            return self.sources[id(real)][1]
+        if isinstance(real, tuple):
+            return tuple.__new__(type(real), map(self.value, real))
+        if type(real) is np.ndarray and real.dtype.kind in "biuf":
+            return heap.born(Array(as_tensor(real), real.flags.c_contiguous))
+        if type(real) in _CONTAINERS:
+            if isinstance(real, dict):
+                return heap.new(type(real), Entries((k, self.value(v)) for k, v in real.items()))
+            if isinstance(real, set):
+                return heap.new(set, frozenset(real))
+            return heap.new(type(real), Items(map(self.value, real)))
+        if isinstance(real, Iterator):
+            return self.vm.call(iter, [tuple(map(self.value, real))])
+        return real
+
+
+def static_value(vm: Interpreter, value: Any, what: str) -> Any:
+    """The real object, for a use that needs one. Inputs are pinned if that helps."""
+    try:
+        return Bridge(vm, what).real(value)
+    except NotStatic as failure:
+        raise Unsupported(
+            f"{what} must be plain data, but holds a {type_of(failure.value).__name__}"
+        ) from None
+
+
+def key_of(vm: Interpreter, value: Any) -> Any:
+    """A value as the key of a dict or set."""
+    value = vm.decide(value)
+    if isinstance(value, tuple):
+        return tuple.__new__(type(value), (key_of(vm, item) for item in value))
+    if type_of(value).__hash__ is None:
+        raise TypeError(f"unhashable type: {type_of(value).__name__!r}")
+    if isinstance(value, Tensor | Series | Text):
+        return static_value(vm, value, "a key")
+    custom = isinstance(type(value).__hash__, types.FunctionType) and not isinstance(value, _INERT)
+    if custom and vm.heap.age_of(id(value)) >= 0:
+        raise Unsupported("a key with its own `__hash__` cannot be compiled", "Use a tuple.")
+    return value
+
+
+class _Placeholder:
+    def __repr__(self) -> str:
+        return "..."
+
+    def __format__(self, spec: str) -> str:
+        return "..."
+
+
+def text(vm: Interpreter, make: Callable[..., str], *operands: Any) -> str | Text:
+    """The string `make(*operands)`, which need not be known unless it is used as a name."""
+    bridge, reals, known = Bridge(vm), [], True
+    for operand in operands:
+        try:
+            if isinstance(narrow(operand), Choice):
+                raise NotStatic(operand)
+            reals.append(bridge.real(operand))
+        except NotStatic:
+            known = False
+            reals.append(operand.template if isinstance(operand, Text) else _Placeholder())
+    if known:
+        return run(make, *reals)
+    try:
+        template = make(*reals)
+    except Exception:  # `%d` takes no placeholder
+        template = next((real for real in reals if isinstance(real, str)), "...")
+    return Text(template, make, operands)

@@ -1,0 +1,176 @@
+"""Python's operator protocols: dispatch, truth and identity."""
+
+from __future__ import annotations
+
+import operator
+import types
+from typing import TYPE_CHECKING, Any
+
+from ch2o.errors import Unsupported
+from ch2o.graph.ir import BOOL, Type, Value
+from ch2o.interpreter.objects import attributes, native_calls
+from ch2o.interpreter.state.values import (
+    ATOMS,
+    NUMBERS,
+    UNSET,
+    Array,
+    Choice,
+    Defined,
+    Flag,
+    Marker,
+    Record,
+    Series,
+    from_tensor,
+    identical,
+    narrow,
+    type_of,
+)
+from ch2o.tensor import PYTHON, Tensor, ops
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from ch2o.interpreter.machine import Interpreter
+
+_MIRRORS = {"eq": "eq", "ne": "ne", "lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
+_ITSELF = Marker("itself")
+_LACKS = {
+    "__getitem__": "is not subscriptable",
+    "__setitem__": "does not support item assignment",
+    "__len__": "has no len()",
+}
+
+
+def special(vm: Interpreter, name: str, instance: Any, args: Any) -> Any:
+    method = attributes.class_member(vm, instance, name)
+    if method is UNSET and isinstance(instance, type) and name == "__getitem__":
+        return instance  # a generic class
+    if method is UNSET or method is None:
+        lack = _LACKS.get(name, f"has no {name}")
+        raise TypeError(f"{type_of(instance).__name__!r} object {lack}")
+    return vm.call(attributes.bind(vm, method, instance, type_of(instance)), args)
+
+
+def binary(vm: Interpreter, name: str, a: Any, b: Any, in_place: bool = False) -> Any:
+    if isinstance(a, ATOMS) and isinstance(b, ATOMS):
+        return native_calls.run(
+            divmod if name == "divmod" else getattr(operator, f"__{name}__"), a, b
+        )
+
+    def operate() -> Any:
+        left = vm.decide(a)
+        result = _dispatch(vm, name, left, vm.decide(b), in_place)
+        return _ITSELF if in_place and result is left else result
+
+    result = vm.attempt(operate)  # a choice that is changed in place stays that choice
+    if isinstance(result, Choice) and any(option is _ITSELF for _, option in result.options):
+        return vm.attempt(lambda: a if (chosen := vm.decide(result)) is _ITSELF else chosen)
+    return a if result is _ITSELF else result
+
+
+def _dispatch(vm: Interpreter, name: str, a: Any, b: Any, in_place: bool) -> Any:
+    if isinstance(a, ATOMS) and isinstance(b, ATOMS):
+        return binary(vm, name, a, b)
+    left, right = type_of(a), type_of(b)
+    mirrored = f"__{_MIRRORS.get(name, 'r' + name)}__"
+    tries = [(a, f"__{name}__", b)]
+    if left is not right or name in _MIRRORS:
+        tries.insert(0 if left is not right and issubclass(right, left) else 1, (b, mirrored, a))
+    if in_place and not isinstance(a, (Tensor, *ATOMS)):
+        tries.insert(0, (a, f"__i{name}__", b))
+    for first, method, second in tries:
+        found = attributes.class_member(vm, first, method)
+        if found is vars(object)["__ne__"]:
+            equal = attributes.class_member(vm, first, "__eq__")
+            if equal is not vars(object)["__eq__"]:
+                return negation(vm, vm.binary("eq", first, second))
+        if found is UNSET or found is None or _declines(found, first, second):
+            continue
+        result = vm.call(attributes.bind(vm, found, first, type_of(first)), [second])
+        if result is not NotImplemented:
+            return result
+    if name in ("eq", "ne"):
+        same = is_same(vm, a, b)
+        return same if name == "eq" else negation(vm, same)
+    raise TypeError(f"unsupported operands for {name}: {left.__name__!r} and {right.__name__!r}")
+
+
+def _declines(method: Any, own: Any, other: Any) -> bool:
+    """Whether a built-in method with no definition gives NotImplemented for such an operand."""
+    if not isinstance(method, types.WrapperDescriptorType):
+        return False
+    cls = method.__objclass__
+    if cls is object or cls is type(None):
+        return True
+    related = issubclass(type_of(other), cls) or isinstance(own, np.dtype | complex)
+    return isinstance(own, ATOMS) and not related and not isinstance(own, np.generic)
+
+
+def negation(vm: Interpreter, value: Any) -> Flag:
+    flag = truth(vm, value)
+    return narrow(~flag) if isinstance(flag, Tensor) else not flag
+
+
+def truth(vm: Interpreter, value: Any) -> Flag:
+    value = narrow(value)
+    if isinstance(value, ATOMS):
+        return bool(value)
+    result = vm.attempt(lambda: _truth(vm, vm.decide(value)))
+    if isinstance(result, bool | Tensor):
+        return narrow(result)
+    return Tensor(Value(Type(BOOL, ())), PYTHON)  # refused: look for more on both sides
+
+
+def _truth(vm: Interpreter, value: Any) -> Any:
+    if isinstance(value, ATOMS):
+        return bool(value)
+    if isinstance(value, Array) and value.tensor.kind is np.ndarray:
+        value = vm.contents(value)
+        if any(isinstance(dim, int) and dim > 1 for dim in value.dims):
+            raise ValueError("the truth value of an array with several elements is ambiguous")
+        value = ops.reshape(value, ())
+    if isinstance(value, Tensor):
+        return from_tensor((value if value.dtype == BOOL else value != 0).of_kind(PYTHON))
+    for name in ("__bool__", "__len__"):
+        if attributes.class_member(vm, value, name) is not UNSET:
+            return truth(vm, special(vm, name, value, ()))
+    return True
+
+
+def is_same(vm: Interpreter, a: Any, b: Any) -> Any:
+    """Python's `is`."""
+    if a is b and not isinstance(a, Choice | Tensor):
+        return True
+    return vm.attempt(lambda: vm.any_option(a, lambda x: vm.any_option(b, lambda y: _is(vm, x, y))))
+
+
+def _is(vm: Interpreter, a: Any, b: Any) -> Flag:
+    a, b = (x.native if isinstance(x, Defined) else x for x in (a, b))
+    if identical(a, b):
+        return True
+    cls = type_of(a)
+    if cls is not type_of(b):
+        return False
+    if cls is bool:
+        return narrow(from_tensor(a == b))
+    heap = vm.heap
+    if isinstance(a, Array) and isinstance(b, Array):
+        uncertain = id(b.root) in heap.aliases(a.root)
+    else:
+        stand_ins = Tensor | Series | Record
+        uncertain = isinstance(a, stand_ins) or isinstance(b, stand_ins) or id(b) in heap.aliases(a)
+        uncertain = uncertain or (cls is tuple and len(a) == len(b))
+    if uncertain:
+        advice = "Use `==`." if cls in NUMBERS else "Compare values, or keep a flag."
+        raise Unsupported("whether these are the same object is known only at run time", advice)
+    return False
+
+
+def contains(vm: Interpreter, container: Any, item: Any) -> Flag:
+    def search() -> Any:
+        held = vm.decide(container)
+        if attributes.class_member(vm, held, "__contains__") is UNSET:
+            return vm.special("__contains__", vm.call(tuple, [held]), item)
+        return special(vm, "__contains__", held, [item])
+
+    return truth(vm, vm.attempt(search))

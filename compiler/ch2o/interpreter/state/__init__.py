@@ -1,0 +1,1 @@
+"""What an evaluation holds: values, the heap, frames, and its plan."""

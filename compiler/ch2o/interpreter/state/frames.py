@@ -1,0 +1,137 @@
+"""Scopes of names, and what a function's tree says about its own."""
+
+from __future__ import annotations
+
+import builtins
+import dataclasses
+import types
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any
+
+from ch2o.errors import Location
+from ch2o.interpreter.state.heap import Key
+from ch2o.interpreter.state.values import DEAD, Flag
+
+import gast
+
+RESULT = Key("result", DEAD)
+RETURNED = Key("returned", False)
+LEAVING = Key("leaving", False)  # a return, break or continue is skipping statements
+STOPPED = Key("stopped", False)  # of a loop: a break or return has ended it
+
+FUNCTIONS = (gast.FunctionDef, gast.AsyncFunctionDef, gast.Lambda)
+COMPREHENSIONS = (gast.ListComp, gast.SetComp, gast.DictComp, gast.GeneratorExp)
+
+
+@dataclasses.dataclass(frozen=True)
+class Names:
+    own: frozenset[str]
+    declared_global: frozenset[str] = frozenset()
+    yields: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class Home:
+    """What the functions nested in one real function share."""
+
+    file: str
+    globals: dict[str, Any]
+    cells: dict[str, types.CellType]
+    internal: bool
+    class_name: str
+
+
+@dataclasses.dataclass(eq=False)
+class LoopScope:
+    node: Any
+    breaks: bool = False  # whether any `break` of it has been evaluated
+
+
+@dataclasses.dataclass(eq=False)
+class Frame:
+    """One call, class body or comprehension. The heap holds its names."""
+
+    node: Any
+    title: str
+    home: Home
+    parent: Frame | None
+    caller: Location | None
+    link: str
+    loops: list[LoopScope] = dataclasses.field(default_factory=list)
+    outlives_return: bool = False  # a closure or a `finally` may read its names afterwards
+    on_yield: Callable[[Any], Flag] | None = None
+
+    def __post_init__(self) -> None:
+        self.names = names_of(self.node)
+
+    def mangle(self, name: str) -> str:
+        private = name.startswith("__") and not name.endswith("__") and self.home.class_name
+        return f"_{self.home.class_name.lstrip('_')}{name}" if private else name
+
+    def resolve(self, name: str) -> tuple[Any, Hashable]:
+        """The owner and key of a variable's place."""
+        frame: Frame | None = self
+        while frame is not None and name not in frame.names.declared_global:
+            if isinstance(frame.node, gast.ClassDef) and frame is not self:
+                if name == "__class__":
+                    return frame, name
+            elif name in frame.names.own:
+                return frame, self.mangle(name)
+            frame = frame.parent
+        name = self.mangle(name)
+        if frame is None and name in self.home.cells:
+            return self.home.cells[name], "cell_contents"
+        return self.home.globals, name
+
+    def builtin(self, name: str, default: Any) -> Any:
+        table = self.home.globals.get("__builtins__", builtins)
+        return (table if isinstance(table, dict) else vars(table)).get(name, default)
+
+
+def parameters(node: Any) -> list[Any]:
+    spec = node.args
+    starred = [each for each in (spec.vararg, spec.kwarg) if each is not None]
+    return [*spec.posonlyargs, *spec.args, *spec.kwonlyargs, *starred]
+
+
+def names_of(node: Any) -> Names:
+    if not hasattr(node, "ch2o_names"):
+        node.ch2o_names = _analyse(node)
+    return node.ch2o_names
+
+
+def _analyse(scope: Any) -> Names:
+    if isinstance(scope, COMPREHENSIONS):
+        targets = (node for each in scope.generators for node in gast.walk(each.target))
+        return Names(frozenset(node.id for node in targets if _is_bound(node)))
+    own = {each.id for each in parameters(scope)} if isinstance(scope, FUNCTIONS) else set()
+    outer: dict[type, set[str]] = {gast.Global: set(), gast.Nonlocal: set()}
+    yields = False
+    for node in own_nodes(scope.body if isinstance(scope.body, list) else [scope.body]):
+        if _is_bound(node):
+            own.add(node.id)
+        elif isinstance(node, gast.alias):
+            own.add(node.asname or node.name.partition(".")[0])
+        elif isinstance(node, gast.Global | gast.Nonlocal):
+            outer[type(node)].update(node.names)
+        elif isinstance(name := getattr(node, "rest", getattr(node, "name", None)), str):
+            own.add(name)  # a function, a class or a capture in a pattern
+        yields = yields or isinstance(node, gast.Yield | gast.YieldFrom)
+    own -= outer[gast.Global] | outer[gast.Nonlocal]
+    return Names(frozenset(own), frozenset(outer[gast.Global]), yields)
+
+
+def _is_bound(node: Any) -> bool:
+    return isinstance(node, gast.Name) and not isinstance(node.ctx, gast.Load)
+
+
+def own_nodes(body: list[Any]) -> Iterator[Any]:
+    """The nodes that bind names in, or yield from, the scope of this body."""
+    waiting = list(body)
+    while waiting:
+        node = waiting.pop()
+        yield node
+        if isinstance(node, gast.comprehension):
+            waiting += [node.iter, *node.ifs]
+        elif not isinstance(node, (*FUNCTIONS, gast.ClassDef)):
+            waiting.extend(gast.iter_child_nodes(node))

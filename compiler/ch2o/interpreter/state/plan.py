@@ -1,0 +1,71 @@
+"""Decisions that one evaluation makes for the next."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Collection, Hashable, Sequence
+from typing import Any
+
+from ch2o.errors import Location
+from ch2o.graph.builder import current
+from ch2o.graph.dependence import Aspect, sources
+from ch2o.graph.ir import Value
+from ch2o.interpreter.state.signals import Restart
+from ch2o.tensor import Int, Tensor
+
+LARGE_INT = 2**62  # a run fails before a Python int gets here, which leaves room to count on
+
+
+@dataclasses.dataclass(eq=False)
+class LoopRecord:
+    site: Hashable
+    count: Int | None
+    optional: bool  # it could be unrolled instead
+    since: int
+    variables: set[Value] = dataclasses.field(default_factory=set)
+
+
+@dataclasses.dataclass
+class Plan:
+    pins: dict[tuple[str, int | str], str] = dataclasses.field(default_factory=dict)  # to sources
+    unrolled: set[Hashable] = dataclasses.field(default_factory=set)
+    shared_iterators: set[Hashable] = dataclasses.field(default_factory=set)
+    has_large_ints: bool = False
+    fails_if_degenerate: bool = False
+    initialised: list[str] = dataclasses.field(default_factory=list)  # paths of lazy parameters
+    initialisations: int = 0
+    undo: list[Callable[[], Any]] = dataclasses.field(default_factory=list)  # of initialising them
+
+    def note_number(self, number: Any) -> None:
+        """A static number is about to become a run-time one."""
+        if type(number) is int and abs(number) >= LARGE_INT and not self.has_large_ints:
+            self.has_large_ints = True
+            raise Restart
+
+    def exclude_degenerate(self, met: Collection[Value]) -> None:
+        """Start again without the degenerate cases, if those met may be what does not compile."""
+        if met and not self.fails_if_degenerate:
+            self.fails_if_degenerate = True
+            raise Restart
+
+    def unroll(self, loops: Sequence[LoopRecord]) -> None:
+        """Start again with those of the loops unrolled that can be."""
+        if sites := {loop.site for loop in loops if loop.optional} - self.unrolled:
+            self.unrolled |= sites
+            raise Restart
+
+    def make_static(
+        self, needed: list[Aspect], loops: Sequence[LoopRecord], location: Location | None
+    ) -> None:
+        """Start again with what a value depends on unrolled or pinned, if any of it can be."""
+        values = {value for value, _ in needed}
+        involved = [loop for loop in loops if not values.isdisjoint(loop.variables)]
+        self.unroll(involved)
+        counts = [
+            (loop.count.value, "value") for loop in involved if isinstance(loop.count, Tensor)
+        ]
+        pinnable = current().pinnable
+        pins = [(v.name or "", how) for v, how in needed + sources(*counts) if (v, how) in pinnable]
+        if pins:
+            self.pins.update(dict.fromkeys(pins, str(location.user) if location else "requested"))
+            raise Restart

@@ -1,0 +1,219 @@
+"""What a name can hold while a model is evaluated.
+
+- A static value is the Python object itself. Tuples and slices may hold values of any sort.
+- A list, dict, set or instance is the object too, but only as an identity: the heap holds its
+  contents and attributes.
+- A run-time scalar is a `Tensor`, and every ndarray or framework tensor is an `Array`.
+- The classes below stand for the rest.
+"""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import types
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from ch2o.graph.builder import current
+from ch2o.graph.ir import BOOL, Value
+from ch2o.interpreter.registry import Definition
+from ch2o.tensor import PYTHON, SCALAR, Int, Tensor
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from ch2o.interpreter.joins.forms import Form
+
+Flag = bool | Tensor
+CONTAINERS = (list, dict, set, collections.deque)
+NUMBERS = (bool, int, float)
+ATOMS = (*NUMBERS, complex, str, bytes, type(None), type(...), range, np.generic, np.dtype)
+
+
+class Marker:
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+UNSET = Marker("unset")  # a name or attribute that has no value
+DEAD = Marker("dead")  # a value that nothing will read
+
+
+@dataclasses.dataclass(frozen=True)
+class Poison:
+    """A value that cannot be known. Using it is refused."""
+
+    cause: str
+    way_out: str = ""
+
+
+UNKNOWN = Poison("")  # the result of something that has been refused already
+
+
+class Array:
+    """An ndarray or framework tensor: a root, whose contents the heap may change, or a view."""
+
+    __slots__ = ("dense", "origin", "parent", "read", "root", "seen", "tensor", "write")
+
+    def __init__(self, tensor: Tensor, dense: bool = True, origin: Any = None) -> None:
+        self.tensor = tensor  # the contents when it was made
+        self.dense = dense  # surely C-contiguous, so that reshaping it gives a view
+        self.origin = origin  # the real object, if it is older than the call
+        self.root: Array = self
+        self.parent: Array | None = None
+        self.seen: Value | None = None  # the root's contents that `tensor` was read from
+        self.read: Callable[[Tensor], Tensor]
+        self.write: Callable[[Tensor, Tensor], Tensor]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Choice:
+    """Values of different types, of which exactly one has a true flag at run time."""
+
+    options: tuple[tuple[Tensor, Any], ...]
+
+
+class Items(tuple[Any, ...]):
+    """The contents of a list."""
+
+
+class Entries(dict[Any, Any]):
+    """The contents of a dict. It is never changed."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Series:
+    """A tuple, or the contents of a list, whose length is known only at run time.
+
+    Each slot of the elements' form is a column: an ONNX sequence of `stored` items. Elements that
+    were appended since stay in `tail` for as long as possible, where they keep their identity.
+    """
+
+    container: type
+    element: Form
+    columns: tuple[Value, ...]
+    stored: Int
+    cell: object  # stands for the stored elements in questions of aliasing
+    tail: tuple[Any, ...] = ()
+    # Series with the same `order` have the same objects in the positions that both have.
+    order: object = dataclasses.field(default_factory=object)
+
+
+class Record:
+    """An immutable dataclass of values, which stands for an instance of `python_type`."""
+
+    python_type: ClassVar[type]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Closure(Record):
+    """A function that was defined by the code under evaluation."""
+
+    python_type = types.FunctionType
+    node: Any
+    frame: Any
+    defaults: tuple[Any, ...]
+    keyword_defaults: Entries
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Bound(Record):
+    python_type = types.MethodType
+    function: Any
+    instance: Any
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Defined(Record):
+    """A member of a class, with the definition that a library gives it."""
+
+    python_type = types.MethodDescriptorType
+    native: Any
+    definition: Definition
+    name: str
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Super(Record):
+    python_type = super
+    after: type
+    instance: Any
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Range(Record):
+    python_type = range
+    start: Int
+    stop: Int
+    step: Int
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Namespace(Record):
+    """An object's `__dict__`."""
+
+    python_type = dict
+    owner: Any
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Text(Record):
+    """A string made of run-time values. It serves as a message, or as a name if they are pinned."""
+
+    python_type = str
+    template: str  # for messages
+    make: Callable[..., str]
+    operands: tuple[Any, ...]
+
+
+def type_of(value: Any) -> type:
+    """The class of the Python object that a value stands for."""
+    if isinstance(value, Array):
+        return value.tensor.kind
+    if isinstance(value, Tensor | Record):
+        return value.python_type
+    return tuple if isinstance(value, Series | Items) else type(value)
+
+
+def from_tensor(value: Any) -> Any:
+    """A scalar whose value is known becomes the plain number."""
+    if isinstance(value, Tensor) and value.const is not None and value.kind in (PYTHON, SCALAR):
+        return value.const.item() if value.kind is PYTHON else value.const[()]
+    return value
+
+
+def narrow(value: Any) -> Any:
+    """The value, given what is known about flags where the graph now stands."""
+    if isinstance(value, Choice):
+        builder = current()
+        possible = []
+        for flag, option in value.options:
+            truth = builder.truth(flag.value)
+            if truth:
+                return narrow(option)
+            if truth is None:
+                possible.append((flag, option))
+        if len(possible) < 2:  # with none, this code is unreachable
+            return narrow((possible or value.options)[0][1])
+        return value if len(possible) == len(value.options) else Choice(tuple(possible))
+    if isinstance(value, Tensor) and value.kind is PYTHON and value.dtype == BOOL:
+        truth = current().truth(value.value)
+        return value if truth is None else truth
+    return value
+
+
+def identical(a: Any, b: Any) -> bool:
+    """Whether two values are surely interchangeable."""
+    if a is b:
+        return True
+    if type(a) is not type(b):
+        return False
+    if isinstance(a, Tensor):
+        return a.value is b.value and a.kind is b.kind
+    if isinstance(a, frozenset):
+        return a == b
+    return isinstance(a, ATOMS) and repr(a) == repr(b)  # `==` confuses 0.0 and -0.0

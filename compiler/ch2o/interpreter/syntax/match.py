@@ -1,0 +1,134 @@
+"""The `match` statement."""
+
+from __future__ import annotations
+
+import collections.abc
+import functools
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from ch2o.interpreter.objects import operators
+from ch2o.interpreter.state.frames import Frame
+from ch2o.interpreter.state.values import Flag, Marker, type_of
+from ch2o.interpreter.syntax import expressions, statements
+
+import gast
+
+if TYPE_CHECKING:
+    from ch2o.interpreter.machine import Interpreter
+
+_ABSENT = Marker("absent")
+_MATCH_THEMSELVES = (bool, bytes, dict, float, frozenset, int, list, set, str, tuple)
+Step = Callable[[], Any]
+
+
+def run_match(vm: Interpreter, frame: Frame, node: Any) -> None:
+    subject, matcher = expressions.evaluate(vm, frame, node.subject), _Matcher(vm, frame)
+
+    def run_from(cases: list[Any]) -> None:
+        if not cases:
+            return
+        case = cases[0]
+        steps: list[Step] = [lambda: matcher.match(case.pattern, subject)]
+        if case.guard:
+            steps.append(lambda: expressions.condition(vm, frame, case.guard))
+        body = functools.partial(statements.run_block, vm, frame, case.body)
+        vm.branch(matcher.all(steps), body, lambda: run_from(cases[1:]))
+
+    run_from(node.cases)
+
+
+class _Matcher:
+    def __init__(self, vm: Interpreter, frame: Frame) -> None:
+        self.vm, self.frame = vm, frame
+
+    def all(self, steps: Sequence[Step]) -> Flag:
+        if not steps:
+            return True
+        first = self.vm.truth(steps[0]())
+        return self.vm.truth(self.vm.branch(first, lambda: self.all(steps[1:]), lambda: False))
+
+    def capture(self, name: str | None, value: Any) -> bool:
+        if name is not None:
+            self.vm.heap.write(*self.frame.resolve(name), value)
+        return True
+
+    def match(self, pattern: Any, subject: Any) -> Any:
+        vm = self.vm
+        vm.at(self.frame, pattern)
+        match pattern:
+            case gast.MatchValue():
+                return vm.binary("eq", subject, expressions.evaluate(vm, self.frame, pattern.value))
+            case gast.MatchSingleton():
+                return operators.is_same(vm, subject, pattern.value)
+            case gast.MatchAs():
+                inner = [lambda: self.match(pattern.pattern, subject)] if pattern.pattern else []
+                return self.all([*inner, lambda: self.capture(pattern.name, subject)])
+            case gast.MatchOr():
+                misses = [
+                    lambda each=each: operators.negation(vm, self.match(each, subject))
+                    for each in pattern.patterns
+                ]
+                return operators.negation(vm, self.all(misses))
+            case gast.MatchSequence():
+                return self.all(self._sequence(pattern.patterns, subject))
+            case gast.MatchMapping():
+                return self.all(self._mapping(pattern, subject))
+        return self.all(self._instance(pattern, subject))
+
+    def _is_a(self, subject: Any, cls: Any, unless: Any = ()) -> Step:
+        def test(value: Any) -> bool:
+            return issubclass(type_of(value), cls) and not issubclass(type_of(value), unless)
+
+        return lambda: self.vm.attempt(lambda: self.vm.any_option(subject, test))
+
+    def _part(self, pattern: Any, read: Step) -> Step:
+        def step() -> Flag:
+            value = read()
+            present = operators.negation(self.vm, operators.is_same(self.vm, value, _ABSENT))
+            return self.all([lambda: present, lambda: self.match(pattern, value)])
+
+        return step
+
+    def _sequence(self, patterns: list[Any], subject: Any) -> list[Step]:
+        vm, count = self.vm, len(patterns)
+        star = next((i for i, p in enumerate(patterns) if isinstance(p, gast.MatchStar)), count)
+        test, least = ("eq", count) if star == count else ("ge", count - 1)
+        steps = [
+            self._is_a(subject, collections.abc.Sequence, (str, bytes)),
+            lambda: vm.binary(test, vm.call(len, [subject]), least),
+        ]
+        for i, pattern in enumerate(patterns):
+            index = slice(i, i + 1 - count or None) if i == star else i - count * (i > star)
+            read = functools.partial(vm.special, "__getitem__", subject, index)
+            if i == star:
+                steps.append(lambda p=pattern, r=read: self.capture(p.name, vm.call(list, [r()])))  # type: ignore[misc]
+            else:
+                steps.append(self._part(pattern, read))
+        return steps
+
+    def _mapping(self, pattern: Any, subject: Any) -> list[Step]:
+        vm = self.vm
+        keys = [expressions.evaluate(vm, self.frame, key) for key in pattern.keys]
+
+        def rest() -> bool:
+            others = vm.call(dict, [subject])
+            for key in keys:
+                vm.special("__delitem__", others, key)
+            return self.capture(pattern.rest, others)
+
+        reads = [functools.partial(vm.call_method, subject, "get", key, _ABSENT) for key in keys]
+        parts = map(self._part, pattern.patterns, reads)
+        return [self._is_a(subject, collections.abc.Mapping), *parts, *[rest] * bool(pattern.rest)]
+
+    def _instance(self, pattern: Any, subject: Any) -> list[Step]:
+        cls = expressions.evaluate(self.vm, self.frame, pattern.cls)
+        steps = [self._is_a(subject, cls)]
+        if pattern.patterns and cls in _MATCH_THEMSELVES:
+            return [*steps, lambda: self.match(pattern.patterns[0], subject)]
+        names = [*getattr(cls, "__match_args__", ())[: len(pattern.patterns)], *pattern.kwd_attrs]
+        patterns = [*pattern.patterns, *pattern.kwd_patterns]
+        if len(names) < len(patterns):
+            self.vm.fail_if(True, TypeError(f"{cls.__name__}() takes fewer positional patterns"))
+        reads = [functools.partial(self.vm.get_attribute, subject, n, _ABSENT) for n in names]
+        return [*steps, *map(self._part, patterns, reads)]

@@ -1,0 +1,1 @@
+"""Rules that look at a node and its operands."""

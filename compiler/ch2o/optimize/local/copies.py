@@ -1,0 +1,120 @@
+"""Drops nodes that only copy or relabel data."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ch2o.graph import sizes
+from ch2o.graph.ir import Node, Value
+from ch2o.optimize.rules import emit_like
+from ch2o.optimize.speculation import BROADCASTING, cannot_fail, is_total
+from ch2o.tensor import Tensor, ops
+
+
+def drop_copies(node: Node) -> Sequence[Value] | Tensor | None:
+    if node.op in BROADCASTING and node.op != "Clip":
+        return _without_unit(node) or _without_expansion(node)
+    rule = _RULES.get(node.op)
+    return None if rule is None else rule(node)
+
+
+def _without_unit(node: Node) -> list[Value] | None:
+    """`x * 1` and `x / 1`. Adding a float zero is kept: it makes -0.0 positive."""
+    if node.op not in ("Mul", "Div"):
+        return None
+    for x, unit in (node.inputs, node.inputs[::-1])[: 1 + (node.op == "Mul")]:
+        if unit.const is not None and not unit.shape and unit.const == 1:
+            return [x]
+    return None
+
+
+def _without_expansion(node: Node) -> Tensor | None:
+    """An operator broadcasts by itself."""
+    for position, operand in enumerate(node.inputs):
+        expand = operand.made_by("Expand")
+        if expand is None or not cannot_fail(expand.inputs[1]):
+            continue
+        small, shape = expand.inputs[0], operand.shape
+        others = [x.shape for x in node.inputs if x is not operand]
+        stretches = all(d in (1, whole) for d, whole in zip(small.shape[::-1], shape[::-1]))
+        if stretches and shape in others:
+            inputs = [*node.inputs[:position], small, *node.inputs[position + 1 :]]
+            return emit_like(node.outputs[0], node.op, inputs, **node.attributes)
+    return None
+
+
+def _reshape(node: Node) -> Tensor | None:
+    x, target = node.inputs
+    if (inner := x.made_by("Reshape") or x.made_by("Flatten")) and _keeps_all(inner):
+        if node.attributes.get("allowzero") or (target.const is not None and target.const.all()):
+            x = inner.inputs[0]
+    if x.shape == node.outputs[0].shape and cannot_fail(target):
+        return Tensor(x)
+    if x is node.inputs[0]:
+        return None
+    return emit_like(node.outputs[0], "Reshape", [x, target], **node.attributes)
+
+
+def _keeps_all(node: Node) -> bool:
+    """Whether a reshape is proven to succeed."""
+    before, after = node.inputs[0].shape, node.outputs[0].shape
+    return sizes.product(before) == sizes.product(after) and all(map(cannot_fail, node.inputs[1:]))
+
+
+def _transpose(node: Node) -> Tensor | None:
+    x, order = Tensor(node.inputs[0]), node.attributes["perm"]
+    if inner := x.value.made_by("Transpose"):
+        return ops.transpose(Tensor(inner.inputs[0]), [inner.attributes["perm"][i] for i in order])
+    return None
+
+
+def _squeeze(node: Node) -> list[Value] | None:
+    inverse = node.inputs[0].made_by("Unsqueeze" if node.op == "Squeeze" else "Squeeze")
+    if inverse is None or inverse.inputs[1:] != node.inputs[1:] or not is_total(inverse):
+        return None
+    return inverse.inputs[:1]
+
+
+def _split(node: Node) -> list[Value] | None:
+    """Into the whole and empty parts."""
+    x, axis = Tensor(node.inputs[0]), node.attributes.get("axis", 0)
+    filled = [part for part in node.outputs if part.shape[axis] != 0]
+    if len(filled) != 1 or filled[0].shape != x.dims or len(node.outputs) == 1:
+        return None
+    if not all(map(cannot_fail, node.inputs[1:])):
+        return None
+    empty = ops.slice_axis(x, axis, 0, 0)
+    return [(x if part is filled[0] else empty).value for part in node.outputs]
+
+
+def _concat(node: Node) -> Tensor | None:
+    axis, shape = node.attributes["axis"] % len(node.outputs[0].shape), node.outputs[0].shape
+    empty = (*shape[:axis], 0, *shape[axis + 1 :])
+    parts = [x for x in node.inputs if x.shape != empty or x.made_by("Checked")]
+    if len(parts) == 1:
+        return Tensor(parts[0])
+    if len(parts) in (0, len(node.inputs)):
+        return None
+    return emit_like(node.outputs[0], "Concat", parts, axis=axis)
+
+
+def _expand(node: Node) -> list[Value] | None:
+    x, target = node.inputs
+    same = x.shape == node.outputs[0].shape and target.const is not None
+    return (
+        [x]
+        if same and all(n in (1, d) for n, d in zip(target.const[::-1], x.shape[::-1]))
+        else None
+    )
+
+
+_RULES = {
+    "Concat": _concat,
+    "Expand": _expand,
+    "Identity": lambda node: node.inputs,
+    "Reshape": _reshape,
+    "Split": _split,
+    "Squeeze": _squeeze,
+    "Transpose": _transpose,
+    "Unsqueeze": _squeeze,
+}

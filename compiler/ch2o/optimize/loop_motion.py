@@ -1,0 +1,59 @@
+"""Moves work out of a loop, and runs that work only if the loop makes a trip."""
+
+from __future__ import annotations
+
+from ch2o.graph.builder import Scope, current
+from ch2o.graph.ir import Graph, Node, Value
+from ch2o.optimize.local.bypass import remove_dead
+from ch2o.optimize.loops.batching import batch_steps
+from ch2o.optimize.loops.editing import Loop
+from ch2o.optimize.loops.invariants import hoist_all, hoist_total
+from ch2o.optimize.loops.sinking import sink_products
+from ch2o.optimize.recurrent.fusion import fuse_cell
+from ch2o.optimize.rules import keep, shared_type
+from ch2o.tensor import control
+
+import numpy as np
+
+
+def lighten(node: Node) -> list[Value] | None:
+    if node.op != "Loop":
+        return None
+    builder, loop = current(), Loop(node)
+    hoist_total(node)
+    entered, skipped = loop.is_entered(), _without_trips(loop)
+    types = [shared_type(value) for value in node.outputs]
+
+    region = Graph(outputs=list(node.outputs))
+    with builder.inside(Scope(region)):
+        hoist_all(loop)
+        if loop.is_counted():
+            while not builder.differentiable and (fused := fuse_cell(loop)):
+                _drop_replaced(loop, region, fused)
+            _drop_replaced(loop, region, batch_steps(loop))
+        keep(node)
+        _drop_replaced(loop, region, sink_products(loop))
+    remove_dead(region)
+
+    if region.nodes == [node] or builder.truth(entered.value):
+        for each in region.nodes:
+            keep(each)
+        return region.outputs
+    return control.emit_if(entered.value, region, Graph(outputs=skipped), types)
+
+
+def _drop_replaced(loop: Loop, region: Graph, results: dict[Value, Value]) -> None:
+    region.outputs = [results.get(value, value) for value in region.outputs]
+    used = [value for node in region.nodes if node is not loop.node for value in node.reads()]
+    rest = Graph(nodes=[loop.node], outputs=region.outputs + used)
+    remove_dead(rest)
+    if not rest.nodes:
+        loop.set_parts([], [])
+        loop.body.nodes = []
+
+
+def _without_trips(loop: Loop) -> list[Value]:
+    """The loop's results if it is not entered."""
+    shapes = [[d if isinstance(d, int) else 0 for d in stack.shape[1:]] for _, stack in loop.scans]
+    empties = [np.zeros([0, *shape], scan[1].dtype) for shape, scan in zip(shapes, loop.scans)]
+    return [each.start for each in loop.carried] + [current().constant(x) for x in empties]

@@ -1,0 +1,220 @@
+"""Collects `y[i] = v` and `y[i] += v` in a loop as scan outputs, and writes once after it."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ch2o.graph import sizes
+from ch2o.graph.builder import current
+from ch2o.graph.ir import BOOL, INT64, Node, Value
+from ch2o.graph.sizes import Dim, Size
+from ch2o.optimize.loops.editing import Carried, Loop
+from ch2o.optimize.loops.write_log import Journal, Step, Write, is_write_only, trace, writes
+from ch2o.optimize.rules import keep, substitute
+from ch2o.optimize.sizes_in_scope import computed, computed_shape, in_sight
+from ch2o.tensor import Int, Tensor, control, ops
+from ch2o.tensor.core import symbolic
+
+import numpy as np
+
+_LONGEST_LAG = 8
+
+
+class _Form(NamedTuple):
+    """How the writes of one loop variable address it. They must all agree."""
+
+    order: tuple[int, ...]  # its axes, those that are indexed first
+    depth: int  # how many are indexed
+    adds: bool
+    dims: tuple[Dim, ...]  # of what is written
+
+
+def scan_writes(node: Node, nested: bool) -> list[Value] | None:
+    """`nested` also takes arrays that an enclosing loop carries, and could not take itself."""
+    if node.op != "Loop":
+        return None
+    loop, outputs = Loop(node), list(node.outputs)
+    enclosing = {value for scope in current().scopes[1:] for value in scope.graph.inputs}
+    later = {}
+    for final in [each.final for each in loop.carried]:
+        carried = loop.variable(final)
+        if carried.top.sequence or (_origin(carried.start) in enclosing and not nested):
+            continue
+        _forward_reads(loop, carried)
+        carried = loop.variable(final)
+        path = trace(loop, carried, _element_write) or []
+        forms = {_form(write) for write in writes(path)}
+        if len(forms) == 1 and all(map(in_sight, (form := forms.pop()).dims)):
+            if is_write_only(loop, carried, path):
+                later[final] = _record(loop, carried, path, form)
+    if not later:
+        return None
+    keep(node)
+    return [later[value]() if value in later else value for value in outputs]
+
+
+def _origin(array: Value) -> Value:
+    while (write := _element_write(array)) is not None:
+        array = write.before
+    return array
+
+
+def _element_write(value: Value) -> Write | None:
+    """A `ScatterND` at one place, between two transposes if that is not on the leading axes."""
+    back = value.made_by("Transpose")
+    node = (value if back is None else back.inputs[0]).made_by("ScatterND")
+    if node is None or len(node.inputs[1].shape) != 1:
+        return None
+    before, place, update = node.inputs
+    if back is not None:
+        forth = before.made_by("Transpose")
+        order = [] if forth is None else forth.attributes["perm"]
+        if forth is None or [order[i] for i in back.attributes["perm"]] != sorted(order):
+            return None
+        before = forth.inputs[0]
+    if node.attributes.get("reduction") not in (None, "add"):
+        return None
+    return Write(node, before, [place, _increment(node, before) or update])
+
+
+def _order(node: Node, before: Value) -> tuple[int, ...]:
+    moved = node.inputs[0]
+    return tuple(range(len(moved.shape)) if moved is before else moved.node.attributes["perm"])
+
+
+def _increment(node: Node, before: Value) -> Value | None:
+    """`v`, if what is written is `y[i] + v`."""
+    total = node.inputs[2].made_by("Add")
+    indices = _indices(node.inputs[1])
+    if total is None or indices is None or node.attributes.get("reduction") or before.dtype == BOOL:
+        return None
+    axes = _order(node, before)[: len(indices)]
+    if list(axes) != sorted(axes):
+        return None
+    wanted = [(axis - taken, indices[taken]) for taken, axis in enumerate(axes)]
+    for old, increment in (total.inputs, total.inputs[::-1]):
+        found = []
+        while old is not before and (read := old.made_by("Gather")) and not read.inputs[1].shape:
+            found.append((read.attributes.get("axis", 0), _identity(read.inputs[1])))
+            old = read.inputs[0]
+        if old is before and found[::-1] == wanted:
+            return increment
+    return None
+
+
+def _identity(index: Value) -> Dim | Value:
+    """Something that is equal for scalars that are proven equal."""
+    if (cast := index.made_by("Cast")) and cast.inputs[0].dtype == np.int32:
+        return cast.inputs[0]
+    return symbolic(Tensor(index)) if index.dtype == INT64 or index.const is not None else index
+
+
+def _indices(place: Value) -> list[Dim | Value] | None:
+    if place.const is not None:
+        return place.const.tolist()
+    if node := place.made_by("Unsqueeze"):
+        return [_identity(node.inputs[0])]
+    node = place.made_by("Concat")
+    parts = [None] if node is None else [_indices(part) for part in node.inputs]
+    return None if None in parts else [index for part in parts for index in part or []]
+
+
+def _form(write: Write) -> _Form:
+    _, place, update = write.node.inputs
+    adds = update is not write.operands[1] or write.node.attributes.get("reduction") == "add"
+    return _Form(_order(write.node, write.before), place.shape[0], adds, update.shape)
+
+
+def _forward_reads(loop: Loop, carried: Carried) -> None:
+    """Where the writes go up one by one, read from the array as it was, or from the last trip."""
+    write = _element_write(carried.end)
+    if write is None or write.before is not carried.top or write.node.attributes.get("reduction"):
+        return
+    _, place, update = write.node.inputs
+    indices = _indices(place) or []
+    if len(indices) != 1 or not isinstance(written := indices[0], Size):
+        return
+    first = written - symbolic(Tensor(loop.index))
+    if not in_sight(first) or not sizes.at_most(0, first):
+        return
+    start, axis = Tensor(carried.start), _order(write.node, write.before)[0]
+    replaced = {}
+    for node in loop.body.walk():
+        if node.op != "Gather" or node.attributes.get("axis", 0) != axis or node.inputs[1].shape:
+            continue
+        read = _identity(node.inputs[1])
+        if not isinstance(read, Size) or not isinstance(lag := written - read, int):
+            continue
+        if node.inputs[0] is carried.end and lag == 0:
+            replaced[node.outputs[0]] = update
+        elif node.inputs[0] is carried.top and lag <= 0:
+            node.inputs[0] = start.value
+        elif node.inputs[0] is carried.top and lag <= _LONGEST_LAG:
+            if lag == 1 or sizes.at_most(lag, first):  # else it may wrap around to a written row
+                replaced[node.outputs[0]] = _earlier_write(loop, start, axis, update, first, lag)
+    substitute(loop.body, replaced)
+
+
+def _earlier_write(
+    loop: Loop, start: Tensor, axis: int, update: Value, first: Dim, lag: int
+) -> Value:
+    """What was written `lag` trips ago, as the last of a chain of loop variables."""
+    shape = [size for i, size in enumerate(start.shape) if i != axis]
+    blank = ops.full(shape, 0, start.dtype)
+
+    def row_at(index: Int) -> list[Tensor]:
+        return [ops.take(start, index, axis)]
+
+    for back in range(1, lag + 1):
+        index = computed(first - back)
+        (row,) = control.cond(
+            loop.is_entered() & (ops.length(start, axis) > computed(first)),
+            functools.partial(row_at, index),
+            lambda: [blank],
+        )
+        top = Value(row.value.type.join(update.type))
+        loop.carry(row.value, top, update)
+        update = top
+    return update
+
+
+def _record(loop: Loop, carried: Carried, path: list[Step], form: _Form) -> Callable[[], Value]:
+    start = ops.transpose(Tensor(carried.start), form.order)
+    lead, shape = start.shape[: form.depth], start.shape[form.depth :]
+    count = math.prod(lead)
+    rows = ops.arange(0, count)
+    # Looking a place up fails on the trip that is out of range, and counts from the start.
+    numbering = ops.reshape(rows, lead)
+    written_shape = computed_shape(form.dims)
+
+    def entry(write: Write) -> list[Tensor]:
+        place, update = map(Tensor, write.operands)
+        location, current().location = current().location, write.node.location
+        single = place.value.made_by("Unsqueeze")
+        if single is None:
+            row = ops.gather_nd(numbering, place)
+        else:
+            row = ops.take(numbering, Tensor(single.inputs[0]), 0)
+        current().location = location
+        return [row, ops.broadcast_to(update, written_shape)]
+
+    blank = [ops.full([], 0, INT64), ops.full(written_shape, 0, start.dtype)]
+    recorded = Journal(entry, blank).record(loop, path)
+
+    def finish() -> Value:
+        places, updates = recorded()
+        written = ops.length(places, 0)
+        old, updates = ops.reshape(start, [count, *shape]), ops.reshape(updates, [written, *shape])
+        if form.adds:
+            spread = ops.broadcast_to(ops.unsqueeze(places, range(1, old.ndim)), updates.shape)
+            new = ops.scatter_elements(old, spread, updates, 0, "add")
+        else:
+            latest = ops.scatter_elements(rows, places, ops.arange(0, written) + count, 0, "max")
+            new = ops.take(ops.concat([old, updates], 0), latest, 0)
+        back = [form.order.index(axis) for axis in range(start.ndim)]
+        return ops.transpose(ops.reshape(new, start.shape), back).value
+
+    return finish

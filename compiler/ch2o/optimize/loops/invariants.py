@@ -1,0 +1,41 @@
+"""Moves what is the same on every trip out of a loop."""
+
+from __future__ import annotations
+
+from ch2o.graph.ir import RANDOM_OPS, Graph, Node, Value
+from ch2o.optimize.loops.editing import Loop
+from ch2o.optimize.rules import keep
+from ch2o.optimize.speculation import is_fixed, is_total
+
+
+def hoist_total(node: Node) -> None:
+    """Emit before a loop those that cannot fail, and so need no trip to be made."""
+    if node.op == "Loop":
+        body = Loop(node).body
+        _hoist(body, set(body.inputs), reached=False)
+
+
+def hoist_all(loop: Loop) -> None:
+    """Emit them before a loop that is entered."""
+    _hoist(loop.body, set(loop.body.inputs), reached=True)
+
+
+def _hoist(graph: Graph, varying: set[Value], reached: bool, in_branch: bool = False) -> None:
+    staying, after_check = [], False
+    for node in graph.nodes:
+        if node.op == "If" and not varying.isdisjoint(node.reads()):
+            for branch in node.subgraphs:
+                _hoist(branch, varying, reached=False, in_branch=True)
+        movable = varying.isdisjoint(node.reads()) and not node.contains(*RANDOM_OPS)
+        if not reached:
+            cheap = all(len(value.shape) < 2 or is_fixed(value) for value in node.outputs)
+            movable = movable and is_total(node) and (cheap or not in_branch)
+        elif after_check and node.contains("Loop", "Check"):
+            movable = False  # it might not end, or report another error, where that check fails
+        if movable:
+            keep(node)
+        else:
+            staying.append(node)
+            varying.update(node.outputs)
+            after_check = after_check or node.contains("Check")
+    graph.nodes = staying

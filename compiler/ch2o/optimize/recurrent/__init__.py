@@ -1,0 +1,1 @@
+"""Turns hand-written recurrent cells into ONNX's recurrent operators."""

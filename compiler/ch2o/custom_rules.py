@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from ch2o import libraries
 from ch2o.errors import Unsupported
+from ch2o.framework import framework_of
 from ch2o.graph.ir import Type
 from ch2o.graph.sizes import Dim
 from ch2o.interpreter import registry
@@ -55,7 +56,8 @@ def _of_kind(result: Any, kind: type) -> Any:
         return type(result)(_of_kind(item, kind) for item in result)
     if not isinstance(result, Tensor):
         return result
-    return result.of_kind(next((c for c in registry.TENSOR_CLASSES if issubclass(kind, c)), kind))
+    framework = framework_of(kind)
+    return result.of_kind(framework.tensor_class if framework else kind)
 
 
 class _Emitter:

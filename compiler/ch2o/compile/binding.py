@@ -9,7 +9,7 @@ from typing import Any
 
 from ch2o.compile.options import unique
 from ch2o.errors import CompileError
-from ch2o.interpreter import registry
+from ch2o.framework import FRAMEWORKS
 
 _Parameter = inspect.Parameter
 _ANYTHING = inspect.Signature(
@@ -34,8 +34,8 @@ def entry_point(model: Any) -> Any:
         raise CompileError(f"{model.__name__} is a class: compile an instance of it")
     function = getattr(model, "__func__", None)
     owner, method = (model.__self__, function) if function else (model, type(model).__call__)
-    name = registry.ENTRY_POINTS.get(method)
-    return getattr(owner, name, model) if name else model
+    entries = (framework.entry_point(owner, method) for framework in FRAMEWORKS)
+    return next((entry for entry in entries if entry is not None), model)
 
 
 def bind(model: Any, inputs: Any) -> list[Argument]:

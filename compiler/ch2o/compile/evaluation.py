@@ -17,9 +17,9 @@ from ch2o.compile.options import Options
 from ch2o.compile.results import Outputs
 from ch2o.compile.state import Memory, State
 from ch2o.errors import Location, Unsupported, report
+from ch2o.framework import FRAMEWORKS
 from ch2o.graph.builder import Builder
 from ch2o.graph.ir import Value
-from ch2o.interpreter import registry
 from ch2o.interpreter.machine import Interpreter
 from ch2o.interpreter.state.plan import Plan
 from ch2o.interpreter.state.signals import LimitExceeded, Raised, Restart
@@ -50,8 +50,8 @@ def evaluate(
     settled = 0
     with contextlib.ExitStack() as stack:
         stack.enter_context(_deep_recursion())
-        for mode in registry.MODES:
-            stack.enter_context(mode(options.train, differentiable))
+        for framework in FRAMEWORKS:
+            stack.enter_context(framework.mode(model, options.train, differentiable))
         while True:
             vm = Interpreter(plan, _names(model), options.overrides or {})
             with Builder(differentiable).activate() as builder, contextlib.suppress(Restart):
@@ -113,7 +113,7 @@ def named_parts(model: Any) -> Iterator[tuple[str, Any]]:
     """Paths for the parts of the model, or of the models that it holds or closes over."""
     root = getattr(model, "__self__", model)
     holders = {"": root}
-    if not any(True for namer in registry.NAMERS for _ in namer(root)):
+    if not any(True for framework in FRAMEWORKS for _ in framework.named_parts(root)):
         held = getattr(root, "__dict__", {})
         if inspect.isfunction(root):
             with contextlib.suppress(ValueError):
@@ -121,8 +121,8 @@ def named_parts(model: Any) -> Iterator[tuple[str, Any]]:
                 held = {**found.globals, **found.nonlocals}
         holders = {f"/{name}": held[name] for name in sorted(held)}
     for prefix, holder in holders.items():
-        for namer in registry.NAMERS:
-            for path, part in namer(holder):
+        for framework in FRAMEWORKS:
+            for path, part in framework.named_parts(holder):
                 yield (prefix + path).rstrip("/") or "/", part
 
 

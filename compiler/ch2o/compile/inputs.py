@@ -10,10 +10,10 @@ from typing import Any
 from ch2o.compile.binding import Argument
 from ch2o.compile.options import Options, unique
 from ch2o.errors import CompileError
+from ch2o.framework import framework_of
 from ch2o.graph.builder import current
 from ch2o.graph.ir import Type, Value
 from ch2o.graph.sizes import Dim
-from ch2o.interpreter import registry
 from ch2o.interpreter.machine import Interpreter
 from ch2o.interpreter.objects import lists
 from ch2o.interpreter.state.plan import LARGE_INT
@@ -29,9 +29,8 @@ _REQUESTED = "requested"
 def _as_array(example: Any) -> tuple[np.ndarray, type] | None:
     """The contents and kind of an example that is a tensor."""
     kind: type = SCALAR if isinstance(example, np.generic) else np.ndarray
-    for cls, framework in registry.TENSOR_CLASSES.items():
-        if isinstance(example, cls):
-            example, kind = framework.array_of(example), cls
+    if framework := framework_of(type(example)):
+        example, kind = framework.to_array(example), framework.tensor_class
     if not isinstance(example, np.ndarray | np.generic) or isinstance(example, str):
         return None
     return example, kind  # type: ignore[return-value]

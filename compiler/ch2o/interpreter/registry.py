@@ -22,7 +22,6 @@ from __future__ import annotations
 import dataclasses
 import enum
 from collections.abc import Callable, Hashable
-from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, TypeVar
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -54,27 +53,9 @@ class Definition:
     ignores_kinds: bool = False
 
 
-@dataclasses.dataclass(frozen=True)
-class TensorClass:
-    """A framework's tensor class."""
-
-    array_of: Callable[[Any], Any]  # an instance's ndarray, or None if it has none yet
-    is_parameter: Callable[[Any], bool]
-    records: Callable[[], bool]  # whether results made now pass gradients on
-
-
 FUNCTIONS: dict[int, tuple[Any, Definition]] = {}
 MEMBERS: dict[tuple[type, str], tuple[Member, Definition]] = {}
-TENSOR_CLASSES: dict[type, TensorClass] = {}
 PURITY_TESTS: list[Callable[[Any], bool]] = []
-# Each gives (path, object) for the layers, parameters and arrays of a model that it knows.
-NAMERS: list[Callable[[Any], Any]] = []
-# Methods that only pass their arguments on, each with the name of the method that takes them.
-ENTRY_POINTS: dict[Any, str] = {}
-# Each gives a context to compile in, from whether to train and whether gradients are taken.
-MODES: list[Callable[[bool, bool], AbstractContextManager[Any]]] = []
-# Packages that users call but do not edit: errors point at their caller.
-FRAMEWORKS: set[str] = {"ch2o", "numpy", "six"}
 
 
 def member(owner: type, name: str) -> Member:

@@ -6,8 +6,10 @@ import sys
 
 
 def load() -> None:
-    """Register every library in use. A model of a framework has already imported it."""
-    for name in ("python", "numpy", *(["chainer"] if "chainer" in sys.modules else [])):
+    """Register Python's own library, and that of each package that has been imported."""
+    packages = [each.name for each in pkgutil.iter_modules(__path__) if each.name in sys.modules]
+    # The others build on the rules of Python and NumPy.
+    for name in ("python", "numpy", *packages):
         importlib.import_module(f"{__name__}.{name}")
 
 

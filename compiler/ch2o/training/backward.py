@@ -9,8 +9,8 @@ from ch2o.autodiff import differentiate
 from ch2o.compile.evaluation import Evaluation, named_parts
 from ch2o.compile.options import Options
 from ch2o.compile.pipeline import apply_pass
+from ch2o.framework import framework_of
 from ch2o.graph.ir import Type, Value
-from ch2o.interpreter import registry
 from ch2o.optimize import optimize_loops
 
 
@@ -19,8 +19,7 @@ def named_parameters(model: Any) -> list[tuple[str, Any]]:
     return [
         (path, part)
         for path, part in named_parts(model)
-        for cls, framework in registry.TENSOR_CLASSES.items()
-        if isinstance(part, cls) and framework.array_of(part) is not None
+        if (framework := framework_of(type(part))) and framework.to_array(part) is not None
     ]
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ch2o.errors import Unsupported
-from ch2o.interpreter import registry
+from ch2o.framework import framework_of
 from ch2o.interpreter.objects import lists, native_calls
 from ch2o.interpreter.registry import Definition, Memory
 from ch2o.interpreter.state import views
@@ -189,8 +189,10 @@ class Call:
 
 def _tracked(tensor: Tensor) -> Tensor:
     """Stop the gradient of a framework's tensor where the framework would not record it."""
-    framework = registry.TENSOR_CLASSES.get(tensor.kind)
-    return tensor if framework is None or framework.records() else ops.stop_gradient(tensor)
+    framework = framework_of(tensor.kind)
+    return (
+        tensor if framework is None or framework.records_gradients() else ops.stop_gradient(tensor)
+    )
 
 
 def apply(

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ch2o import source
+from ch2o.framework import FRAMEWORKS
 from ch2o.graph.builder import current
-from ch2o.interpreter import registry
 from ch2o.interpreter.objects import dataclass_methods, iteration
 from ch2o.interpreter.state.frames import RESULT, Frame, Home, names_of, parameters
 from ch2o.interpreter.state.signals import LimitExceeded
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from ch2o.interpreter.machine import Interpreter
 
 MOST_CALLS = 300  # deep
+# Packages that users call but do not edit: errors point at their caller.
+_LIBRARIES = {"ch2o", "numpy", "six", *sys.stdlib_module_names}
 
 
 def call(vm: Interpreter, function: Any, args: list[Any], keywords: dict[str, Any]) -> Any:
@@ -48,7 +50,7 @@ def _title(function: Any) -> str:
 def _home(function: types.FunctionType) -> Home:
     code = function.__code__
     package = (function.__globals__.get("__name__") or "").partition(".")[0]
-    internal = package in registry.FRAMEWORKS or package in sys.stdlib_module_names
+    internal = package in _LIBRARIES or any(package == each.package for each in FRAMEWORKS)
     scopes = code.co_qualname.split(".")
     classes = [a for a, b in zip(scopes, scopes[1:]) if "<locals>" not in (a, b)]
     cells = dict(zip(code.co_freevars, function.__closure__ or ()))

@@ -7,6 +7,7 @@ import types
 from typing import TYPE_CHECKING, Any
 
 from ch2o.errors import Unsupported
+from ch2o.framework import framework_of
 from ch2o.interpreter import registry
 from ch2o.interpreter.state.heap import SLOTS
 from ch2o.interpreter.state.signals import Raised
@@ -76,7 +77,7 @@ def _native_member(cls: type, name: str) -> Any:
 def class_member(vm: Interpreter, instance: Any, name: str) -> Any:
     """As `lookup`, for an instance's class."""
     cls = type_of(instance)
-    unwrapped = type(instance) is cls and issubclass(cls, tuple(registry.TENSOR_CLASSES))
+    unwrapped = type(instance) is cls and framework_of(cls) is not None
     return lookup(vm, cls, name, real=unwrapped)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import types
 from typing import TYPE_CHECKING, Any
 
-from ch2o.interpreter import registry
+from ch2o.framework import framework_of
 from ch2o.interpreter.objects import attributes, native_calls
 from ch2o.interpreter.state.values import Closure, Defined, Text, type_of
 
@@ -18,7 +18,7 @@ _COMPILED = (Defined, Closure, types.FunctionType, staticmethod)
 def can_make(vm: Interpreter, cls: type) -> bool:
     if isinstance(attributes.lookup(vm, type(cls), "__call__"), _COMPILED):
         return False  # the metaclass decides
-    if issubclass(cls, tuple(registry.TENSOR_CLASSES)):
+    if framework_of(cls):
         return False
     return issubclass(cls, BaseException) or isinstance(
         attributes.lookup(vm, cls, "__new__"), _COMPILED

@@ -14,9 +14,9 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any
 
 from ch2o.errors import Unsupported
+from ch2o.framework import framework_of
 from ch2o.graph.builder import current
 from ch2o.graph.ir import Type, Value
-from ch2o.interpreter import registry
 from ch2o.interpreter.state.signals import Abandoned
 from ch2o.interpreter.state.values import (
     CONTAINERS,
@@ -49,6 +49,7 @@ CONTENTS = Key("contents")
 STALE = Key("stale")  # a Poison, once the owner may have been changed through another name
 OVERLAP = Marker("overlap")  # an alias of each series that may hold one object twice
 _ABSENT = Marker("absent")
+_ARRAYS = (np.ndarray, np.memmap)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -251,7 +252,9 @@ class Heap:
             return key.default
         if place not in self._originals:
             value = self._read_real(self.owners[place[0]], key)
-            if value is UNSET or _tensor_class(value):  # initialising a parameter changes these
+            if value is UNSET or framework_of(
+                type(value)
+            ):  # initialising a parameter changes these
                 return value
             self._originals[place] = value
         return self._originals[place]
@@ -281,11 +284,11 @@ class Heap:
             items = [self.wrap(item) for item in real]
             same = all(a is b for a, b in zip(items, real))
             return real if same else tuple.__new__(type(real), items)
-        framework = _tensor_class(real)
-        array = framework.array_of(real) if framework else real
+        framework = framework_of(type(real))
+        array = framework.to_array(real) if framework else real
         if framework and array is None:
             self.uninitialised_reads += 1
-        if type(array) not in (np.ndarray, np.memmap) or array.dtype.kind not in "biuf":
+        if array is None or type(array) not in _ARRAYS or array.dtype.kind not in "biuf":
             return real
         array = np.asarray(array, array.dtype.newbyteorder("="))
         name = self.names.get(id(real))
@@ -298,13 +301,6 @@ class Heap:
         wrapped = self.arrays[id(real)] = Array(tensor, array.flags.c_contiguous, real)
         self.owners[id(wrapped)] = wrapped
         return wrapped
-
-
-def _tensor_class(real: Any) -> registry.TensorClass | None:
-    for cls, framework in registry.TENSOR_CLASSES.items():
-        if issubclass(type(real), cls):
-            return framework
-    return None
 
 
 def _real_attribute(owner: Any, name: str) -> Any:

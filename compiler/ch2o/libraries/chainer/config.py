@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from ch2o.errors import Unsupported
-from ch2o.interpreter import registry
 from ch2o.interpreter.objects import native_calls
 from ch2o.interpreter.registry import intrinsic, member, replacement
 from ch2o.interpreter.state.values import UNSET, identical
@@ -21,17 +19,6 @@ from chainer.backends import cuda
 
 if TYPE_CHECKING:
     from ch2o.interpreter.machine import Interpreter
-
-
-@registry.MODES.append
-@contextlib.contextmanager
-def _mode(train: bool, differentiable: bool) -> Iterator[None]:
-    with (
-        chainer.using_config("train", train),
-        chainer.using_config("enable_backprop", differentiable),
-        chainer.using_config("use_static_graph", False),  # `@static_graph` only caches a schedule
-    ):
-        yield
 
 
 @intrinsic(chainer.using_config)

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 from ch2o.errors import Unsupported
 from ch2o.graph.builder import current
-from ch2o.interpreter import registry
 from ch2o.interpreter.calls import source_calls
 from ch2o.interpreter.objects import attributes, lazy_parameters, native_calls
 from ch2o.interpreter.registry import intrinsic, member
@@ -23,25 +22,6 @@ from chainer import Link, Parameter, Variable
 
 if TYPE_CHECKING:
     from ch2o.interpreter.machine import Interpreter
-
-registry.FRAMEWORKS.add("chainer")
-registry.TENSOR_CLASSES[Variable] = registry.TensorClass(
-    array_of=lambda variable: variable.array,
-    is_parameter=lambda variable: isinstance(variable, Parameter),
-    records=lambda: chainer.config.enable_backprop,
-)
-registry.ENTRY_POINTS[Link.__call__] = "forward"
-
-
-@registry.NAMERS.append
-def _named_parts(model: Any) -> Iterator[tuple[str, Any]]:
-    if isinstance(model, Link):
-        for path, link in model.namedlinks():
-            yield path, link
-            for name in sorted(link._persistent):
-                if isinstance(held := getattr(link, name), np.ndarray):
-                    yield f"{path.rstrip('/')}/{name}", held
-        yield from model.namedparams()
 
 
 @intrinsic(Link.__call__)

@@ -14,7 +14,7 @@ from ch2o.graph.builder import current
 from ch2o.graph.operators import possible_failures
 from ch2o.interpreter.objects import attributes, iteration
 from ch2o.interpreter.registry import intrinsic, member
-from ch2o.interpreter.state.frames import LEAVING, RETURNED, STOPPED, Frame, own_nodes
+from ch2o.interpreter.state.frames import FUNCTIONS, LEAVING, RETURNED, STOPPED, Frame, own_nodes
 from ch2o.interpreter.state.signals import Raised
 from ch2o.interpreter.state.values import UNKNOWN, UNSET, Closure
 from ch2o.interpreter.syntax import assignment, expressions, statements
@@ -23,6 +23,8 @@ import gast
 
 if TYPE_CHECKING:
     from ch2o.interpreter.machine import Interpreter
+
+_EXITS = (gast.Return, gast.Break, gast.Continue)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -109,9 +111,18 @@ def _run_handled(vm: Interpreter, frame: Frame, node: Any) -> None:
 
 
 def _reraises(handler: Any) -> bool:
-    exits = gast.Return | gast.Break | gast.Continue
-    leaves = any(isinstance(node, exits) for node in own_nodes(handler.body))
-    return isinstance(handler.body[-1], gast.Raise) and not leaves
+    return isinstance(handler.body[-1], gast.Raise) and not _may_leave(handler.body)
+
+
+def _may_leave(body: list[gast.AST], exits: tuple[type, ...] = _EXITS) -> bool:
+    """Whether a statement jumps out of the body. A loop keeps its own `break` and `continue`."""
+    return any(
+        _may_leave(node.body, (gast.Return,)) or _may_leave(node.orelse, exits)
+        if isinstance(node, gast.For | gast.While)
+        else isinstance(node, exits) or _may_leave(list(gast.iter_child_nodes(node)), exits)
+        for node in body
+        if not isinstance(node, FUNCTIONS)
+    )
 
 
 def _handle(vm: Interpreter, frame: Frame, handler: Any, raised: Raised) -> None:

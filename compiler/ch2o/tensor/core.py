@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 from ch2o.errors import Unsupported
 from ch2o.graph.builder import current
 from ch2o.graph.ir import BOOL, FLOAT64, INT64, Type, Value
 from ch2o.graph.sizes import Dim, Size, Symbol
+from ch2o.tensor.aliases import Int as Int
+from ch2o.tensor.aliases import Operand as Operand
 
 import numpy as np
 
@@ -176,10 +178,6 @@ class Tensor:
 
     def __ge__(self, other: Operand) -> Tensor:
         return ops.compare("GreaterOrEqual", self, other)
-
-
-Int: TypeAlias = int | Tensor
-Operand: TypeAlias = Tensor | bool | int | float | np.generic | np.ndarray
 
 
 def as_tensor(operand: Operand, dtype: Any = None) -> Tensor:

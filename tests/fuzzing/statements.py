@@ -1,4 +1,4 @@
-"""Seeded random programs.
+"""Random programs with nested control flow, containers, aliasing and indexing.
 
 Numbers stay small and whole, so that floats are exact and both sides take the same branches. An
 operation that may fail feeds `check`, which is always returned, so its failure cannot be dropped.

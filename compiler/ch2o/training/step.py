@@ -39,7 +39,8 @@ def compile_training_step(
     Raises:
         CompileError: The graph could not be made to do what Chainer does.
     """
-    from ch2o.training import optimizers, updates  # they need Chainer, which gradients do not
+    from ch2o.libraries.chainer import optimizers
+    from ch2o.training import updates
 
     checked = Options(train=train, **options)
     optimizers.check(optimizer)

@@ -10,7 +10,7 @@ from ch2o.compile.state import State
 from ch2o.errors import CompileError
 from ch2o.graph.ir import Type, Value
 from ch2o.tensor import Tensor
-from ch2o.training import optimizers
+from ch2o.libraries.chainer import optimizers
 from ch2o.training.backward import named_parameters
 from ch2o.training.weights import STEP_COUNT, moment_name, rate_name
 

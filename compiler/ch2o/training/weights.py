@@ -65,7 +65,7 @@ def _trained(step: ch2o_runtime.Model) -> list[str]:
 
 
 def _copy_optimizer(states: dict[str, Any], optimizer: Any, parameters: dict[str, Any]) -> None:
-    from ch2o.training import optimizers
+    from ch2o.libraries.chainer import optimizers
 
     optimizers.check(optimizer)
     trained = {

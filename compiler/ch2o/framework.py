@@ -7,18 +7,25 @@ has imported the package, so no framework is a dependency of ch2o.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import contextlib
+import dataclasses
+import inspect
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from ch2o.pyvalue import PyValue
 
 import numpy as np
 
+if TYPE_CHECKING:
+    from ch2o.tensor import Tensor
+
 
 class Framework(Protocol):
     package: str
     tensor_class: type
+    records_writes: bool  # whether a change in place has a gradient
 
     def to_array(self, tensor: PyValue) -> np.ndarray | None:
         """The tensor's own memory, or None if it is a lazy parameter that has none yet."""
@@ -36,13 +43,65 @@ class Framework(Protocol):
         """The method that takes a model's arguments, if `method` only passes them on."""
 
     def mode(self, model: PyValue, train: bool, gradients: bool) -> AbstractContextManager[object]:
-        """The context in which a model is compiled, and run natively."""
+        """The context in which a model is compiled, and run natively.
+
+        It is entered for every loaded framework. So one without gradients raises `CompileError`
+        for `gradients` only if it is among `frameworks_of(model)`.
+        """
 
     def records_gradients(self) -> bool:
-        """Whether results that are made now pass gradients on."""
+        """Whether results that are made now pass gradients on.
+
+        It is asked for each of the framework's tensors that a rule makes. So one without gradients
+        can raise `Unsupported` here, to refuse a function that has no layers at its line.
+        """
 
     def is_type_check(self, error: BaseException) -> bool:
         """Whether an error comes from checks of arguments that a graph need not repeat."""
+
+    def native_gradients(self, model: PyValue, leaves: Iterable[PyValue]) -> dict[str, np.ndarray]:
+        """The gradients of the sum of a native result's leaves, keyed as `named_parameters` is."""
+
+    def load_weights(self, model: PyValue, path: str, prefix: str | None) -> str:
+        """Fill in a model's weights from a file. Gives the prefix that they stood under."""
+
+    def updater(self, optimizer: PyValue) -> Updater | None:
+        """None if it is not this framework's. Raises `CompileError` if it cannot be compiled."""
+
+
+@dataclasses.dataclass(eq=False)
+class Trainee:
+    """A parameter while a step updates it. `moments` is what the optimizer remembers of it."""
+
+    parameter: PyValue
+    weights: Tensor
+    gradient: Tensor
+    moments: dict[str, Tensor]
+
+
+class Updater(Protocol):
+    """An optimizer, as a training step sees it."""
+
+    steps: int  # how many it has made
+    rates: dict[str, float]  # the hyperparameters that may be changed between steps
+    # Those whose gradients a step needs, in order. A tied one is listed once for each update.
+    parameters: list[tuple[str, PyValue]]
+
+    def moments(self, parameter: PyValue) -> dict[str, np.ndarray] | None:
+        """What it remembers of a parameter now, or None if it does not train that one."""
+
+    def update(
+        self, trainees: Sequence[Trainee], steps: Tensor, rates: Mapping[str, Tensor]
+    ) -> None:
+        """Emit one step, on a trainee for each of `parameters`, and rebind their fields."""
+
+    def restore(
+        self,
+        steps: int,
+        rates: Mapping[str, float],
+        moments: Iterable[tuple[PyValue, dict[str, np.ndarray]]],
+    ) -> None:
+        """Give the optimizer what a compiled step has reached."""
 
 
 FRAMEWORKS: list[Framework] = []  # those that `libraries.load` has found in use
@@ -54,3 +113,45 @@ def framework_of(cls: type) -> Framework | None:
         if issubclass(cls, framework.tensor_class):
             return framework
     return None
+
+
+def frameworks_of(model: PyValue) -> list[Framework]:
+    """Those that have layers in a model, a method's owner, or what a function refers to."""
+    holders = _holders(model).values()
+    return [each for each in FRAMEWORKS if any(_has_parts(each, holder) for holder in holders)]
+
+
+def named_parts(model: PyValue) -> Iterator[tuple[str, PyValue]]:
+    """Paths for the parts of the model, or of the models that it holds or closes over."""
+    for prefix, holder in _holders(model).items():
+        for framework in FRAMEWORKS:
+            for path, part in framework.named_parts(holder):
+                yield (prefix + path).rstrip("/") or "/", part
+
+
+def named_parameters(model: PyValue) -> list[tuple[str, PyValue]]:
+    """Those that are initialised. A tied one is listed under each of its names."""
+    return [
+        (path, part)
+        for path, part in named_parts(model)
+        if (framework := framework_of(type(part)))
+        and framework.is_parameter(part)
+        and framework.to_array(part) is not None
+    ]
+
+
+def _has_parts(framework: Framework, holder: PyValue) -> bool:
+    return any(True for _ in framework.named_parts(holder))
+
+
+def _holders(model: PyValue) -> dict[str, PyValue]:
+    """The objects in which to look for layers, by the prefix of their paths."""
+    root = getattr(model, "__self__", model)
+    if any(_has_parts(framework, root) for framework in FRAMEWORKS):
+        return {"": root}
+    held = getattr(root, "__dict__", {})
+    if inspect.isfunction(root):
+        with contextlib.suppress(ValueError):  # a cell that is still empty
+            found = inspect.getclosurevars(root)
+            held = {**found.globals, **found.nonlocals}
+    return {f"/{name}": held[name] for name in sorted(held)}

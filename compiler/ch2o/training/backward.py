@@ -3,30 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
 
 from ch2o.autodiff import differentiate
-from ch2o.compile.evaluation import Evaluation, named_parts
+from ch2o.compile.evaluation import Evaluation
 from ch2o.compile.options import Options
 from ch2o.compile.pipeline import apply_pass
 from ch2o.framework import framework_of
 from ch2o.graph.ir import Type, Value
 from ch2o.optimize import optimize_loops
+from ch2o.pyvalue import PyValue
+
+import numpy as np
 
 
-def named_parameters(model: Any) -> list[tuple[str, Any]]:
-    """Those that are initialised. A tied one is listed under each of its names."""
-    return [
-        (path, part)
-        for path, part in named_parts(model)
-        if (framework := framework_of(type(part))) and framework.to_array(part) is not None
-    ]
+def array_of(parameter: PyValue) -> np.ndarray:
+    """The memory of one of `named_parameters`."""
+    framework = framework_of(type(parameter))
+    array = None if framework is None else framework.to_array(parameter)
+    assert array is not None
+    return array
 
 
-def value_of(evaluation: Evaluation, path: str, parameter: Any) -> Value:
+def value_of(evaluation: Evaluation, path: str, parameter: PyValue) -> Value:
     """The parameter's value in the graph, which it gains if the model did not use it."""
     if id(parameter) not in evaluation.weights:
-        array = parameter.array
+        array = array_of(parameter)
         value = evaluation.weights[id(parameter)] = Value(Type(array.dtype, array.shape), name=path)
         value.weights = array
     return evaluation.weights[id(parameter)]

@@ -9,8 +9,9 @@ from ch2o.compile.evaluation import Evaluation
 from ch2o.compile.options import Options, unique
 from ch2o.compile.pipeline import build
 from ch2o.errors import CompileError
+from ch2o.framework import named_parameters
 from ch2o.graph.ir import Value
-from ch2o.training.backward import backward, named_parameters, value_of
+from ch2o.training.backward import backward, value_of
 from ch2o_runtime.signature import Spec, leaves
 
 import onnx

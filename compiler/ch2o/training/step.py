@@ -10,6 +10,7 @@ from ch2o.compile.options import Options
 from ch2o.compile.pipeline import build
 from ch2o.errors import Unsupported
 from ch2o.tensor import Tensor, ops
+from ch2o.training import updates
 from ch2o.training.backward import backward, value_of
 from ch2o_runtime.signature import Spec, describe
 
@@ -39,15 +40,13 @@ def compile_training_step(
     Raises:
         CompileError: The graph could not be made to do what Chainer does.
     """
-    from ch2o.libraries.chainer import optimizers
-    from ch2o.training import updates
-
     checked = Options(train=train, **options)
-    optimizers.check(optimizer)
+    updates.updater_of(optimizer)  # refuses it before the model is evaluated
 
     def add_step(evaluation: Evaluation) -> None:
         loss, flag = _loss(evaluation)
-        listed = updates.listed_parameters(model, optimizer)
+        updater = updates.updater_of(optimizer)  # with the lazy parameters that were initialised
+        listed = updates.listed_parameters(model, updater)
         values = {path: value_of(evaluation, path, parameter) for path, parameter in listed}
         gradients = backward(evaluation, checked, values.values())
         if flag is not None:
@@ -55,7 +54,7 @@ def compile_training_step(
         evaluation.result = loss
         evaluation.outputs = {loss["name"]: evaluation.outputs[loss["name"]]}
         pairs = {path: (Tensor(value), Tensor(gradients[value])) for path, value in values.items()}
-        updates.add_update(evaluation, optimizer, listed, pairs)
+        updates.add_update(evaluation, updater, listed, pairs)
 
     return build(model, inputs, checked, add_step)
 

@@ -1,31 +1,46 @@
-"""Makes the parameters and the optimiser's memory the graph's state, and updates them."""
+"""Makes the parameters and the optimizer's memory the graph's state, and updates them."""
 
 from __future__ import annotations
 
-from typing import Any
-
+from ch2o import libraries
 from ch2o.compile.evaluation import Evaluation
 from ch2o.compile.options import unique
 from ch2o.compile.state import State
 from ch2o.errors import CompileError
+from ch2o.framework import FRAMEWORKS, Trainee, Updater, named_parameters
 from ch2o.graph.ir import Type, Value
+from ch2o.pyvalue import PyValue
 from ch2o.tensor import Tensor
-from ch2o.libraries.chainer import optimizers
-from ch2o.training.backward import named_parameters
-from ch2o.training.weights import STEP_COUNT, moment_name, rate_name
+from ch2o.training.backward import array_of
 
-import chainer
 import numpy as np
 
-Listed = list[tuple[str, chainer.Parameter]]
+STEP_COUNT = "optimizer.t"
+Listed = list[tuple[str, PyValue]]
 
 
-def listed_parameters(model: Any, optimizer: Any) -> Listed:
-    """Those whose gradients a step needs, in the optimiser's order, each by its first name."""
+def rate_name(hyperparameter: str) -> str:
+    return f"optimizer.{hyperparameter}"
+
+
+def moment_name(path: str, moment: str) -> str:
+    return f"optimizer{path}/{moment}"
+
+
+def updater_of(optimizer: PyValue) -> Updater:
+    libraries.load()
+    for framework in FRAMEWORKS:
+        if updater := framework.updater(optimizer):
+            return updater
+    raise TypeError(f"optimizer must be a chainer.Optimizer, not {type(optimizer).__name__}")
+
+
+def listed_parameters(model: PyValue, updater: Updater) -> Listed:
+    """The updater's parameters, each by its first name in the model."""
     named = named_parameters(model)
     paths = {id(parameter): path for path, parameter in reversed(named)}
     listed = []
-    for path, parameter in optimizer.target.namedparams(include_uninit=False):
+    for path, parameter in updater.parameters:
         if id(parameter) not in paths:
             raise CompileError(
                 f"the optimizer's parameter {path} is not one of the model's\n"
@@ -33,43 +48,44 @@ def listed_parameters(model: Any, optimizer: Any) -> Listed:
             )
         listed.append((paths[id(parameter)], parameter))
 
-    trained = {id(each.array): (path, each) for path, each in listed if optimizers.is_trained(each)}
+    trained = {id(array_of(p)): (path, p) for path, p in listed if updater.moments(p) is not None}
     for path, parameter in named:
-        other_path, other = trained.get(id(parameter.array), (path, parameter))
+        other_path, other = trained.get(id(array_of(parameter)), (path, parameter))
         if other is not parameter:
             raise CompileError(
                 f"the parameters {path} and {other_path} share one array\n"
                 "  To tie weights, give both links the same Parameter."
             )
-    if optimizers.clips_by_norm(optimizer):
-        return listed
-    return [(path, parameter) for path, parameter in listed if optimizers.is_trained(parameter)]
+    return listed
 
 
 def add_update(
-    evaluation: Evaluation, optimizer: Any, listed: Listed, pairs: dict[str, tuple[Tensor, Tensor]]
+    evaluation: Evaluation,
+    updater: Updater,
+    listed: Listed,
+    pairs: dict[str, tuple[Tensor, Tensor]],
 ) -> None:
     """`pairs` holds each parameter's value and gradient."""
     states = _States(evaluation)
-    count = states.add(STEP_COUNT, np.array(optimizer.t, np.int64))
+    count = states.add(STEP_COUNT, np.array(updater.steps, np.int64))
     rates = {
         name: states.add(rate_name(name), np.array(rate, np.float64))
-        for name, rate in optimizers.rates_of(optimizer).items()
+        for name, rate in updater.rates.items()
     }
-    slots = {path: optimizers.Slot(each, *pairs[path], {}, count) for path, each in listed}
-    trained = {path: slot for path, slot in slots.items() if optimizers.is_trained(slot.parameter)}
-    paths = [path for path, _ in listed]
-    for path, slot in trained.items():
-        states.adopt(path, slot.weights.value)
-        for name, initial in optimizers.initial_moments(slot.parameter).items():
-            slot.moments[name] = states.add(moment_name(path, name), initial)
-        slot.updates = (count - optimizer.t) * paths.count(path) + slot.parameter.update_rule.t
+    trainees = {path: Trainee(each, *pairs[path], {}) for path, each in listed}
+    trained = {}
+    for path, trainee in trainees.items():
+        if (moments := updater.moments(trainee.parameter)) is not None:
+            trained[path] = trainee
+            states.adopt(path, trainee.weights.value)
+            for name, initial in moments.items():
+                trainee.moments[name] = states.add(moment_name(path, name), initial)
 
-    optimizers.update(optimizer, [slots[path] for path in paths], rates)
+    updater.update([trainees[path] for path, _ in listed], count, rates)
     states.set(STEP_COUNT, count + 1)
-    for path, slot in trained.items():
-        states.set(path, slot.weights)
-        for name, moment in slot.moments.items():
+    for path, trainee in trained.items():
+        states.set(path, trainee.weights)
+        for name, moment in trainee.moments.items():
             states.set(moment_name(path, name), moment)
 
 

@@ -1,28 +1,18 @@
-"""Copies the state of a compiled training step back into Chainer."""
+"""Copies the state of a compiled training step back into the model and its optimizer."""
 
 from __future__ import annotations
 
-from typing import Any
-
 import ch2o_runtime
 from ch2o import libraries
-from ch2o.compile.evaluation import named_parts
-from ch2o.training.backward import named_parameters
+from ch2o.framework import Updater, named_parameters, named_parts
+from ch2o.pyvalue import PyValue
+from ch2o.training.backward import array_of
+from ch2o.training.updates import STEP_COUNT, moment_name, rate_name, updater_of
 
 import numpy as np
 
-STEP_COUNT = "optimizer.t"
 
-
-def rate_name(hyperparameter: str) -> str:
-    return f"optimizer.{hyperparameter}"
-
-
-def moment_name(path: str, moment: str) -> str:
-    return f"optimizer{path}/{moment}"
-
-
-def copy_weights(step: ch2o_runtime.Model, model: Any, optimizer: Any = None) -> None:
+def copy_weights(step: ch2o_runtime.Model, model: PyValue, optimizer: PyValue = None) -> None:
     """Copy the trained parameters and persistent values, such as running statistics, into `model`.
 
     Args:
@@ -31,7 +21,7 @@ def copy_weights(step: ch2o_runtime.Model, model: Any, optimizer: Any = None) ->
         optimizer: If given, it gets its moments, step count and learning rate too.
 
     Raises:
-        ValueError: The step is of another model or optimiser. Then nothing is changed.
+        ValueError: The step is of another model or optimizer. Then nothing is changed.
     """
     libraries.load()
     states = step.get_states()
@@ -39,7 +29,7 @@ def copy_weights(step: ch2o_runtime.Model, model: Any, optimizer: Any = None) ->
         raise ValueError("the graph is not a training step: use ch2o.compile_training_step")
     parameters = dict(named_parameters(model))
     arrays = {path: part for path, part in named_parts(model) if isinstance(part, np.ndarray)}
-    arrays |= {path: parameter.array for path, parameter in parameters.items()}
+    arrays |= {path: array_of(parameter) for path, parameter in parameters.items()}
     for path in _trained(step):
         if path not in parameters:
             raise ValueError(
@@ -53,7 +43,7 @@ def copy_weights(step: ch2o_runtime.Model, model: Any, optimizer: Any = None) ->
                 f"but {array.dtype}{list(array.shape)} in the model"
             )
     if optimizer is not None:
-        _copy_optimizer(states, optimizer, parameters)
+        _copy_optimizer(states, updater_of(optimizer), parameters)
     for _, array, trained in pairs:
         array[...] = trained
 
@@ -64,26 +54,23 @@ def _trained(step: ch2o_runtime.Model) -> list[str]:
     return [name for name in names[names.index(STEP_COUNT) :] if name.startswith("/")]
 
 
-def _copy_optimizer(states: dict[str, Any], optimizer: Any, parameters: dict[str, Any]) -> None:
-    from ch2o.libraries.chainer import optimizers
-
-    optimizers.check(optimizer)
-    trained = {
-        path: (parameter, optimizers.initial_moments(parameter))
+def _copy_optimizer(
+    states: dict[str, np.ndarray], updater: Updater, parameters: dict[str, PyValue]
+) -> None:
+    names = {
+        path: {name: moment_name(path, name) for name in moments}
         for path, parameter in parameters.items()
-        if path in states and optimizers.is_trained(parameter)
+        if path in states and (moments := updater.moments(parameter)) is not None
     }
-    rates = optimizers.rates_of(optimizer)
-    needed = {moment_name(path, name) for path, (_, names) in trained.items() for name in names}
-    needed |= {STEP_COUNT, *map(rate_name, rates)}
+    needed = {state for each in names.values() for state in each.values()}
+    needed |= {STEP_COUNT, *map(rate_name, updater.rates)}
     if differing := needed ^ {name for name in states if name.startswith("optimizer")}:
         raise ValueError(f"the step is of another optimizer: only one has {min(differing)}")
-
-    for name in rates:
-        setattr(optimizer.hyperparam, name, float(states[rate_name(name)]))
-    steps = int(states[STEP_COUNT]) - optimizer.t
-    optimizer.t += steps
-    for parameter in filter(optimizers.is_trained, optimizer.target.params()):
-        parameter.update_rule.t += steps
-    for path, (parameter, names) in trained.items():
-        parameter.update_rule._state = {name: states[moment_name(path, name)] for name in names}
+    updater.restore(
+        int(states[STEP_COUNT]),
+        {name: float(states[rate_name(name)]) for name in updater.rates},
+        [
+            (parameters[path], {name: states[state] for name, state in each.items()})
+            for path, each in names.items()
+        ],
+    )

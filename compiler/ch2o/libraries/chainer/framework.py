@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from ch2o.framework import FRAMEWORKS
+from ch2o.framework import FRAMEWORKS, Updater, named_parameters, named_parts
+from ch2o.libraries.chainer.optimizers import ChainerUpdater
 from ch2o.pyvalue import PyValue
 
 import chainer
+import chainer.functions as F
 import numpy as np
 from chainer.utils.type_check import InvalidType
 
@@ -16,6 +18,7 @@ from chainer.utils.type_check import InvalidType
 class Chainer:
     package = "chainer"
     tensor_class: type = chainer.Variable
+    records_writes = False
 
     def to_array(self, tensor: PyValue) -> np.ndarray | None:
         array: np.ndarray | None = tensor.array
@@ -54,6 +57,48 @@ class Chainer:
 
     def is_type_check(self, error: BaseException) -> bool:
         return isinstance(error, InvalidType)
+
+    def native_gradients(self, model: PyValue, leaves: Iterable[PyValue]) -> dict[str, np.ndarray]:
+        parameters = {
+            path: each
+            for path, each in named_parameters(model)
+            if isinstance(each, chainer.Parameter)
+        }
+        for parameter in parameters.values():
+            parameter.cleargrad()
+        sums = [
+            F.cast(F.sum(leaf), np.float64)
+            for leaf in leaves
+            if isinstance(leaf, chainer.Variable) and leaf.requires_grad and leaf.dtype.kind == "f"
+        ]
+        if sums:
+            total = sum(sums[1:], sums[0])
+            total.backward()
+            total.unchain_backward()
+        # A graph's gradients do not reach through its state into earlier calls.
+        links = [vars(part) for _, part in named_parts(model) if isinstance(part, chainer.Link)]
+        for held in _variables(links):
+            held.unchain()
+        return {
+            path: np.zeros_like(each.array) if each.grad is None else each.grad.copy()
+            for path, each in parameters.items()
+        }
+
+    def load_weights(self, model: PyValue, path: str, prefix: str | None) -> str:
+        from ch2o.libraries.chainer import weights
+
+        return weights.load_weights(model, path, prefix)
+
+    def updater(self, optimizer: PyValue) -> Updater | None:
+        return ChainerUpdater(optimizer) if isinstance(optimizer, chainer.Optimizer) else None
+
+
+def _variables(held: PyValue) -> Iterator[PyValue]:
+    if isinstance(held, chainer.Variable):
+        yield held
+    elif isinstance(held, dict | list | tuple):
+        for item in held.values() if isinstance(held, dict) else held:
+            yield from _variables(item)
 
 
 FRAMEWORKS.append(Chainer())

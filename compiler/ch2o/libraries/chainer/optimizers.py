@@ -1,13 +1,15 @@
-"""Chainer's optimisers and their hooks, as nodes."""
+"""Chainer's optimizers and their hooks, as nodes."""
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NoReturn
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import NoReturn
 
 from ch2o.errors import CompileError
+from ch2o.framework import Trainee
 from ch2o.graph.ir import FLOAT32, FLOAT64
+from ch2o.pyvalue import PyValue
 from ch2o.tensor import Operand, Tensor, ops
 from ch2o.tensor.core import as_tensor
 
@@ -19,45 +21,71 @@ from chainer.optimizers.momentum_sgd import MomentumSGDRule
 from chainer.optimizers.sgd import SGDRule
 
 
-@dataclasses.dataclass(eq=False)
-class Slot:
-    """A parameter while a step updates it. `moments` is what its update rule remembers."""
+class ChainerUpdater:
+    def __init__(self, optimizer: chainer.Optimizer) -> None:
+        _check(optimizer)
+        self._optimizer = optimizer
+        self.steps: int = optimizer.t
+        settings = optimizer.hyperparam.get_dict()
+        self.rates = {name: settings[name] for name in ("lr", "alpha", "eta") if name in settings}
+        # The gradients of frozen parameters count towards the norm.
+        clips = any(_is(hook, hooks.GradientClipping) for hook in _hooks(optimizer))
+        named = optimizer.target.namedparams(include_uninit=False)
+        self.parameters = [(path, each) for path, each in named if clips or _is_trained(each)]
 
-    parameter: chainer.Parameter
-    weights: Tensor
-    gradient: Tensor
-    moments: dict[str, Tensor]
-    updates: Tensor  # how many it has had
+    def moments(self, parameter: PyValue) -> dict[str, np.ndarray] | None:
+        if not _is_trained(parameter):
+            return None
+        rule = parameter.update_rule
+        names = {SGDRule: [], MomentumSGDRule: ["v"], AdamRule: ["m", "v"]}[type(rule)]
+        if type(rule) is AdamRule and rule.hyperparam.amsgrad:
+            names = [*names, "vhat"]
+        held = rule.state or {}
+        return {name: held.get(name, np.zeros_like(parameter.array)) for name in names}
+
+    def update(
+        self, trainees: Sequence[Trainee], steps: Tensor, rates: Mapping[str, Tensor]
+    ) -> None:
+        counts = {
+            each: (steps - self.steps) * trainees.count(each) + each.parameter.update_rule.t
+            for each in trainees
+            if _is_trained(each.parameter)
+        }
+        for hook in _hooks(self._optimizer):
+            if _is(hook, hooks.GradientClipping):
+                _clip_norm(trainees, hook.threshold)
+            else:
+                for trainee in trainees:
+                    _apply_hook(hook, trainee)
+        for trainee in filter(counts.__contains__, trainees):
+            rule = trainee.parameter.update_rule
+            counts[trainee] += 1
+            for hook in _hooks(rule):
+                _apply_hook(hook, trainee)
+            shared = self._optimizer.hyperparam
+            _RULES[type(rule)](trainee, _Settings(rule.hyperparam, shared, rates, counts[trainee]))
+
+    def restore(
+        self,
+        steps: int,
+        rates: Mapping[str, float],
+        moments: Iterable[tuple[PyValue, dict[str, np.ndarray]]],
+    ) -> None:
+        vars(self._optimizer.hyperparam).update(rates)
+        for parameter in filter(_is_trained, self._optimizer.target.params()):
+            parameter.update_rule.t += steps - self.steps
+        self._optimizer.t = self.steps = steps
+        for parameter, held in moments:
+            parameter.update_rule._state = held
 
 
-def is_trained(parameter: chainer.Parameter) -> bool:
+def _is_trained(parameter: chainer.Parameter) -> bool:
     return parameter.update_rule is not None and parameter.update_rule.enabled
 
 
-def rates_of(optimizer: Any) -> dict[str, float]:
-    """The hyperparameters that may change between steps."""
-    settings = optimizer.hyperparam.get_dict()
-    return {name: settings[name] for name in ("lr", "alpha", "eta") if name in settings}
-
-
-def initial_moments(parameter: chainer.Parameter) -> dict[str, np.ndarray]:
-    rule = parameter.update_rule
-    names = {SGDRule: [], MomentumSGDRule: ["v"], AdamRule: ["m", "v"]}[type(rule)]
-    if type(rule) is AdamRule and rule.hyperparam.amsgrad:
-        names = [*names, "vhat"]
-    return {name: (rule.state or {}).get(name, np.zeros_like(parameter.array)) for name in names}
-
-
-def clips_by_norm(optimizer: Any) -> bool:
-    """Then the gradients of frozen parameters count too."""
-    return any(_is(hook, hooks.GradientClipping) for hook in _hooks(optimizer))
-
-
-def check(optimizer: Any) -> None:
+def _check(optimizer: chainer.Optimizer) -> None:
     """Refuse what `update` would not do as Chainer does."""
     name = type(optimizer).__name__
-    if not isinstance(optimizer, chainer.Optimizer):
-        raise TypeError(f"optimizer must be a chainer.Optimizer, not {name}")
     if optimizer.target is None:
         raise CompileError(f"the optimizer {name} has no target\n  Call its setup(model) first.")
     if type(optimizer).update is not chainer.GradientMethod.update:
@@ -67,7 +95,7 @@ def check(optimizer: Any) -> None:
     _check_hooks(optimizer, hooks.GradientClipping)
     usual = type(optimizer.create_update_rule())
     for path, parameter in optimizer.target.namedparams():
-        if is_trained(parameter):
+        if _is_trained(parameter):
             rule = parameter.update_rule
             if type(rule) not in _RULES:
                 what = f"the update rule {type(rule).__name__} of {path}"
@@ -82,15 +110,15 @@ def _refuse(what: str, way_out: str) -> NoReturn:
     raise CompileError(f"{what} cannot be compiled into a training step\n  {way_out}")
 
 
-def _hooks(owner: Any) -> Iterator[Any]:
+def _hooks(owner: PyValue) -> Iterator[PyValue]:
     return iter(owner._hookable._pre_update_hooks.values())
 
 
-def _is(hook: Any, *classes: type) -> bool:
+def _is(hook: PyValue, *classes: type) -> bool:
     return any(type(hook).__call__ is each.__call__ for each in classes)
 
 
-def _check_hooks(owner: Any, *more: type) -> None:
+def _check_hooks(owner: PyValue, *more: type) -> None:
     for name in owner._hookable._post_update_hooks:
         _refuse(f"the hook {name}, which runs after the update,", "Add it with timing='pre'.")
     for name, hook in owner._hookable._pre_update_hooks.items():
@@ -100,45 +128,31 @@ def _check_hooks(owner: Any, *more: type) -> None:
             )
 
 
-def update(optimizer: Any, slots: list[Slot], rates: Mapping[str, Tensor]) -> None:
-    """Make one step. A tied parameter is listed, and so updated, once for each of its names."""
-    for hook in _hooks(optimizer):
-        if _is(hook, hooks.GradientClipping):
-            _clip_norm(slots, hook.threshold)
-        else:
-            for slot in slots:
-                _apply_hook(hook, slot)
-    for slot in slots:
-        if is_trained(slot.parameter):
-            rule = slot.parameter.update_rule
-            slot.updates += 1
-            for hook in _hooks(rule):
-                _apply_hook(hook, slot)
-            _RULES[type(rule)](slot, _Settings(rule.hyperparam, optimizer.hyperparam, rates))
-
-
-def _apply_hook(hook: Any, slot: Slot) -> None:
+def _apply_hook(hook: PyValue, trainee: Trainee) -> None:
     if _is(hook, hooks.WeightDecay):
-        slot.gradient += slot.weights * float(hook.rate)
+        trainee.gradient += trainee.weights * float(hook.rate)
     else:
-        slot.gradient = ops.clip(slot.gradient, float(hook.lower_bound), float(hook.upper_bound))
+        trainee.gradient = ops.clip(
+            trainee.gradient, float(hook.lower_bound), float(hook.upper_bound)
+        )
 
 
-def _clip_norm(slots: list[Slot], threshold: float) -> None:
-    flat = [ops.reshape(slot.gradient, [-1]) for slot in slots]
+def _clip_norm(trainees: Sequence[Trainee], threshold: float) -> None:
+    flat = [ops.reshape(trainee.gradient, [-1]) for trainee in trainees]
     squares = sum((ops.cast(g @ g, FLOAT64) for g in flat), as_tensor(0.0))
     factor = ops.minimum(float(threshold) / ops.unary("Sqrt", squares), 1)
-    for slot in slots:
-        slot.gradient *= ops.cast(factor, slot.gradient.dtype)
+    for trainee in trainees:
+        trainee.gradient *= ops.cast(factor, trainee.gradient.dtype)
 
 
 @dataclasses.dataclass(frozen=True)
 class _Settings:
-    """A rule's hyperparameters. Rates that it takes from the optimiser are run-time values."""
+    """A rule's hyperparameters. Rates that it takes from the optimizer are run-time values."""
 
-    own: Any
-    shared: Any
+    own: chainer.optimizer.Hyperparameter
+    shared: chainer.optimizer.Hyperparameter
     rates: Mapping[str, Tensor]
+    updates: Tensor  # how many the parameter has had, with this one
 
     def __getitem__(self, name: str) -> Tensor:
         holder = self.own
@@ -153,32 +167,34 @@ def _scaled(x: Tensor, factor: Operand) -> Tensor:
     return x * as_tensor(factor, x.dtype)
 
 
-def _sgd(slot: Slot, settings: _Settings) -> None:
-    slot.weights -= _scaled(slot.gradient, settings["lr"])
+def _sgd(trainee: Trainee, settings: _Settings) -> None:
+    trainee.weights -= _scaled(trainee.gradient, settings["lr"])
 
 
-def _momentum_sgd(slot: Slot, settings: _Settings) -> None:
-    velocity = _scaled(slot.moments["v"], settings["momentum"])
-    slot.moments["v"] = velocity - _scaled(slot.gradient, settings["lr"])
-    slot.weights += slot.moments["v"]
+def _momentum_sgd(trainee: Trainee, settings: _Settings) -> None:
+    velocity = _scaled(trainee.moments["v"], settings["momentum"])
+    trainee.moments["v"] = velocity - _scaled(trainee.gradient, settings["lr"])
+    trainee.weights += trainee.moments["v"]
 
 
-def _adam(slot: Slot, settings: _Settings) -> None:
-    dtype, moments = slot.weights.dtype, slot.moments
-    g = ops.cast(slot.gradient, np.promote_types(dtype, FLOAT32))
+def _adam(trainee: Trainee, settings: _Settings) -> None:
+    dtype, moments = trainee.weights.dtype, trainee.moments
+    g = ops.cast(trainee.gradient, np.promote_types(dtype, FLOAT32))
     for name, sample, decay in [("m", g, "beta1"), ("v", g * g, "beta2")]:
         change = _scaled(sample - moments[name], 1 - settings[decay])
         moments[name] = ops.cast(moments[name] + change, dtype)
     if "vhat" in moments:
         moments["vhat"] = ops.maximum(moments["vhat"], moments["v"])
 
-    t = ops.cast(slot.updates, FLOAT64)
+    t = ops.cast(settings.updates, FLOAT64)
     correction = ops.unary("Sqrt", 1 - settings["beta2"] ** t) / (1 - settings["beta1"] ** t)
     rate, eta = settings["alpha"] * correction, settings["eta"]
     mean, square = (ops.cast(x, g.dtype) for x in (moments["m"], moments.get("vhat", moments["v"])))
     spread = ops.unary("Sqrt", square) + as_tensor(settings["eps"], g.dtype)
     if settings.own.adabound:
-        final = settings["final_lr"] * settings["alpha"] / slot.parameter.update_rule.initial_alpha
+        final = (
+            settings["final_lr"] * settings["alpha"] / trainee.parameter.update_rule.initial_alpha
+        )
         progress = settings["gamma"] * t
         rate, low, high = (
             ops.cast(each, g.dtype)
@@ -188,11 +204,11 @@ def _adam(slot: Slot, settings: _Settings) -> None:
     else:
         step = _scaled(mean / spread, rate * eta)
     if settings.own.weight_decay_rate:
-        slot.weights = _scaled(slot.weights, 1 - eta * settings["weight_decay_rate"])
-    slot.weights = ops.cast(slot.weights - step, dtype)
+        trainee.weights = _scaled(trainee.weights, 1 - eta * settings["weight_decay_rate"])
+    trainee.weights = ops.cast(trainee.weights - step, dtype)
 
 
-_RULES: dict[type, Callable[[Slot, _Settings], None]] = {
+_RULES: dict[type, Callable[[Trainee, _Settings], None]] = {
     SGDRule: _sgd,
     MomentumSGDRule: _momentum_sgd,
     AdamRule: _adam,

@@ -10,7 +10,8 @@ from typing import Any
 
 from ch2o.errors import Location, Unsupported
 from ch2o.graph.folding import fold
-from ch2o.graph.ir import RANDOM_OPS, Graph, Node, Type, Value
+from ch2o.graph.ir import Graph, Node, Type, Value
+from ch2o.graph.operators import COMMUTATIVE, PURE
 from ch2o.graph.sizes import Size
 
 import numpy as np
@@ -35,6 +36,10 @@ class Scope:
 
     graph: Graph
     known: dict[Hashable, Any] = dataclasses.field(default_factory=dict)
+
+    def sharing(self, graph: Graph) -> Scope:
+        """A scope for `graph` that reuses this one's nodes, without its assumptions."""
+        return Scope(graph, {k: v for k, v in self.known.items() if not isinstance(k, Value)})
 
 
 class Builder:
@@ -102,6 +107,17 @@ class Builder:
         del self.scope.graph.nodes[mark[0] :]
         while len(self.scope.known) > mark[1]:
             self.scope.known.popitem()
+
+    def forget(self) -> None:
+        """Drop what is known in the current graph, whose nodes a pass has changed."""
+        self.scope.known.clear()
+
+    def length_equal_to(self, size: Size) -> Value | None:
+        """A scalar in sight that was read from an axis of this size."""
+        return self.recall(size)
+
+    def note_length(self, size: Size, scalar: Value) -> None:
+        self.scope.known[size] = scalar
 
     def recall(self, key: Hashable) -> Any:
         for scope in reversed(self.scopes):
@@ -175,7 +191,7 @@ def node_key(
     op: str, inputs: Sequence[Value | None], results: int, attributes: dict[str, Any]
 ) -> Hashable | None:
     """Equal for nodes that compute the same; None for a node that must not be shared."""
-    if op in RANDOM_OPS or op == "SequenceEmpty":  # each empty sequence has a type of its own
+    if op not in PURE or op == "SequenceEmpty":  # each empty sequence has a type of its own
         return None
     frozen: list[Hashable] = []
     for name, value in attributes.items():
@@ -184,5 +200,5 @@ def node_key(
         if isinstance(value, np.ndarray):
             value = value.dtype, value.shape, value.tobytes()
         frozen.append((name, tuple(value) if isinstance(value, list) else value))
-    operands = frozenset(inputs) if op in ("Add", "Mul") else tuple(inputs)
+    operands = frozenset(inputs) if op in COMMUTATIVE else tuple(inputs)
     return op, operands, results, frozenset(frozen)

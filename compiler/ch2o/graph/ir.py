@@ -14,6 +14,7 @@ values directly. Constants and parameters belong to no graph.
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -27,6 +28,7 @@ FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 RANDOM_OPS = frozenset(
     {"RandomUniform", "RandomUniformLike", "RandomNormal", "RandomNormalLike", "Multinomial"}
+    | {"Bernoulli"}
 )
 
 
@@ -76,6 +78,19 @@ class Value:
     def stored(self) -> np.ndarray | None:
         """The contents, if this is a constant or a parameter."""
         return self.weights if self.const is None else self.const
+
+    def as_size(self) -> Dim:
+        """What an integer scalar is proven to equal: at the least, a symbol of its own."""
+        if self.const is not None:
+            return int(self.const)
+        if self.symbolic is None:
+            self.symbolic = Size.of(Symbol(self, None, (-math.inf, math.inf)))
+        return self.symbolic
+
+    def own_symbol(self, dim: Dim | None) -> Symbol | None:
+        """The symbol that a size is, if it is named after this value."""
+        atom = dim.atom if isinstance(dim, Size) else None
+        return atom if isinstance(atom, Symbol) and atom.source is self else None
 
     def made_by(self, op: str) -> Node | None:
         return self.node if self.node is not None and self.node.op == op else None

@@ -7,9 +7,10 @@ sizes are provably equal, so `!=` does not mean that they differ.
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ch2o.errors import ShapeMismatch
@@ -316,3 +317,41 @@ def never_shrinks(dim: Dim) -> bool:
         for monomial, coefficient in _terms(dim).items()
         for atom, power in monomial
     )
+
+
+def substituted(dim: Dim, equals: Mapping[Atom, Dim]) -> Dim:
+    """`dim` with some of its atoms replaced."""
+    if isinstance(dim, int) or not _mentions(dim, equals):
+        return dim
+    total: Dim = 0
+    for monomial, coefficient in dim.terms.items():
+        factors = [
+            _substituted_atom(atom, equals) for atom, power in monomial for _ in range(power)
+        ]
+        total = total + product(factors) * coefficient
+    return total
+
+
+def _mentions(dim: Size, atoms: Container[Atom]) -> bool:
+    pending, seen = [dim], set()
+    while pending:
+        for atom in [atom for monomial in pending.pop().terms for atom, _ in monomial]:
+            if atom in atoms:
+                return True
+            if isinstance(atom, Compound) and atom not in seen:
+                seen.add(atom)
+                pending += [operand for operand in atom.operands if isinstance(operand, Size)]
+    return False
+
+
+def _substituted_atom(atom: Atom, equals: Mapping[Atom, Dim]) -> Dim:
+    if atom in equals or isinstance(atom, Symbol):
+        return equals.get(atom, Size.of(atom))
+    operands = [substituted(operand, equals) for operand in atom.operands]
+    if atom.op == "div":
+        return Size.of(atom) if operands[1] == 0 else operands[0] // operands[1]
+    if atom.op != "broadcast":
+        return functools.reduce(minimum if atom.op == "min" else maximum, operands)
+    if len({each for each in operands if isinstance(each, int)} - {1}) > 1:
+        return Size.of(atom)  # the node fails if it is reached
+    return broadcast(*((operand,) for operand in operands))[0]

@@ -3,7 +3,8 @@
 import functools
 
 from ch2o.graph.ir import Graph
-from ch2o.optimize.local.bypass import prune, remove_dead
+from ch2o.graph.rewriting import remove_dead
+from ch2o.optimize.local.bypass import prune
 from ch2o.optimize.local.fusion import fusable_form
 from ch2o.optimize.local.gates import contiguous_gates
 from ch2o.optimize.local.simplify import simplify

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from ch2o.graph.ir import Graph, Node, Type, Value
+from ch2o.graph.rewriting import Substitution
 from ch2o.graph.sizes import Atom, Dim, Size, Symbol, symbols
-from ch2o.optimize.rules import Substitution, shared_type
+from ch2o.optimize.rules import shared_type
 from ch2o.optimize.sizes_in_scope import in_sight
 
 

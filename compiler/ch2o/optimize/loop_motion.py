@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from ch2o.graph.builder import Scope, current
+from ch2o.graph.control import Loop
 from ch2o.graph.ir import Graph, Node, Value
-from ch2o.optimize.local.bypass import remove_dead
+from ch2o.graph.rewriting import remove_dead
 from ch2o.optimize.loops.batching import batch_steps
-from ch2o.optimize.loops.editing import Loop
+from ch2o.optimize.loops.editing import is_entered
 from ch2o.optimize.loops.invariants import hoist_all, hoist_total
 from ch2o.optimize.loops.sinking import sink_products
 from ch2o.optimize.recurrent.fusion import fuse_cell
@@ -21,7 +22,7 @@ def lighten(node: Node) -> list[Value] | None:
         return None
     builder, loop = current(), Loop(node)
     hoist_total(node)
-    entered, skipped = loop.is_entered(), _without_trips(loop)
+    entered, skipped = is_entered(loop), _without_trips(loop)
     types = [shared_type(value) for value in node.outputs]
 
     region = Graph(outputs=list(node.outputs))

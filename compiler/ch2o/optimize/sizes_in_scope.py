@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Container, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from ch2o.graph import sizes
 from ch2o.graph.builder import current
 from ch2o.graph.ir import Value
-from ch2o.graph.sizes import Atom, Compound, Dim, Size, Symbol
+from ch2o.graph.sizes import Compound, Dim, Size
 from ch2o.tensor import Int, Tensor, ops
 
 _COMBINE: dict[str, Callable[[Int, Int], Int]] = {
@@ -99,39 +98,3 @@ def _combined(op: str, parts: Sequence[_Plan | None]) -> _Plan | None:
         plans.sort(key=lambda plan: plan.order)
     order = tuple(itertools.chain.from_iterable(plan.order for plan in plans))
     return _Plan(order, lambda: functools.reduce(_COMBINE[op], [p.compute() for p in plans]))
-
-
-def substituted(dim: Dim, equals: Mapping[Any, Dim]) -> Dim:
-    """`dim` with some of its atoms replaced."""
-    if isinstance(dim, int) or not _mentions(dim, equals):
-        return dim
-    total: Dim = 0
-    for monomial, coefficient in dim.terms.items():
-        factors = [_atom(atom, equals) for atom, power in monomial for _ in range(power)]
-        total = total + sizes.product(factors) * coefficient
-    return total
-
-
-def _mentions(dim: Size, atoms: Container[Atom]) -> bool:
-    pending, seen = [dim], set()
-    while pending:
-        for atom in [atom for monomial in pending.pop().terms for atom, _ in monomial]:
-            if atom in atoms:
-                return True
-            if isinstance(atom, Compound) and atom not in seen:
-                seen.add(atom)
-                pending += [operand for operand in atom.operands if isinstance(operand, Size)]
-    return False
-
-
-def _atom(atom: Atom, equals: Mapping[Any, Dim]) -> Dim:
-    if atom in equals or isinstance(atom, Symbol):
-        return equals.get(atom, Size.of(atom))
-    operands = [substituted(operand, equals) for operand in atom.operands]
-    if atom.op == "div":
-        return Size.of(atom) if operands[1] == 0 else operands[0] // operands[1]
-    if atom.op != "broadcast":
-        return functools.reduce(sizes.minimum if atom.op == "min" else sizes.maximum, operands)
-    if len({each for each in operands if isinstance(each, int)} - {1}) > 1:
-        return Size.of(atom)  # the node fails if it is reached
-    return sizes.broadcast(*((operand,) for operand in operands))[0]

@@ -6,12 +6,12 @@ from collections.abc import Hashable
 
 from ch2o.graph.builder import node_key
 from ch2o.graph.ir import BOOL, Graph, Node, Value
+from ch2o.graph.operators import is_total
+from ch2o.graph.rewriting import substitute
 from ch2o.optimize.local.scalars import choose
-from ch2o.optimize.rules import keep, shared_type, substitute
-from ch2o.optimize.speculation import is_total
+from ch2o.optimize.rules import keep, shared_type
 from ch2o.tensor import Tensor
 
-_COMMUTATIVE = frozenset({"Add", "And", "Equal", "Mul", "Or", "Xor"})
 _MOST_SPECULATED = 4  # nodes for one flag; an `If` costs about as much
 
 
@@ -41,8 +41,6 @@ def share_common_nodes(node: Node) -> list[Value] | None:
 
 def _key(node: Node, replaced: dict[Value, Value]) -> Hashable | None:
     inputs = [replaced.get(value, value) for value in node.inputs]
-    if node.op in _COMMUTATIVE:
-        return node.op, frozenset(inputs)
     return node_key(node.op, inputs, len(node.outputs), node.attributes)
 
 

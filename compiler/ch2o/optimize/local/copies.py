@@ -6,13 +6,14 @@ from collections.abc import Sequence
 
 from ch2o.graph import sizes
 from ch2o.graph.ir import Node, Value
+from ch2o.graph.operators import ELEMENTWISE, is_total
 from ch2o.optimize.rules import emit_like
-from ch2o.optimize.speculation import BROADCASTING, cannot_fail, is_total
+from ch2o.optimize.speculation import cannot_fail
 from ch2o.tensor import Tensor, ops
 
 
 def drop_copies(node: Node) -> Sequence[Value] | Tensor | None:
-    if node.op in BROADCASTING and node.op != "Clip":
+    if node.op in ELEMENTWISE and len(node.inputs) > 1 and node.op != "Clip":
         return _without_unit(node) or _without_expansion(node)
     rule = _RULES.get(node.op)
     return None if rule is None else rule(node)

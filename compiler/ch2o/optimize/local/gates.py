@@ -7,9 +7,10 @@ from __future__ import annotations
 
 from ch2o.graph.builder import current
 from ch2o.graph.ir import Node, Value
+from ch2o.graph.operators import is_static
 from ch2o.optimize.readers import Readers
 from ch2o.optimize.rules import emit_like
-from ch2o.optimize.speculation import cannot_fail, is_fixed, is_static
+from ch2o.optimize.speculation import cannot_fail, is_fixed
 from ch2o.tensor import Tensor, ops
 
 import numpy as np

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ch2o.graph.ir import Graph, Node, Value
+from ch2o.graph.rewriting import remove_dead
 from ch2o.optimize.local.branches import flags_to_logic, share_common_nodes
-from ch2o.optimize.local.bypass import bypass, remove_dead
+from ch2o.optimize.local.bypass import bypass
 from ch2o.optimize.local.copies import drop_copies
 from ch2o.optimize.local.lists import read_source
 from ch2o.optimize.local.scalars import fold_scalars

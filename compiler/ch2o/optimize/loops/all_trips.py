@@ -8,9 +8,10 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from ch2o.graph.builder import current
+from ch2o.graph.control import Loop
 from ch2o.graph.ir import Node, Type, Value
-from ch2o.optimize.loops.editing import Loop
-from ch2o.optimize.speculation import BROADCASTING, UNARY, is_static
+from ch2o.graph.operators import ELEMENTWISE, is_static
+from ch2o.optimize.loops.editing import most_trips
 from ch2o.tensor import Int, Tensor, nn, ops
 from ch2o.tensor.core import symbolic
 
@@ -42,7 +43,7 @@ class AllTrips:
     @functools.cached_property
     def count(self) -> Int:
         if self.loop.is_counted():
-            return self.loop.count()
+            return most_trips(self.loop)
         return ops.length(Tensor(self.loop.scans[0][1]), 0)
 
     def knows(self, value: Value | None) -> bool:
@@ -79,7 +80,7 @@ class AllTrips:
         if not any(varies) or not node.outputs or node.outputs[0].sequence:
             return None
         only_first = not any(varies[1:])
-        if op in UNARY or op in BROADCASTING:
+        if op in ELEMENTWISE:
             # An index that wraps around would let the trips outgrow the tensor that it reads.
             fits = only_first if op == "Clip" else op != "Mod" or node.outputs[0].dtype.kind == "f"
             return self.elementwise if fits and not self.widens(node) else None

@@ -5,12 +5,14 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 
+from ch2o.graph.control import Carried, Loop
 from ch2o.graph.ir import Node, Value
+from ch2o.graph.rewriting import substitute
 from ch2o.graph.sizes import Dim
 from ch2o.optimize.local.lists import known_items, last_item, unstacked
-from ch2o.optimize.loops.editing import Carried, Loop
+from ch2o.optimize.loops.editing import is_steady, stacked
 from ch2o.optimize.loops.write_log import Journal, Step, Write, is_write_only, trace, writes
-from ch2o.optimize.rules import keep, substitute
+from ch2o.optimize.rules import keep
 from ch2o.optimize.sizes_in_scope import computed_shape, in_sight
 from ch2o.tensor import Tensor, ops
 from ch2o.tensor.core import symbolic
@@ -83,8 +85,8 @@ def _record(loop: Loop, carried: Carried, path: list[Step]) -> Callable[[], Valu
     if all(map(in_sight, item.shape)):
         blank = ops.full(computed_shape(item.shape), 0, item.dtype)
         recorded = Journal(lambda write: [Tensor(write.operands[0])], [blank]).record(loop, path)
-    elif isinstance(path[0], Write) and len(path) == 1 and loop.is_steady(item):
-        stack = loop.scan(item)
+    elif isinstance(path[0], Write) and len(path) == 1 and is_steady(loop, item):
+        stack = stacked(loop, item)
         recorded = lambda: [stack]  # noqa: E731
     else:
         return None

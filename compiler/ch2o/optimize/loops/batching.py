@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 
+from ch2o.graph.control import Loop
 from ch2o.graph.ir import Node, Value
+from ch2o.graph.operators import is_static
+from ch2o.graph.rewriting import substitute
 from ch2o.optimize.loops.all_trips import AllTrips
-from ch2o.optimize.loops.editing import Loop
-from ch2o.optimize.rules import extending, substitute
-from ch2o.optimize.speculation import is_static
+from ch2o.optimize.rules import extending
 from ch2o.tensor import Tensor, ops
 
 _FEWEST_NODES = 3  # fewer save no more than reading their result a row at a time costs

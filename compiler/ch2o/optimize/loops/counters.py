@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from ch2o.graph.control import Carried, Loop
 from ch2o.graph.ir import INT64, Node, Value
-from ch2o.optimize.loops.editing import Carried, Loop
-from ch2o.optimize.rules import extending, keep, substitute
+from ch2o.graph.rewriting import substitute
+from ch2o.optimize.loops.editing import most_trips
+from ch2o.optimize.rules import extending, keep
 from ch2o.tensor import Tensor
 
 
@@ -19,7 +21,7 @@ def derive_counters(node: Node) -> list[Value] | None:
             with extending(loop.body, at_start=True):
                 tops[each.top] = (Tensor(each.start) + step * Tensor(loop.index)).value
             if loop.is_counted() and loop.enter is None:
-                finals[each.final] = (Tensor(each.start) + step * loop.count()).value
+                finals[each.final] = (Tensor(each.start) + step * most_trips(loop)).value
     if not tops:
         return None
     substitute(loop.body, tops)

@@ -9,11 +9,13 @@ from typing import NamedTuple
 
 from ch2o.graph import sizes
 from ch2o.graph.builder import current
+from ch2o.graph.control import Carried, Loop
 from ch2o.graph.ir import BOOL, INT64, Node, Value
+from ch2o.graph.rewriting import substitute
 from ch2o.graph.sizes import Dim, Size
-from ch2o.optimize.loops.editing import Carried, Loop
+from ch2o.optimize.loops.editing import is_entered
 from ch2o.optimize.loops.write_log import Journal, Step, Write, is_write_only, trace, writes
-from ch2o.optimize.rules import keep, substitute
+from ch2o.optimize.rules import keep
 from ch2o.optimize.sizes_in_scope import computed, computed_shape, in_sight
 from ch2o.tensor import Int, Tensor, control, ops
 from ch2o.tensor.core import symbolic
@@ -171,7 +173,7 @@ def _earlier_write(
     for back in range(1, lag + 1):
         index = computed(first - back)
         (row,) = control.cond(
-            loop.is_entered() & (ops.length(start, axis) > computed(first)),
+            is_entered(loop) & (ops.length(start, axis) > computed(first)),
             functools.partial(row_at, index),
             lambda: [blank],
         )

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from ch2o.graph.ir import RANDOM_OPS, Graph, Node, Value
-from ch2o.optimize.loops.editing import Loop
+from ch2o.graph.control import Loop
+from ch2o.graph.ir import Graph, Node, Value
+from ch2o.graph.operators import is_repeatable, is_total
 from ch2o.optimize.rules import keep
-from ch2o.optimize.speculation import is_fixed, is_total
+from ch2o.optimize.speculation import is_fixed
 
 
 def hoist_total(node: Node) -> None:
@@ -26,7 +27,7 @@ def _hoist(graph: Graph, varying: set[Value], reached: bool, in_branch: bool = F
         if node.op == "If" and not varying.isdisjoint(node.reads()):
             for branch in node.subgraphs:
                 _hoist(branch, varying, reached=False, in_branch=True)
-        movable = varying.isdisjoint(node.reads()) and not node.contains(*RANDOM_OPS)
+        movable = varying.isdisjoint(node.reads()) and is_repeatable(node)
         if not reached:
             cheap = all(len(value.shape) < 2 or is_fixed(value) for value in node.outputs)
             movable = movable and is_total(node) and (cheap or not in_branch)

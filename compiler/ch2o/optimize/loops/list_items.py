@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from ch2o.graph.builder import current
+from ch2o.graph.control import Loop
 from ch2o.graph.ir import Node, Type, Value
+from ch2o.graph.operators import ELEMENTWISE, is_static
+from ch2o.graph.rewriting import substitute
 from ch2o.optimize.local.lists import split_rows
-from ch2o.optimize.loops.editing import Loop
-from ch2o.optimize.rules import extending, keep, substitute
-from ch2o.optimize.speculation import BROADCASTING, UNARY, is_fixed, is_static
+from ch2o.optimize.loops.editing import most_trips
+from ch2o.optimize.rules import extending, keep
+from ch2o.optimize.speculation import is_fixed
 from ch2o.tensor import Tensor, TensorList, ops
 from ch2o.tensor.core import symbolic
 
@@ -65,7 +68,7 @@ def _join(loop: Loop, read: Node) -> dict[Value, Value]:
     if not mapped and not wanted:
         return {}
 
-    items = TensorList(read.inputs[0], loop.count())
+    items = TensorList(read.inputs[0], most_trips(loop))
     if (split := split_rows(items.value)) is not None:
         whole, lengths = split
     else:
@@ -91,10 +94,10 @@ def _row_shape(item: Value, nodes: list[Node]) -> tuple[int, ...] | None:
 
 
 def _is_rowwise(node: Node, rowwise: set[Value]) -> bool:
-    if len(node.outputs) != 1 or node.op in UNARY:
-        return node.op in UNARY
+    if len(node.outputs) != 1:
+        return False
     rank, axis = len(node.outputs[0].shape), node.attributes.get("axis")
-    if node.op in BROADCASTING:
+    if node.op in ELEMENTWISE:
         return all(
             len(x.shape) == rank if x in rowwise else len(x.shape) < rank or x.shape[0] == 1
             for x in node.inputs

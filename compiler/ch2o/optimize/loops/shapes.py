@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from ch2o.graph import sizes
+from ch2o.graph.control import Loop
 from ch2o.graph.ir import Node, Value
-from ch2o.graph.sizes import Atom, Dim, Size, Symbol
-from ch2o.optimize.loops.editing import Loop
-from ch2o.optimize.rules import Substitution, extending, keep
-from ch2o.optimize.sizes_in_scope import in_sight, substituted
+from ch2o.graph.rewriting import Substitution
+from ch2o.graph.sizes import Atom, Dim, Size, Symbol, substituted
+from ch2o.optimize.rules import extending, keep
+from ch2o.optimize.sizes_in_scope import in_sight
 from ch2o.tensor import Tensor, ops
 from ch2o.tensor.core import symbolic
 

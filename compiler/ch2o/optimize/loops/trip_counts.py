@@ -6,9 +6,10 @@ import functools
 import operator
 
 from ch2o.graph import sizes
+from ch2o.graph.control import Loop
 from ch2o.graph.ir import INT64, Node, Value
 from ch2o.graph.sizes import Dim, Size
-from ch2o.optimize.loops.editing import Loop
+from ch2o.optimize.loops.editing import most_trips
 from ch2o.optimize.rules import extending, keep
 from ch2o.optimize.sizes_in_scope import computed, in_sight
 from ch2o.tensor import Tensor, ops
@@ -31,7 +32,9 @@ def count_trips(node: Node) -> list[Value] | None:
         entries = _conjuncts(loop.enter)
         others = [entry for entry in entries if _slack(entry) != trips]
         limit = ops.maximum(limit, int(len(others) == len(entries)))
-        node.inputs[0] = (limit if loop.trips is None else ops.minimum(limit, loop.count())).value
+        node.inputs[0] = (
+            limit if loop.trips is None else ops.minimum(limit, most_trips(loop))
+        ).value
         conditions.remove(condition)
         node.inputs[1] = _all(others)
         if not conditions and node.inputs[1].const:

@@ -11,10 +11,11 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from ch2o.graph.control import Carried, Loop
 from ch2o.graph.ir import Graph, Node, Type, Value
+from ch2o.graph.rewriting import needed
 from ch2o.graph.sizes import Dim
-from ch2o.optimize.local.bypass import needed
-from ch2o.optimize.loops.editing import Carried, Loop
+from ch2o.optimize.loops.editing import stacked
 from ch2o.optimize.rules import extending
 from ch2o.optimize.sizes_in_scope import in_sight
 from ch2o.tensor import Int, Tensor, ops
@@ -87,7 +88,7 @@ def writes(path: list[Step]) -> Iterator[Write]:
 def is_write_only(loop: Loop, carried: Carried, path: list[Step]) -> bool:
     roots = [value for value in loop.node.outputs if value is not carried.final]
     roots += [operand for write in writes(path) for operand in write.operands]
-    return carried.top not in needed(loop, [*roots, loop.body.outputs[0]])
+    return carried.top not in needed([loop.node], [*roots, loop.body.outputs[0]])
 
 
 class _Piece(NamedTuple):
@@ -118,8 +119,8 @@ class Journal:
         first = pieces[0]
         if first.many and not in_sight(first.fields[0].dims[0]):
             return self.record_uneven(loop, first.fields)
-        stacks = [[loop.scan(field.value) for field in piece.fields] for piece in pieces]
-        flags = [None if p.present is None else loop.scan(p.present.value) for p in pieces]
+        stacks = [[stacked(loop, field.value) for field in piece.fields] for piece in pieces]
+        flags = [None if p.present is None else stacked(loop, p.present.value) for p in pieces]
         return lambda: self.interleaved(stacks, flags, first.many)
 
     def record_uneven(self, loop: Loop, chunks: list[Tensor]) -> Callable[[], list[Tensor]]:

@@ -6,12 +6,12 @@ import functools
 import operator
 from collections.abc import Iterable
 
+from ch2o.graph.control import Loop
 from ch2o.graph.ir import FLOAT32, Value
+from ch2o.graph.rewriting import substitute
 from ch2o.optimize.loops.all_trips import AllTrips
 from ch2o.optimize.loops.batching import row_of
-from ch2o.optimize.loops.editing import Loop
 from ch2o.optimize.recurrent.matching import Cell, Gate, recognize
-from ch2o.optimize.rules import substitute
 from ch2o.tensor import Int, Tensor, control, nn, ops
 from ch2o.tensor.core import as_tensor
 

@@ -7,8 +7,8 @@ import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from ch2o.graph.control import Carried, Loop
 from ch2o.graph.ir import Value
-from ch2o.optimize.loops.editing import Carried, Loop
 from ch2o.optimize.recurrent.projections import Term, selection, terms
 
 import numpy as np

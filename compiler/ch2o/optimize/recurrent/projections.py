@@ -6,7 +6,8 @@ import math
 from typing import NamedTuple
 
 from ch2o.graph.ir import Node, Value
-from ch2o.optimize.speculation import is_fixed, is_static
+from ch2o.graph.operators import is_static
+from ch2o.optimize.speculation import is_fixed
 from ch2o.tensor import Tensor, ops
 
 import numpy as np

@@ -11,16 +11,18 @@ import math
 from typing import NamedTuple
 
 from ch2o.graph.builder import Scope, current
+from ch2o.graph.control import Carried, Loop
 from ch2o.graph.ir import BOOL, FLOAT32, INT64, Graph, Node, Type, Value
-from ch2o.graph.sizes import Atom, Dim, Size, Symbol
+from ch2o.graph.rewriting import substitute
+from ch2o.graph.sizes import Atom, Dim, Size, Symbol, substituted
 from ch2o.optimize.cloning import inlined
 from ch2o.optimize.local.scalars import COMPARISONS
 from ch2o.optimize.local.simplify import simplify
 from ch2o.optimize.loops.all_trips import AllTrips
-from ch2o.optimize.loops.editing import Carried, Loop
+from ch2o.optimize.loops.editing import is_entered, most_trips
 from ch2o.optimize.recurrent.fusion import fusable_cell
-from ch2o.optimize.rules import extending, keep, shared_type, substitute
-from ch2o.optimize.sizes_in_scope import computed, in_sight, substituted
+from ch2o.optimize.rules import extending, keep, shared_type
+from ch2o.optimize.sizes_in_scope import computed, in_sight
 from ch2o.optimize.speculation import cannot_fail
 from ch2o.tensor import Tensor, control, ops
 from ch2o.tensor.core import as_tensor, symbolic
@@ -51,7 +53,7 @@ def specialize(node: Node) -> list[Value] | None:
     if usual is None:
         return None
     starts = [Tensor(each.start) for each in loop.carried]
-    results = control.cond(loop.is_entered(), lambda: _either(loop, usual), lambda: starts)
+    results = control.cond(is_entered(loop), lambda: _either(loop, usual), lambda: starts)
     return [result.value for result in results]
 
 
@@ -134,7 +136,7 @@ def _keeps_its_shape(carried: Carried) -> bool:
 
 
 def _either(loop: Loop, usual: _Usual) -> list[Tensor]:
-    count, states = loop.count(), [Tensor(each.start) for each in loop.carried]
+    count, states = most_trips(loop), [Tensor(each.start) for each in loop.carried]
     if usual.peels:
         count, states = count - 1, _first_trip(loop)
     batch = as_tensor(computed(usual.batch))

@@ -10,7 +10,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import inspect
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Protocol
 
@@ -26,6 +26,7 @@ class Framework(Protocol):
     package: str
     tensor_class: type
     records_writes: bool  # whether a change in place has a gradient
+    takes_arrays: bool  # whether its layers take NumPy arrays as they are
 
     def to_array(self, tensor: PyValue) -> np.ndarray | None:
         """The tensor's own memory, or None if it is a lazy parameter that has none yet."""
@@ -35,6 +36,12 @@ class Framework(Protocol):
 
     def is_parameter(self, tensor: PyValue) -> bool:
         """Whether it is trained, and so is stored as it is rather than folded."""
+
+    def sources(self, tensor: PyValue) -> Iterator[PyValue]:
+        """The parameters that a tensor was computed from, if it would pass gradients on to them."""
+
+    def restorer(self, tensor: PyValue) -> Callable[[], object]:
+        """What gives a tensor its present memory again, where restoring its attributes does not."""
 
     def named_parts(self, model: PyValue) -> Iterator[tuple[str, PyValue]]:
         """The layers, parameters and buffers of a model, by path; nothing for any other object."""
@@ -48,6 +55,12 @@ class Framework(Protocol):
         It is entered for every loaded framework. So one without gradients raises `CompileError`
         for `gradients` only if it is among `frameworks_of(model)`.
         """
+
+    def set_evaluating(self, model: PyValue) -> None:
+        """Put a model in evaluation mode, where the mode belongs to the model."""
+
+    def seeded(self, seed: int) -> AbstractContextManager[object]:
+        """A context in which its own generator, if it has one, starts from `seed`."""
 
     def records_gradients(self) -> bool:
         """Whether results that are made now pass gradients on.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from ch2o.framework import FRAMEWORKS, Updater, named_parameters, named_parts
 from ch2o.libraries.chainer.optimizers import ChainerUpdater
@@ -19,6 +19,7 @@ class Chainer:
     package = "chainer"
     tensor_class: type = chainer.Variable
     records_writes = False
+    takes_arrays = True
 
     def to_array(self, tensor: PyValue) -> np.ndarray | None:
         array: np.ndarray | None = tensor.array
@@ -29,6 +30,19 @@ class Chainer:
 
     def is_parameter(self, tensor: PyValue) -> bool:
         return isinstance(tensor, chainer.Parameter)
+
+    def sources(self, tensor: PyValue) -> Iterator[PyValue]:
+        pending, seen = [tensor.creator_node], {None, tensor.creator_node}
+        while pending:
+            for node in getattr(pending.pop(), "inputs", None) or ():
+                if isinstance(source := node.get_variable_or_none(), chainer.Parameter):
+                    yield source
+                if node.creator_node not in seen:
+                    seen.add(node.creator_node)
+                    pending.append(node.creator_node)
+
+    def restorer(self, tensor: PyValue) -> Callable[[], object]:
+        return lambda: None
 
     def named_parts(self, model: PyValue) -> Iterator[tuple[str, PyValue]]:
         if isinstance(model, chainer.Link):
@@ -51,6 +65,12 @@ class Chainer:
             chainer.using_config("use_static_graph", False),
         ):
             yield
+
+    def set_evaluating(self, model: PyValue) -> None:
+        """Chainer's mode is in its configuration, which `mode` sets."""
+
+    def seeded(self, seed: int) -> contextlib.AbstractContextManager[object]:
+        return contextlib.nullcontext()  # it draws from NumPy's generator
 
     def records_gradients(self) -> bool:
         return bool(chainer.config.enable_backprop)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import functools
+import sys
 import types
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ch2o.errors import Unsupported
 from ch2o.graph.builder import current
-from ch2o.graph.ir import RANDOM_OPS
+from ch2o.graph.operators import draws
 from ch2o.interpreter import registry
 from ch2o.interpreter.calls import rule_calls, source_calls
 from ch2o.interpreter.objects import attributes, instances, native_calls
@@ -27,6 +29,13 @@ _WAY_OUT = (
     "Rewrite it with supported functions, or swap it for code that compiles with "
     "`overrides={function: replacement}`."
 )
+_DESCRIPTORS = (types.MethodDescriptorType, types.WrapperDescriptorType)
+
+# By package, what sees each call of its functions first, to compile conventions that they share,
+# such as `out=`. It gets `(vm, function, args, keywords)`, and gives UNSET to pass the call on.
+ADAPTERS: dict[str, Callable[[Interpreter, Any, list[Any], dict[str, Any]], Any]] = {}
+# Packages whose Python is refused where it has no definition, because its source would mislead.
+NEVER_FROM_SOURCE: set[str] = set()
 
 
 def call(vm: Interpreter, function: Any, args: list[Any], keywords: dict[str, Any]) -> Any:
@@ -49,10 +58,9 @@ def call(vm: Interpreter, function: Any, args: list[Any], keywords: dict[str, An
         native, definition, name = function, registry.definition_of(function), ""
     if definition is not None and definition.style == "intrinsic":
         return definition.function(vm, *args, **keywords)
-    if isinstance(native, np.ufunc) and native.nout == 1 and len(args) == native.nin + 1:
-        args, keywords = args[:-1], {**keywords, "out": args[-1]}
-    if keywords.get("out") is not None and _package(native) == "numpy":
-        return _call_with_out(vm, function, args, dict(keywords))
+    if (adapt := ADAPTERS.get(package_of(native))) is not None:
+        if (result := adapt(vm, function, args, keywords)) is not UNSET:
+            return result
     not_static = None
     if native is not None and registry.is_pure(native):
         try:
@@ -91,33 +99,13 @@ def _apply(
     return rule_calls.apply(vm, definition, name, args, keywords)
 
 
-def _call_with_out(vm: Interpreter, function: Any, args: list[Any], keywords: Any) -> Any:
-    out = vm.decide(keywords.pop("out"))
-    out = vm.decide(out[0]) if isinstance(out, tuple) and len(out) == 1 else out
-    if not isinstance(out, Array):
-        raise Unsupported("`out` must be one array", "Assign the result instead.")
-    mask = keywords.pop("where", True) if isinstance(function, np.ufunc) else True
-    result = vm.call(function, args, keywords)
-
-    def store() -> None:
-        value = vm.decide(result)
-        dtype = as_tensor(value.tensor if isinstance(value, Array) else value).dtype
-        if not np.can_cast(dtype, out.tensor.dtype, keywords.get("casting", "same_kind")):
-            raise TypeError(f"cannot cast the result from {dtype} to {out.tensor.dtype}")
-        if mask is True:
-            vm.special("__setitem__", out, ..., value)
-        else:
-            vm.call(np.copyto, [out, value, "unsafe", mask])
-
-    vm.attempt(store)
-    return out
-
-
-def _package(function: Any) -> str:
-    if isinstance(function, np.ufunc):
-        return "numpy"
-    owner = getattr(function, "__objclass__", function)
-    return (getattr(owner, "__module__", None) or "").partition(".")[0]
+def package_of(function: Any) -> str:
+    """The top-level package that a function, class or method comes from."""
+    owner = function.__objclass__ if isinstance(function, _DESCRIPTORS) else function
+    module = type(owner).__module__  # that of a callable object, such as a ufunc
+    if module == "builtins" or isinstance(owner, type):
+        module = getattr(owner, "__module__", None) or ""
+    return module.partition(".")[0]
 
 
 def _call_undefined(
@@ -135,7 +123,7 @@ def _call_undefined(
             return vm.call(_method_of(vm, function), args, keywords)
     if isinstance(function, functools._lru_cache_wrapper):
         return _call_cached(vm, function.__wrapped__, args, keywords)
-    if _package(function) != "numpy":
+    if package_of(function) not in NEVER_FROM_SOURCE:
         if isinstance(function, types.FunctionType):
             if function.__code__.co_qualname == "singledispatch.<locals>.wrapper" and args:
                 function = vars(function)["dispatch"](type_of(vm.decide(args[0])))
@@ -155,7 +143,7 @@ def _call_cached(vm: Interpreter, function: Any, args: list[Any], keywords: Any)
     nodes = current().scope.graph.nodes
     start, since = len(nodes), vm.heap.now
     result = vm.call(function, args, keywords)
-    if any(node.contains(*RANDOM_OPS) for node in nodes[start:]):
+    if draws(nodes[start:]):
         raise Unsupported(
             "a cached function draws random numbers, which Python would draw only once",
             "Draw them before compiling, and keep them in an attribute.",
@@ -183,7 +171,12 @@ def _refusal(
     vm: Interpreter, function: Any, args: Any, failure: native_calls.NotStatic | None
 ) -> Exception:
     name = getattr(function, "__qualname__", None) or getattr(function, "__name__", repr(function))
-    module = "numpy" if vars(np).get(name) is function else getattr(function, "__module__", None)
+    module = getattr(function, "__module__", None)
+    if (
+        getattr(sys.modules.get(package := package_of(function)), "__dict__", {}).get(name)
+        is function
+    ):
+        module = package  # its public name
     if module and module != "builtins":
         name = f"{module}.{name}"
     if failure is None:

@@ -173,6 +173,8 @@ def plain_get(vm: Interpreter, instance: Any, name: str, has_fallback: bool = Fa
         return vm.heap.wrap(getattr(instance, name))
     if name == "__dict__" and found is not UNSET:
         return Namespace(instance)
+    if isinstance(found, types.MemberDescriptorType) and isinstance(instance, tuple):
+        return found.__get__(instance)  # a field of a struct sequence
     if isinstance(found, SLOTS):
         return vm.heap.read(instance, name)
     if not isinstance(found, _Computed) and not hasattr(type(found), "__set__"):

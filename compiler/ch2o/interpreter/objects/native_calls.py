@@ -5,7 +5,6 @@ from __future__ import annotations
 import collections
 import enum
 import types
-import warnings
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -26,7 +25,9 @@ from ch2o.interpreter.state.values import (
     Range,
     Series,
     Text,
+    TupleStandIn,
     narrow,
+    retuple,
     type_of,
 )
 from ch2o.tensor import Tensor, static
@@ -48,7 +49,7 @@ class NotStatic(Exception):
 
 def run(function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with np.errstate(all="ignore"):  # a graph never warns of these
             return function(*args, **keywords)
     except Exception as error:
         raise Raised(error, current().location, "python") from None
@@ -88,9 +89,8 @@ class Bridge:
             real = static(tensor, self.insists)
             return real.view() if isinstance(real, np.ndarray) else real
         if isinstance(value, tuple):
-            return tuple.__new__(
-                tuple if type(value) is Items else type(value), map(self.real, value)
-            )
+            items, cls = [self.real(item) for item in value], type_of(value)
+            return cls(items) if isinstance(value, TupleStandIn) else retuple(cls, items)
         if isinstance(value, slice) or (self.insists and isinstance(value, Range)):
             return type_of(value)(*map(self.real, (value.start, value.stop, value.step)))
         if isinstance(value, Series) and self.insists:
@@ -119,9 +119,13 @@ class Bridge:
         if id(real) in self.sources:
             return self.sources[id(real)][1]
         if isinstance(real, tuple):
-            return tuple.__new__(type(real), map(self.value, real))
+            return retuple(type(real), [self.value(item) for item in real])
         if type(real) is np.ndarray and real.dtype.kind in "biuf":
-            return heap.born(Array(as_tensor(real), real.flags.c_contiguous))
+            # The arguments are lent read-only, so a view of one says nothing about itself.
+            lent = (each for each, _ in self.sources.values() if isinstance(each, np.ndarray))
+            is_view = any(np.may_share_memory(real, each) for each in lent)
+            writeable = real.flags.writeable or (None if is_view else False)
+            return heap.born(Array(as_tensor(real), real.flags.c_contiguous, None, writeable))
         if type(real) in _CONTAINERS:
             if isinstance(real, dict):
                 return heap.new(type(real), Entries((k, self.value(v)) for k, v in real.items()))
@@ -147,7 +151,7 @@ def key_of(vm: Interpreter, value: Any) -> Any:
     """A value as the key of a dict or set."""
     value = vm.decide(value)
     if isinstance(value, tuple):
-        return tuple.__new__(type(value), (key_of(vm, item) for item in value))
+        return retuple(type(value), [key_of(vm, item) for item in value])
     if type_of(value).__hash__ is None:
         raise TypeError(f"unhashable type: {type_of(value).__name__!r}")
     if isinstance(value, Tensor | Series | Text):

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 from ch2o.errors import Unsupported
 from ch2o.graph.ir import BOOL, Type, Value
 from ch2o.interpreter.objects import attributes, native_calls
+from ch2o.interpreter.state import views
+from ch2o.interpreter.state.heap import Heap
 from ch2o.interpreter.state.values import (
     ATOMS,
     NUMBERS,
@@ -155,7 +157,7 @@ def _is(vm: Interpreter, a: Any, b: Any) -> Flag:
         return narrow(from_tensor(a == b))
     heap = vm.heap
     if isinstance(a, Array) and isinstance(b, Array):
-        uncertain = id(b.root) in heap.aliases(a.root)
+        uncertain = _may_be_one_array(heap, a, b)
     else:
         stand_ins = Tensor | Series | Record
         uncertain = isinstance(a, stand_ins) or isinstance(b, stand_ins) or id(b) in heap.aliases(a)
@@ -164,6 +166,22 @@ def _is(vm: Interpreter, a: Any, b: Any) -> Flag:
         advice = "Use `==`." if cls in NUMBERS else "Compare values, or keep a flag."
         raise Unsupported("whether these are the same object is known only at run time", advice)
     return False
+
+
+def _may_be_one_array(heap: Heap, a: Array, b: Array) -> bool:
+    if a.root is not b.root:
+        return id(b.root) in heap.aliases(a.root)
+    return _whole(a) is _whole(b)
+
+
+def _whole(array: Array) -> Array:
+    """Passes over the views that may be their parent itself, or stand for one object each time.
+
+    `variable.array` is such a view.
+    """
+    while array.parent and (array.is_view or views.is_whole_of(array, array.parent)):
+        array = array.parent
+    return array
 
 
 def contains(vm: Interpreter, container: Any, item: Any) -> Flag:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import dataclasses
+import operator
 import threading
 import types
 from collections.abc import Callable, Hashable, Iterable, Iterator
@@ -27,6 +28,7 @@ from ch2o.interpreter.state.values import (
     Items,
     Marker,
     Poison,
+    retuple,
 )
 from ch2o.tensor import Tensor
 
@@ -281,15 +283,16 @@ class Heap:
         if id(real) in self.arrays:
             return self.arrays[id(real)]
         if isinstance(real, tuple) and not isinstance(real, Items):
-            items = [self.wrap(item) for item in real]
-            same = all(a is b for a, b in zip(items, real))
-            return real if same else tuple.__new__(type(real), items)
+            items = retuple(type(real), [self.wrap(item) for item in tuple.__iter__(real)])
+            same = type(items) is type(real) and all(map(operator.is_, items, real))
+            return real if same else items
         framework = framework_of(type(real))
         array = framework.to_array(real) if framework else real
         if framework and array is None:
             self.uninitialised_reads += 1
         if array is None or type(array) not in _ARRAYS or array.dtype.kind not in "biuf":
             return real
+        writeable = array.flags.writeable
         array = np.asarray(array, array.dtype.newbyteorder("="))
         name = self.names.get(id(real))
         if framework and framework.is_parameter(real):
@@ -298,7 +301,8 @@ class Heap:
         else:
             value = current().constant(array, name)
         tensor = Tensor(value, type(real) if framework else np.ndarray)
-        wrapped = self.arrays[id(real)] = Array(tensor, array.flags.c_contiguous, real)
+        wrapped = Array(tensor, array.flags.c_contiguous, real, writeable)
+        self.arrays[id(real)] = wrapped
         self.owners[id(wrapped)] = wrapped
         return wrapped
 

@@ -12,7 +12,7 @@ from __future__ import annotations
 import collections
 import dataclasses
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from ch2o.graph.builder import current
@@ -57,12 +57,19 @@ UNKNOWN = Poison("")  # the result of something that has been refused already
 class Array:
     """An ndarray or framework tensor: a root, whose contents the heap may change, or a view."""
 
-    __slots__ = ("dense", "origin", "parent", "read", "root", "seen", "tensor", "write")
+    __slots__ = (
+        *("dense", "is_view", "origin", "parent", "read", "root", "seen", "tensor", "write"),
+        *("writeable", "__weakref__"),
+    )
 
-    def __init__(self, tensor: Tensor, dense: bool = True, origin: Any = None) -> None:
+    def __init__(
+        self, tensor: Tensor, dense: bool = True, origin: Any = None, writeable: bool | None = True
+    ) -> None:
         self.tensor = tensor  # the contents when it was made
         self.dense = dense  # surely C-contiguous, so that reshaping it gives a view
         self.origin = origin  # the real object, if it is older than the call
+        self.writeable = writeable  # False: a write raises ValueError; None: a write is refused
+        self.is_view: Callable[[], Tensor] | None = None  # for a view that is a copy on some runs
         self.root: Array = self
         self.parent: Array | None = None
         self.seen: Value | None = None  # the root's contents that `tensor` was read from
@@ -79,6 +86,26 @@ class Choice:
 
 class Items(tuple[Any, ...]):
     """The contents of a list."""
+
+
+class TupleStandIn(tuple[Any, ...]):
+    """Stands for a tuple class, `python_type`, that cannot hold run-time values."""
+
+    python_type: ClassVar[type]
+
+    def __init_subclass__(cls) -> None:
+        _TUPLE_STAND_INS[cls.python_type] = cls
+
+
+_TUPLE_STAND_INS: dict[type, type] = {}
+
+
+def retuple(cls: type, items: Iterable[Any]) -> tuple[Any, ...]:
+    """A tuple of a given class, made without running the class's own `__new__`."""
+    made: Any = _TUPLE_STAND_INS.get(cls, cls)
+    is_struct_sequence = hasattr(made, "n_sequence_fields")
+    result: tuple[Any, ...] = made(items) if is_struct_sequence else tuple.__new__(made, items)
+    return result
 
 
 class Entries(dict[Any, Any]):
@@ -174,7 +201,7 @@ def type_of(value: Any) -> type:
     """The class of the Python object that a value stands for."""
     if isinstance(value, Array):
         return value.tensor.kind
-    if isinstance(value, Tensor | Record):
+    if isinstance(value, Tensor | Record | TupleStandIn):
         return value.python_type
     return tuple if isinstance(value, Series | Items) else type(value)
 

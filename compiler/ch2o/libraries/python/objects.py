@@ -23,6 +23,7 @@ from ch2o.interpreter.state.values import (
     Record,
     Series,
     Super,
+    retuple,
     type_of,
 )
 from ch2o.tensor import Tensor, ops
@@ -195,7 +196,7 @@ def _duplicate(vm: Interpreter, value: Any, hook: str, inner: Any, made: dict[in
         copied = ops.stop_gradient(vm.contents(value))
         return made.setdefault(id(value), heap.born(Array(copied, value.dense)))
     if isinstance(value, tuple):
-        return tuple.__new__(type(value), map(inner, value))
+        return retuple(type(value), [inner(item) for item in value])
     if isinstance(value, Entries):
         return Entries((key, inner(item)) for key, item in value.items())
     if isinstance(value, Series):

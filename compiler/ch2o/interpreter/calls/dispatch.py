@@ -171,11 +171,8 @@ def _refusal(
     vm: Interpreter, function: Any, args: Any, failure: native_calls.NotStatic | None
 ) -> Exception:
     name = getattr(function, "__qualname__", None) or getattr(function, "__name__", repr(function))
-    module = getattr(function, "__module__", None)
-    if (
-        getattr(sys.modules.get(package := package_of(function)), "__dict__", {}).get(name)
-        is function
-    ):
+    module, package = getattr(function, "__module__", None), package_of(function)
+    if package in sys.modules and vars(sys.modules[package]).get(name) is function:
         module = package  # its public name
     if module and module != "builtins":
         name = f"{module}.{name}"

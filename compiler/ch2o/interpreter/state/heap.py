@@ -15,7 +15,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any
 
 from ch2o.errors import Unsupported
-from ch2o.framework import framework_of
+from ch2o.framework import Framework, framework_of
 from ch2o.graph.builder import current
 from ch2o.graph.ir import Type, Value
 from ch2o.interpreter.state.signals import Abandoned
@@ -140,7 +140,8 @@ class Heap:
     def write(self, owner: Any, key: Hashable, value: Any) -> None:
         self.owners[id(owner)] = owner
         self.put((id(owner), key), value)
-        partners = [each for each in self._partners.get(id(owner), ()) if each != id(OVERLAP)]
+        linked = self._partners.get(id(owner), {})
+        partners = [identity for identity, each in linked.items() if type(each) is not Marker]
         if id(owner) in self.write_backs:
             self.write_backs[id(owner)]()
         if partners:
@@ -229,7 +230,7 @@ class Heap:
             if other is not owner and not self._exclude_each_other(owner, other):
                 self.owners[id(owner)], self.owners[id(other)] = owner, other
                 self._partners.setdefault(id(owner), {})[id(other)] = other
-                if other is not OVERLAP:
+                if not isinstance(other, Marker):  # it only marks its aliases
                     self._partners.setdefault(id(other), {})[id(owner)] = owner
 
     def belong_to(self, owners: Iterable[Any], choice: object, option: int) -> None:
@@ -295,7 +296,7 @@ class Heap:
         writeable = array.flags.writeable
         array = np.asarray(array, array.dtype.newbyteorder("="))
         name = self.names.get(id(real))
-        if framework and framework.is_parameter(real):
+        if framework and (framework.is_parameter(real) or _has_history(framework, real)):
             value = Value(Type(array.dtype, array.shape), name=name)
             value.weights = array
         else:
@@ -305,6 +306,11 @@ class Heap:
         self.arrays[id(real)] = wrapped
         self.owners[id(wrapped)] = wrapped
         return wrapped
+
+
+def _has_history(framework: Framework, tensor: Any) -> bool:
+    """Whether a gradient may pass through a tensor that was computed before the call."""
+    return current().differentiable and any(True for _ in framework.sources(tensor))
 
 
 def _real_attribute(owner: Any, name: str) -> Any:

@@ -130,6 +130,10 @@ class Series:
     order: object = dataclasses.field(default_factory=object)
 
 
+class Attributes:
+    """Holds the attributes of a record, in its field `own`, and so gives the record an identity."""
+
+
 class Record:
     """An immutable dataclass of values, which stands for an instance of `python_type`."""
 
@@ -145,6 +149,7 @@ class Closure(Record):
     frame: Any
     defaults: tuple[Any, ...]
     keyword_defaults: Entries
+    own: Attributes | None = None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -14,10 +14,12 @@ from ch2o.compile.evaluation import Evaluation, evaluate
 from ch2o.compile.options import Options, unique
 from ch2o.compile.results import renamed
 from ch2o.errors import CompileError, Unsupported, report
-from ch2o.graph.ir import RANDOM_OPS, Graph
-from ch2o.graph.rewriting import remove_unused
+from ch2o.graph.ir import Graph
+from ch2o.graph.operators import draws
+from ch2o.graph.passes import Pass, run_passes
+from ch2o.graph.rewriting import remove_dead
 from ch2o.interpreter.state.plan import Plan
-from ch2o.optimize import optimize, prune
+from ch2o.optimize import PASSES, PRUNE
 from ch2o.tensor.core import as_tensor
 from ch2o_runtime import signature
 
@@ -56,14 +58,23 @@ def build(
 
 
 def apply_pass(evaluation: Evaluation, transform: Callable[[Graph], None]) -> None:
+    apply_passes(evaluation, Pass(transform.__name__, transform))
+
+
+def apply_passes(evaluation: Evaluation, *passes: Pass) -> None:
     """Transform the graph, and follow the values of the results and the states."""
     graph, states = evaluation.builder.graph, evaluation.states
     graph.inputs += [state.input for state in states if state.input not in graph.inputs]
     graph.outputs = [*evaluation.outputs.values(), *(state.output for state in states)]
-    transform(graph)
+    run_passes(graph, *passes)
     evaluation.outputs = dict(zip(evaluation.outputs, graph.outputs))
     for state, value in zip(states, graph.outputs[len(evaluation.outputs) :]):
         state.output = value
+
+
+def _made_by(stage: str) -> Pass:
+    """It changes nothing, but shows the graph that a stage has just built."""
+    return Pass(stage, lambda graph: None)
 
 
 def _finish(
@@ -71,17 +82,17 @@ def _finish(
 ) -> onnx.ModelProto:
     builder, inputs = evaluation.builder, evaluation.inputs
     graph = builder.graph
-    apply_pass(evaluation, prune)
+    apply_passes(evaluation, _made_by("evaluate"), PRUNE)
     if extend is not None:
         extend(evaluation)
-        apply_pass(evaluation, prune)
+        apply_passes(evaluation, _made_by("differentiate"), PRUNE)
     if options.optimize:
-        optimize(graph)
+        run_passes(graph, *PASSES)
     guarded = lower_guards(graph)
     if not graph.outputs:  # ONNX needs one, even if the result is constant
         graph.outputs, guarded = [as_tensor(0).value], True
     legalize(graph, options.opset)
-    remove_unused(graph)
+    run_passes(graph, Pass("remove_dead", remove_dead))
 
     names = list(evaluation.outputs if options.output_names is None else options.output_names)
     if len(names) != len(evaluation.outputs):
@@ -111,7 +122,7 @@ def _finish(
             for (value, axis), (least, at) in builder.minimums.items()
         ],
         "guard": guard,
-        "random": any(node.op in RANDOM_OPS for node in graph.walk()),
+        "random": draws(graph.nodes),
     }
     names += [*(state["output"] for state in states), *filter(None, [guard])]
     proto = export(graph, names, inputs.axis_names, options.opset)

@@ -36,6 +36,15 @@ class Scope:
 
     graph: Graph
     known: dict[Hashable, Any] = dataclasses.field(default_factory=dict)
+    _indexed: dict[Node, None] = dataclasses.field(default_factory=dict, init=False)
+
+    def holds(self, node: Node) -> bool:
+        """Whether it is one of the graph's own nodes, in constant time on average."""
+        nodes, indexed = self.graph.nodes, self._indexed
+        while indexed and nodes[len(indexed) - 1 : len(indexed)] != [next(reversed(indexed))]:
+            indexed.popitem()  # the graph was rewound, or nodes were taken out or put in
+        indexed.update(dict.fromkeys(nodes[len(indexed) :]))
+        return node in indexed
 
     def sharing(self, graph: Graph) -> Scope:
         """A scope for `graph` that reuses this one's nodes, without its assumptions."""
@@ -78,10 +87,8 @@ class Builder:
 
     def depth_of(self, value: Value) -> int | None:
         """Which of the open graphs defines a value, counting from the main one."""
-        # Newest first: code mostly asks about what it has just made.
         for depth, scope in reversed(list(enumerate(self.scopes))):
-            graph = scope.graph
-            if value in graph.inputs or (value.node and value.node in reversed(graph.nodes)):
+            if scope.holds(value.node) if value.node else value in scope.graph.inputs:
                 return depth
         return None
 

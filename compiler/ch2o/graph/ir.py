@@ -134,6 +134,11 @@ class Graph:
             for graph in node.subgraphs:
                 yield from graph.walk()
 
+    def __str__(self) -> str:
+        from ch2o.graph.printing import format_graph
+
+        return format_graph(self)
+
     def captures(self) -> list[Value]:
         """The values that it uses and does not define, constants and parameters included."""
         defined = {*self.inputs, *(value for node in self.nodes for value in node.outputs)}

@@ -18,6 +18,8 @@ from ch2o.graph.ir import Graph, Node, Value
 from ch2o.graph.sizes import Atom, Dim, Size, Symbol
 
 Rewrite = Callable[[Node], Sequence[Value] | None]
+Operands = Callable[[Node], Sequence[Value | None]]
+_Needs = dict[Value | Node, Sequence[Value | Node | None]]
 
 
 def defined_in(*graphs: Graph) -> set[Value]:
@@ -182,10 +184,15 @@ def remove_dead(graph: Graph) -> None:
         restate_sizes(graph, gone)
 
 
-def needed(nodes: Iterable[Node], roots: Iterable[Value]) -> set[Value | Node]:
-    """What some nodes must compute for their checks and for `roots`, which may be inside them."""
-    needs: dict[Value | Node, list[Value | Node | None]] = {}
-    pending: list[Value | Node | None] = [*roots, *_record_needs(nodes, needs)]
+def needed(
+    nodes: Iterable[Node], roots: Iterable[Value], operands: Operands = lambda node: node.inputs
+) -> set[Value | Node]:
+    """What some nodes must compute for their checks and for `roots`, which may be inside them.
+
+    `operands` tells which operands to follow from a node without subgraphs.
+    """
+    needs: _Needs = {}
+    pending: list[Value | Node | None] = [*roots, *_record_needs(nodes, needs, operands)]
     live: set[Value | Node] = set()
     while pending:
         if (item := pending.pop()) is not None and item not in live:
@@ -194,30 +201,28 @@ def needed(nodes: Iterable[Node], roots: Iterable[Value]) -> set[Value | Node]:
     return live
 
 
-def _record_needs(
-    nodes: Iterable[Node], needs: dict[Value | Node, list[Value | Node | None]]
-) -> list[Node]:
+def _record_needs(nodes: Iterable[Node], needs: _Needs, operands: Operands) -> list[Node]:
     """Note what each node and each value needs. Gives the nodes that are or hold a `Check`."""
     checks: list[Node] = []
     for node in nodes:
         subgraphs = node.subgraphs
-        inner = [check for graph in subgraphs for check in _record_needs(graph.nodes, needs)]
+        inner = [n for graph in subgraphs for n in _record_needs(graph.nodes, needs, operands)]
         if inner or node.op == "Check":
             checks += [node, *inner]
-        needs[node] = node.inputs
+        needs[node] = node.inputs if subgraphs else operands(node)
         for value in node.outputs:
             needs[value] = [node]
         if node.op == "If":
             for value, *results in zip(node.outputs, *(graph.outputs for graph in subgraphs)):
-                needs[value] += results
+                needs[value] = [node, *results]
         elif node.op == "Loop":
             loop = Loop(node)
             needs[node] = [loop.trips, loop.enter, loop.body.outputs[0]]
             for each in loop.carried:
                 needs[each.top] = [each.start, each.end]
-                needs[each.final].append(each.top)
+                needs[each.final] = [node, each.top]
             for item, stack in loop.scans:
-                needs[stack].append(item)
+                needs[stack] = [node, item]
         elif subgraphs:
             needs[node] = node.inputs + [value for graph in subgraphs for value in graph.outputs]
     return checks

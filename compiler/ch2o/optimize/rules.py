@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -33,6 +34,39 @@ def transform(graph: Graph, rule: Rule) -> bool:
     walk = _Folding(apply)
     walk.run(graph)
     return walk.changed
+
+
+class Readers:
+    """The nodes that read each value, as they were before the walk."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.of: dict[Value, list[Node | None]] = collections.defaultdict(list)  # None: an output
+        for each in [graph, *(inner for node in graph.walk() for inner in node.subgraphs)]:
+            for node in each.nodes:
+                for value in node.inputs:
+                    self.of[value].append(node)
+            for value in each.outputs:
+                self.of[value].append(None)
+
+    def private(self, value: Value, *ops: str) -> Node | None:
+        """The node that makes a value, if it is in the current graph and has one reader."""
+        node = value.node
+        if node is None or node.op not in ops or len(self.of[value]) != 1:
+            return None
+        return node if current().scope.holds(node) else None
+
+
+def absorb(graph: Graph, rule: Callable[[Node, Readers], Tensor | None]) -> None:
+    """A `transform` for a rule that merges a node into the only one that reads its result."""
+    readers = Readers(graph)
+
+    def apply(node: Node) -> Tensor | None:
+        result = rule(node, readers)
+        if result is not None:
+            readers.of[result.value] += readers.of[node.outputs[0]]
+        return result
+
+    transform(graph, apply)
 
 
 def keep(node: Node) -> None:

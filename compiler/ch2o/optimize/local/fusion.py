@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from ch2o.graph.ir import FLOAT32, FLOAT64, Node, Value
-from ch2o.optimize.readers import Readers
-from ch2o.optimize.rules import emit_like
+from ch2o.optimize.rules import Readers, emit_like
 from ch2o.tensor import Tensor, ops
 
 import numpy as np

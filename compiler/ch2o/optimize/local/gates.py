@@ -5,11 +5,11 @@
 
 from __future__ import annotations
 
-from ch2o.graph.builder import current
-from ch2o.graph.ir import Node, Value
+import functools
+
+from ch2o.graph.ir import Graph, Node, Value
 from ch2o.graph.operators import is_static
-from ch2o.optimize.readers import Readers
-from ch2o.optimize.rules import emit_like
+from ch2o.optimize.rules import Readers, absorb, emit_like
 from ch2o.optimize.speculation import cannot_fail, is_fixed
 from ch2o.tensor import Tensor, ops
 
@@ -18,10 +18,14 @@ import numpy as np
 _SUMS = "Add", "Gemm", "MatMul"
 
 
-def contiguous_gates(node: Node, readers: Readers) -> Tensor | None:
-    if node.op == "Gather":
-        blocks = current().recall(("gates", node.inputs[0]))
-        return None if blocks is None else blocks[int(node.inputs[1].const)]
+def contiguous_gates(graph: Graph) -> None:
+    absorb(graph, functools.partial(_regroup, blocks={}))
+
+
+def _regroup(node: Node, readers: Readers, blocks: dict[Value, list[Tensor]]) -> Tensor | None:
+    """`blocks` has the gates of each [row, unit, gate] array whose product has been reordered."""
+    if node.op == "Gather" and node.inputs[0] in blocks:
+        return blocks[node.inputs[0]][int(node.inputs[1].const)]
     if node.op not in _SUMS or (grouped := _grouping(node.outputs[0], readers)) is None:
         return None
     if not _sums_products(node, readers):
@@ -30,7 +34,7 @@ def contiguous_gates(node: Node, readers: Readers) -> Tensor | None:
     reordered = _reordered(
         node.outputs[0], np.arange(width * gates).reshape(width, gates).T.ravel()
     )
-    current().scope.known["gates", grouped] = ops.split(reordered, [width] * gates, 1)
+    blocks[grouped] = ops.split(reordered, [width] * gates, 1)
     return reordered  # only its shape is read from here on
 
 

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ch2o.errors import ShapeMismatch, Unsupported
-from ch2o.graph.ir import FLOAT64, Type
-from ch2o.tensor import ops
+from ch2o.graph.ir import FLOAT64, INT64, Type
+from ch2o.tensor import ops, overflow
 from ch2o.tensor.core import Int, Operand, Tensor, as_tensor, node
+from ch2o.tensor.minimums import require_at_least
 from ch2o.tensor.sequences import TensorList
 
 import numpy as np
@@ -53,6 +54,28 @@ def alike(parts: Sequence[Tensor], except_axis: int | None = None) -> list[Tenso
     if same.const is not None:  # static sizes are for `concat` to report
         return list(parts)
     return [ops.checked(first, same, ValueError("the arrays' shapes do not match")), *parts[1:]]
+
+
+def reshape_exactly(x: Tensor, shape: Sequence[Int]) -> Tensor:
+    """NumPy's `reshape`: any negative size is inferred, and none can be beside a size of 0."""
+    if not any(isinstance(dim, int) and dim < 0 for dim in map(ops.dim_of, shape)):
+        return ops.reshape(
+            x, [n if ops.is_size(ops.dim_of(n)) else ops.maximum(n, -1) for n in shape]
+        )
+    for size in shape:
+        if not isinstance(ops.dim_of(size), int):
+            require_at_least(size, 1, ValueError("cannot infer the -1 of a shape with no elements"))
+    return ops.reshape(x, shape)
+
+
+def python_ints(x: Tensor) -> Tensor:
+    """Integers as int64, in a run that fails if one is too large for a Python int."""
+    if not overflow.holds_python_ints(x.value):
+        fits = x < overflow.LARGE_INT
+        fits = fits if x.dtype.kind == "u" else fits & (x > -overflow.LARGE_INT)
+        error = OverflowError("a Python int has reached 2**62")
+        x = ops.checked(x, ops.reduce("Min", fits), error)
+    return ops.cast(x, INT64)
 
 
 def broadcast_exactly(x: Tensor, shape: Sequence[Int]) -> Tensor:

@@ -6,10 +6,10 @@ import contextlib
 import math
 from collections.abc import Callable, Iterator, Sequence
 
-from ch2o.graph import sizes
 from ch2o.graph.builder import Scope, current
 from ch2o.graph.ir import BOOL, INT64, Graph, Type, Value
-from ch2o.graph.sizes import Dim, Size, Symbol
+from ch2o.graph.rewriting import defined_in, mentions
+from ch2o.graph.sizes import Size, Symbol
 from ch2o.tensor import ops
 from ch2o.tensor.core import PYTHON, Int, Operand, Tensor, as_tensor
 
@@ -58,12 +58,8 @@ class Body:
 
     def outer_type(self, of: Type) -> Type:
         """`of` without the sizes that may change from trip to trip."""
-        inner = {*self.graph.inputs, *(v for node in self.graph.walk() for v in node.outputs)}
-
-        def varies(dim: Dim | None) -> bool:
-            return dim is None or any(symbol.source in inner for symbol in sizes.symbols(dim))
-
-        return of._replace(shape=tuple(None if varies(dim) else dim for dim in of.shape))
+        inner = defined_in(self.graph)
+        return of._replace(shape=tuple(None if mentions(dim, inner) else dim for dim in of.shape))
 
     def finish(
         self,

@@ -10,9 +10,10 @@ from typing import Any
 from ch2o.errors import Unsupported
 from ch2o.graph.builder import current
 from ch2o.graph.ir import BOOL, FLOAT64, INT64, Type, Value
-from ch2o.graph.sizes import Dim, Size, Symbol
+from ch2o.graph.sizes import Dim, Size
 from ch2o.tensor.aliases import Int as Int
 from ch2o.tensor.aliases import Operand as Operand
+from ch2o.tensor.overflow import PythonInt
 
 import numpy as np
 
@@ -224,11 +225,9 @@ def symbolic(operand: Any) -> Dim:
     if not isinstance(operand, Tensor):
         return int(operand)
     value = operand.value
-    if value.const is not None:
-        return int(value.const)
-    if value.symbolic is None:
-        value.symbolic = Size.of(Symbol(value, None, (-math.inf, math.inf)))
-    return value.symbolic
+    if operand.kind is PYTHON and value.const is None and value.symbolic is None:
+        value.symbolic = Size.of(PythonInt(value, None, (-math.inf, math.inf)))
+    return value.as_size()
 
 
 from ch2o.tensor import ops  # noqa: E402 - the primitives and Tensor's operators need each other

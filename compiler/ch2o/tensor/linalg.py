@@ -1,11 +1,20 @@
-"""Linear algebra on stacks of square matrices, by elimination in float64, as NumPy's."""
+"""Linear algebra on stacks of square matrices, in float64, as NumPy's.
+
+A system is solved by Gaussian elimination with partial pivoting, and then back-substitution:
+
+    [1 2 | 5]     the row with the largest first element     [2 2 | 6]     y = 2
+    [2 2 | 6]     is set aside and subtracted from the rest  [0 1 | 2]     x = (6 - 2y) / 2
+
+Unlike a product with the inverse, this keeps `a @ x - b` small however ill-conditioned `a` is.
+"""
 
 from __future__ import annotations
 
 from ch2o.errors import ShapeMismatch
+from ch2o.graph.builder import current
 from ch2o.graph.ir import FLOAT64
 from ch2o.tensor import control, ops
-from ch2o.tensor.arrangement import swap_axes
+from ch2o.tensor.arrangement import diagonal, move_axis, swap_axes
 from ch2o.tensor.core import Int, Tensor, as_tensor
 from ch2o.tensor.derivatives import coefficient, with_differential
 from ch2o.tensor.elementary import sqrt
@@ -38,57 +47,95 @@ def _none(flags: Tensor) -> Tensor:
     return ops.reduce("Sum", ops.cast(flags, "int64")) == 0
 
 
-def _lower(order: Int, diagonal: float) -> Tensor:
+def _lower(order: Int, on_diagonal: float) -> Tensor:
     """Ones below the diagonal, and zeros above it."""
     places = ops.arange(0, order)
     below = ops.unsqueeze(places, 1) - places
-    return ops.where(below == 0, diagonal, ops.cast(below > 0, FLOAT64))
+    return ops.where(below == 0, on_diagonal, ops.cast(below > 0, FLOAT64))
 
 
-def _eliminated(augmented: Tensor, order: Int) -> list[Tensor]:
-    """Gauss-Jordan elimination with partial pivoting.
+def _rows(m: Tensor, places: Tensor) -> Tensor:
+    """From each matrix, the rows at its own vector of places."""
+    if m.ndim == 2:
+        return ops.take(m, places, 0)
+    return ops.gather_elements(m, ops.broadcast_to(ops.unsqueeze(places, -1), m.shape[-1:]), -2)
 
-    Gives the reduced matrices, and as [..., 1, 1] their determinants and whether a pivot was zero.
-    """
+
+def _eliminated(augmented: Tensor, order: Int) -> tuple[Tensor, Tensor]:
+    """The matrices with zeros below their diagonals, and the signs that the row swaps give."""
+    *batch, _, width = augmented.shape
+
+    def step(k: Tensor, rest: Tensor, sign: Tensor) -> list[Tensor]:
+        size = abs(ops.take(rest, 0, -1))
+        best = ops.arg_extreme("Max", ops.where(size == size, size, np.inf), -1, keepdims=True)
+        places = ops.arange(1, order - k)
+        chosen, others = _rows(rest, best), _rows(rest, ops.where(places == best, 0, places))
+        pivot = chosen[..., :1]
+        factors = others[..., :1] / ops.where(pivot == 0, 1, pivot)
+        sign = ops.reshape(ops.where(ops.squeeze(best, -1) == 0, sign, -sign), batch)
+        row = ops.pad(chosen, [*[(0, 0)] * (chosen.ndim - 1), (k, 0)])
+        return [others[..., 1:] - factors * chosen[..., 1:], sign, row]
+
+    _, sign, rows = control.loop(order, [augmented, ops.full(batch, 1, FLOAT64)], step)
+    return move_axis(ops.reshape(rows, [order, *batch, width]), 0, -2), sign
+
+
+def _substituted(upper: Tensor, b: Tensor, order: Int) -> Tensor:
+    """Solve with the upper triangle, from the last unknown to the first."""
     rows = ops.unsqueeze(ops.arange(0, order), 1)
 
-    def step(k: Tensor, m: Tensor, determinant: Tensor, singular: Tensor) -> list[Tensor]:
-        size = abs(_line(m, k, -1))
-        candidates = ops.where(rows >= k, ops.where(size == size, size, np.inf), -1)
-        best = ops.arg_extreme("Max", candidates, -2, keepdims=True)
-        chosen = ops.reduce("Sum", ops.where(rows == best, m, 0), -2, keepdims=True)
-        m = ops.where(rows == best, _line(m, k, -2), m)
-        pivot = _line(chosen, k, -1)
-        divisor = ops.where(pivot == 0, 1, pivot)
-        m = ops.where(rows == k, chosen / divisor, m - _line(m, k, -1) / divisor * chosen)
-        return [
-            ops.reshape(m, augmented.shape),
-            ops.reshape(determinant * ops.where(best == k, pivot, -pivot), corner),
-            ops.reshape(singular | (pivot == 0), corner),
-        ]
+    def step(i: Tensor, x: Tensor) -> list[Tensor]:
+        k = order - 1 - i
+        column = _line(upper, k, -1)
+        known = _line(x, k, -2) / _line(column, k, -2)
+        x = ops.where(rows < k, x - column * known, ops.where(rows == k, known, x))
+        return [ops.reshape(x, b.shape)]
 
-    corner = [*augmented.shape[:-2], 1, 1]
-    starts = [augmented, ops.full(corner, 1, FLOAT64), ops.full(corner, False, bool)]
-    return control.loop(order, starts, step)
+    return control.loop(order, [b], step)[0]
+
+
+def _solved(a: Tensor, b: Tensor) -> Tensor:
+    order = _order(a)
+    if b.ndim < 2:
+        raise ShapeMismatch(f"{b.value.type} is not a matrix or a stack of them")
+    error = ShapeMismatch("the two sides of the system have unequal heights")
+    order = ops.checked(order, as_tensor(a.shape[-2]) == b.shape[-2], error)
+    left = ops.broadcast_to(_precise(a), [*b.shape[:-2], 1, 1])
+    right = ops.broadcast_to(_precise(b), [*a.shape[:-2], 1, 1])
+    reduced, _ = _eliminated(ops.concat([left, right], -1), order)
+    regular = _none(_pivots(reduced, order) == 0)
+    order = ops.checked(order, regular, np.linalg.LinAlgError("singular matrix"))
+    return _substituted(reduced, ops.reshape(reduced[..., order:], right.shape), order)
+
+
+def _pivots(upper: Tensor, order: Int) -> Tensor:
+    return diagonal(upper[..., :order], 0, -2, -1)
 
 
 def solve(a: Tensor, b: Tensor) -> Tensor:
     """The matrices `x` for which `a @ x` is `b`."""
-    return ops.cast(inv(ops.cast(a, FLOAT64)) @ b, np.result_type(a.dtype, b.dtype))
+    a, b = ops.promote(a, b)
+    x = ops.cast(_solved(a, b), a.dtype)
+    if not current().differentiable:
+        return x
+    inverse = coefficient(inv(a))
+    by_b = with_differential(b, as_tensor(0, x.dtype), lambda db: inverse @ db)
+    return with_differential(a, x, lambda da: -(inverse @ da @ coefficient(x))) + by_b
 
 
 def inv(a: Tensor) -> Tensor:
-    order = _order(a)
-    places = ops.arange(0, order)
-    identity = ops.broadcast_to(ops.cast(ops.unsqueeze(places, 1) == places, FLOAT64), a.shape)
-    reduced, _, singular = _eliminated(ops.concat([_precise(a), identity], -1), order)
-    start = ops.checked(order, _none(singular), np.linalg.LinAlgError("singular matrix"))
-    y = ops.cast(ops.reshape(ops.slice_axis(reduced, -1, start, None), a.shape), a.dtype)
+    places = ops.arange(0, _order(a))
+    identity = ops.cast(ops.unsqueeze(places, 1) == places, FLOAT64)
+    y = ops.cast(
+        ops.reshape(_solved(a, ops.reshape(identity, [a.shape[-2]] * 2)), a.shape), a.dtype
+    )
     return with_differential(a, y, lambda da: -(coefficient(y) @ da @ coefficient(y)))
 
 
 def det(a: Tensor) -> Tensor:
-    y = ops.cast(ops.squeeze(_eliminated(_precise(a), _order(a))[1], (-2, -1)), a.dtype)
+    order = _order(a)
+    upper, sign = _eliminated(_precise(a), order)
+    y = ops.cast(sign * ops.reduce("Prod", _pivots(upper, order), -1), a.dtype)
 
     def differential(da: Tensor) -> Tensor:
         return coefficient(y) * ops.reduce("Sum", coefficient(_transposed(inv(a))) * da, (-2, -1))

@@ -66,13 +66,7 @@ class Window:
 
 def checked_size(size: Int, condition: Operand, message: str) -> Int:
     """`size`, with all that is proven about it, unless the condition fails."""
-    result = ops.checked(size, condition, ShapeMismatch(message))
-    if result.const is not None:
-        return int(result.const)
-    dim = ops.dim_of(size)
-    if not isinstance(dim, int):
-        result.value.symbolic = dim
-    return result
+    return ops.checked_size(size, condition, ShapeMismatch(message))
 
 
 def windows_of(

@@ -11,7 +11,7 @@ from ch2o.interpreter.state.signals import holds
 from ch2o.tensor import PYTHON, SCALAR, Int, Operand, Tensor, TensorList, ops, static
 from ch2o.tensor.arrangement import flatten
 from ch2o.tensor.assembly import assemble
-from ch2o.tensor.core import as_tensor, symbolic
+from ch2o.tensor.core import as_tensor
 from ch2o.tensor.elementary import trunc
 
 import numpy as np
@@ -86,13 +86,7 @@ def ensure(x: Operand, condition: Operand, error: Exception) -> Tensor:
 
 def ensure_size(size: Int, condition: Operand, error: Exception) -> Int:
     """The same for a size, of which as much stays proven."""
-    result = ensure(size, condition, error)
-    if result.const is not None:
-        return size
-    proven = symbolic(size)
-    if not isinstance(proven, int):
-        result.value.symbolic = proven
-    return result
+    return ops.checked_size(size, ops.reduce("Min", as_tensor(condition)), error)
 
 
 def integer(value: Any) -> Int:
@@ -105,9 +99,10 @@ def integer(value: Any) -> Int:
 
 
 def natural(value: Any, what: str) -> Int:
-    """An integer that must not be negative."""
+    """An integer that must not be negative, even if only the size that it gives is read."""
     count = integer(value)
-    return ensure_size(count, count >= 0, ValueError(f"{what} must not be negative"))
+    ops.require(count >= 0, ValueError(f"{what} must not be negative"))
+    return count
 
 
 def is_sequence(value: Any) -> bool:
@@ -117,6 +112,11 @@ def is_sequence(value: Any) -> bool:
 def integers(value: Any) -> list[Int]:
     """One integer or several, as in a shape."""
     return [integer(each) for each in (value if is_sequence(value) else [value])]
+
+
+def shape_of(value: Any) -> list[Int]:
+    """The sizes of a new array."""
+    return [natural(size, "a size") for size in integers(value)]
 
 
 def axes_of(axis: Any, ndim: int) -> list[int]:

@@ -8,12 +8,11 @@ from collections.abc import Callable
 from typing import Any
 
 from ch2o.errors import Unsupported
-from ch2o.graph.ir import BOOL, FLOAT64, INT64
+from ch2o.graph.ir import BOOL, FLOAT64
 from ch2o.interpreter.registry import Memory, attribute
 from ch2o.libraries.numpy.arguments import (
     array,
     dtype_of,
-    ensure,
     expect_option,
     integers,
     to_rank,
@@ -30,6 +29,7 @@ from ch2o.libraries.numpy.rules import (
 )
 from ch2o.tensor import PYTHON, SCALAR, Int, Tensor, TensorList, ops
 from ch2o.tensor.arrangement import MOST_STATIC_PARTS, flatten
+from ch2o.tensor.assembly import python_ints
 
 import numpy as np
 
@@ -192,10 +192,9 @@ for _scalar_type in _SCALAR_TYPES:
 
 
 def _as_python(x: Tensor) -> Tensor:
-    dtype = {"b": BOOL, "f": FLOAT64}.get(x.dtype.kind, INT64)
-    if x.dtype == np.uint64:
-        x = ensure(x, x < np.uint64(2**63), OverflowError("a Python int needs more than 64 bits"))
-    return ops.cast(x, dtype).of_kind(PYTHON)
+    if x.dtype.kind in "iu":
+        return python_ints(x).of_kind(PYTHON)
+    return ops.cast(x, BOOL if x.dtype == BOOL else FLOAT64).of_kind(PYTHON)
 
 
 @plain_rule(method("item"))

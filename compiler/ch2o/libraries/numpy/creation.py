@@ -14,9 +14,9 @@ from ch2o.libraries.numpy.arguments import (
     ensure,
     expect_option,
     integer,
-    integers,
     natural,
     on_axis,
+    shape_of,
 )
 from ch2o.libraries.numpy.promotion import native, native_dtype, operand, sample
 from ch2o.libraries.numpy.rules import array_rule, available, both, rule
@@ -34,8 +34,8 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Te
     expect_option("order", order, "C")
     value = array(fill_value, dtype)
     if value.ndim:
-        return broadcast_exactly(value, integers(shape))
-    return ops.full(integers(shape), value, value.dtype)
+        return broadcast_exactly(value, shape_of(shape))
+    return ops.full(shape_of(shape), value, value.dtype)
 
 
 @array_rule(np.full_like)
@@ -143,7 +143,7 @@ def _offsets(rows: Int, columns: Int) -> Tensor:
 
 @rule(np.eye)
 def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Tensor:
-    rows, columns = (natural(size, "a size") for size in (N, N if M is None else M))
+    rows, columns = shape_of([N, N if M is None else M])
     return ops.cast(_offsets(rows, columns) == integer(k), dtype_of(dtype))
 
 
@@ -168,7 +168,7 @@ def _define_triangle(keep: Any, indices: Any, indices_from: Any, upper: int) -> 
 
     @rule(indices)
     def places(n: Any, k: Any = 0, m: Any = None) -> tuple[Tensor, ...]:
-        everywhere = full([n, n if m is None else m], True, BOOL)
+        everywhere = full([ops.maximum(size, 0) for size in (n, n if m is None else m)], True, BOOL)
         return tuple(ops.nonzero(triangle(everywhere, k)))
 
     @rule(indices_from)

@@ -15,8 +15,8 @@ from ch2o.libraries.numpy.arguments import (
     expect_option,
     integers,
     is_sequence,
-    natural,
     on_axis,
+    shape_of,
     to_rank,
 )
 from ch2o.libraries.numpy.creation import arange, linspace
@@ -56,7 +56,7 @@ def meshgrid(*xi: Any, copy: Any = True, sparse: Any = False, indexing: str = "x
 
 @rule(np.indices)
 def indices(dimensions: Any, dtype: Any = int, sparse: Any = False) -> Any:
-    vectors = [arange(natural(size, "a size"), dtype=dtype) for size in integers(dimensions)]
+    vectors = [arange(size, dtype=dtype) for size in shape_of(dimensions)]
     return tuple(_open_grid(vectors)) if sparse else ops.stack(_dense_grid(vectors), 0)
 
 

@@ -17,8 +17,8 @@ from ch2o.libraries.numpy.arguments import (
     ensure_size,
     expect_option,
     integer,
-    integers,
     natural,
+    shape_of,
 )
 from ch2o.libraries.numpy.rules import available, plain_rule, with_kinds
 from ch2o.libraries.numpy.shapes import broadcast_shapes
@@ -26,6 +26,7 @@ from ch2o.libraries.numpy.sorting import searchsorted, stable_order
 from ch2o.tensor import PYTHON, SCALAR, Int, Tensor, control, ops
 from ch2o.tensor.assembly import broadcast_exactly
 from ch2o.tensor.core import PYTHON_TYPES
+from ch2o.tensor.draws import integers
 from ch2o.tensor.elementary import exp, log, log1p, sqrt
 
 import numpy as np
@@ -60,7 +61,7 @@ def _drawn(x: Tensor, size: Any) -> Tensor:
 
 def _shape(size: Any, *parameters: Tensor) -> list[Int]:
     return (
-        list(broadcast_shapes(*(p.shape for p in parameters))) if size is None else integers(size)
+        list(broadcast_shapes(*(p.shape for p in parameters))) if size is None else shape_of(size)
     )
 
 
@@ -174,11 +175,22 @@ def dirichlet(alpha: Any, size: Any = None) -> Tensor:
 def randint(
     low: Any, high: Any = None, size: Any = None, dtype: Any = int, endpoint: Any = False
 ) -> Tensor:
-    shape, start, stop = _fitted(size, *((0, low) if high is None else (low, high)), dtype=INT64)
-    span = stop - start + int(endpoint)
-    span = ensure(span, (span > 0) | (math.prod(shape) == 0), ValueError("low >= high"))
-    steps = ops.cast(_uniform(shape) * ops.cast(span, FLOAT64), INT64)
-    return _drawn(ops.cast(start + ops.minimum(steps, span - 1), dtype_of(dtype)), size)
+    dtype = dtype_of(dtype)
+    if dtype.kind == "f":
+        raise TypeError(f"Unsupported dtype {dtype} for random integers")
+    low, high = (0, low) if high is None else (low, high)
+    if isinstance(high, int) and not endpoint:  # it may be one past the largest of any dtype
+        high, endpoint = high - 1, True
+    shape = _shape(size, array(low), array(high))
+    least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    _, start, stop = _fitted(shape, low, high, dtype=dtype if dtype == np.uint64 else INT64)
+    last = stop if endpoint else stop - 1
+    valid = (start <= stop) & (start <= last)
+    if dtype.itemsize < 8:
+        valid &= (start >= least) & (last <= most)
+    error = ValueError(f"low >= high, or one of them is out of bounds for {dtype}")
+    start = ensure(start, valid | (math.prod(shape) == 0), error)
+    return _drawn(ops.cast(integers(shape, start, last), dtype), size)
 
 
 @_draw("binomial")

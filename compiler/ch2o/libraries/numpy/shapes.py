@@ -20,7 +20,7 @@ from ch2o.libraries.numpy.arguments import (
     expect_option,
     integer,
     integers,
-    natural,
+    shape_of,
 )
 from ch2o.libraries.numpy.rules import (
     array_rule,
@@ -32,7 +32,7 @@ from ch2o.libraries.numpy.rules import (
 )
 from ch2o.tensor import Int, Tensor, arrangement, ops, padding, static
 from ch2o.tensor.arrangement import flatten
-from ch2o.tensor.assembly import broadcast_exactly
+from ch2o.tensor.assembly import broadcast_exactly, reshape_exactly
 
 import numpy as np
 
@@ -61,11 +61,7 @@ def reshape(
     x, counts = array(a), integers(newshape if shape is None else shape)
     if order == "F":
         return ops.transpose(reshape(ops.transpose(x), counts[::-1]))
-    if any(isinstance(count, int) and count < 0 for count in counts):
-        # ONNX would infer the -1 beside a size of 0.
-        error = ValueError("cannot infer the -1 of a shape with no elements")
-        counts = [ensure_size(n, n > 0, error) if isinstance(n, Tensor) else n for n in counts]
-    return ops.reshape(x, counts)
+    return reshape_exactly(x, counts)
 
 
 @preserving_rule(method("reshape"), memory=_reshape_memory)
@@ -159,7 +155,7 @@ def rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Tensor:
 
 @array_rule(np.broadcast_to, memory=Memory.MAYBE_SHARED)
 def broadcast_to(array: Any, shape: Any) -> Tensor:
-    return broadcast_exactly(arguments.array(array), integers(shape))
+    return broadcast_exactly(arguments.array(array), shape_of(shape))
 
 
 def broadcast_together(*arrays: Tensor) -> list[Tensor]:
@@ -176,7 +172,7 @@ def broadcast_arrays(*args: Any) -> Any:
 
 @plain_rule(np.broadcast_shapes)
 def broadcast_shapes(*args: Any) -> tuple[Int, ...]:
-    shapes = [[natural(size, "a size") for size in integers(shape)] for shape in args]
+    shapes = map(shape_of, args)
     columns = itertools.zip_longest(*map(reversed, shapes), fillvalue=1)
     return tuple(functools.reduce(_broadcast_size, column) for column in columns)[::-1]
 
@@ -194,7 +190,7 @@ def _broadcast_size(a: Int, b: Int) -> Int:
 def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Tensor:
     y = array(x)
     axes = range(y.ndim) if axis is None else integers(axis)
-    windows = [natural(size, "a window's size") for size in integers(window_shape)]
+    windows = shape_of(window_shape)
     for each, size in zip([ops.normalize_axis(a, y.ndim) for a in axes], windows, strict=True):
         spare = ops.length(y, each) - size
         count = ensure_size(spare + 1, spare >= 0, ValueError("the window exceeds the array"))
@@ -232,7 +228,7 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Tensor:
 
 @array_rule(np.resize)
 def resize(a: Any, new_shape: Any) -> Tensor:
-    x, shape = flatten(array(a)), [natural(size, "a size") for size in integers(new_shape)]
+    x, shape = flatten(array(a)), shape_of(new_shape)
     places = ops.arange(0, math.prod(shape)) % ops.maximum(x.size, 1)
     return ops.reshape(ops.take(ops.pad(x, [(0, 1)]), places, 0), shape)
 

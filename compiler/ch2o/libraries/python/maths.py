@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 from ch2o.graph.ir import FLOAT64, INT64
 from ch2o.interpreter.objects import native_calls
 from ch2o.interpreter.registry import intrinsic, replacement
-from ch2o.interpreter.state.values import ATOMS, Array
-from ch2o.libraries.python.numbers import checked_result, number, scalar_of, whole
+from ch2o.interpreter.state.values import ATOMS, type_of
+from ch2o.libraries.python.numbers import checked_result, number, scalar_of, to_float, whole
+from ch2o.pyvalue import PyValue
 from ch2o.tensor import SCALAR, Tensor, ops, special
 from ch2o.tensor.core import as_tensor, symbolic
 
@@ -31,6 +32,16 @@ _UFUNCS = {
 }
 
 
+def _real(vm: Interpreter, function: Callable[..., object], value: PyValue) -> Tensor:
+    """A scalar of a number, or of an object that has `__float__` or `__index__`."""
+    if type_of(value) is str:
+        raise TypeError(f"math.{function.__name__} needs a real number")
+    if isinstance(value, int | float | np.generic):
+        return as_tensor(value)
+    scalar = scalar_of(vm, value, float)
+    return as_tensor(vm.decide(to_float(vm, value))) if scalar is None else scalar
+
+
 def _define(function: Callable[..., Any], compute: Callable[..., Any]) -> None:
     """`compute` gets the interpreter and scalar tensors."""
 
@@ -38,15 +49,8 @@ def _define(function: Callable[..., Any], compute: Callable[..., Any]) -> None:
         values = [vm.decide(arg) for arg in args]
         if all(isinstance(value, ATOMS) for value in values):
             return native_calls.run(function, *values)
-        tensors = [
-            scalar_of(vm, v if isinstance(v, Array | Tensor) else as_tensor(v), float)
-            for v in values
-        ]
-        if any(tensor is None for tensor in tensors):
-            raise TypeError(f"math.{function.__name__} needs a real number")
-        constants = [
-            tensor.const for tensor in tensors if tensor is not None and tensor.const is not None
-        ]
+        tensors = [_real(vm, function, value) for value in values]
+        constants = [tensor.const for tensor in tensors if tensor.const is not None]
         if len(constants) == len(tensors):
             return native_calls.run(function, *(constant.item() for constant in constants))
         return compute(vm, *tensors)

@@ -11,16 +11,16 @@ import operator
 from typing import TYPE_CHECKING, Any
 
 from ch2o.errors import Unsupported
-from ch2o.graph import sizes
 from ch2o.graph.builder import current
 from ch2o.graph.ir import FLOAT64, INT64
 from ch2o.interpreter.objects import attributes, lists, native_calls
 from ch2o.interpreter.registry import attribute, intrinsic, member
-from ch2o.interpreter.state.plan import LARGE_INT
 from ch2o.interpreter.state.signals import holds
 from ch2o.interpreter.state.values import ATOMS, NUMBERS, UNSET, Array, from_tensor, type_of
-from ch2o.tensor import PYTHON, Tensor, ops
+from ch2o.tensor import PYTHON, Tensor, ops, overflow
+from ch2o.tensor.assembly import python_ints
 from ch2o.tensor.core import as_tensor, symbolic
+from ch2o.tensor.overflow import LARGE_INT
 
 import numpy as np
 
@@ -50,19 +50,9 @@ def _operands(vm: Interpreter, *values: Any) -> list[Tensor]:
 
 def _is_count(x: Tensor) -> bool:
     """Whether an int is made of sizes and trip numbers, and so is far from overflowing."""
-    proven = symbolic(x)
-    if isinstance(proven, int):
-        return abs(proven) < 2**32
-    return all(symbol.bounds[0] >= 0 for symbol in sizes.symbols(proven))
-
-
-def _checked(x: Tensor, condition: Any, error: Exception) -> Tensor:
-    """As `ops.checked`, keeping what is proven about a count."""
-    result = ops.checked(x, condition, error)
-    if x.dtype == INT64 and result.value.symbolic is None and result.const is None and _is_count(x):
-        if isinstance(proven := symbolic(x), sizes.Size):
-            result.value.symbolic = proven
-    return result
+    if x.const is not None:
+        return abs(int(x.const)) < 2**32
+    return x.value.symbolic is not None and overflow.is_count(x.value.symbolic)
 
 
 def _fitting(result: Tensor, estimate: Tensor) -> Tensor:
@@ -73,7 +63,7 @@ def _fitting(result: Tensor, estimate: Tensor) -> Tensor:
 def _growing(vm: Interpreter, name: str, a: Tensor, b: Tensor) -> Tensor:
     compute = getattr(operator, name)
     result = compute(a, b)
-    if a.dtype != INT64 or result.const is not None or (_is_count(a) and _is_count(b)):
+    if a.dtype != INT64 or result.const is not None or _is_count(result):
         return result
     limit = 2 if name == "mul" else _SMALL_STEP
     small = any(x.const is not None and abs(int(x.const)) < limit for x in (a, b))
@@ -86,7 +76,8 @@ def _growing(vm: Interpreter, name: str, a: Tensor, b: Tensor) -> Tensor:
 
 def _dividing(vm: Interpreter, name: str, a: Tensor, b: Tensor) -> Tensor:
     error = ZeroDivisionError("division by zero")
-    divisor = _checked(b, b != 0, error)
+    check = ops.checked_size if b.dtype == INT64 and _is_count(b) else ops.checked
+    divisor = check(b, b != 0, error)
     result = getattr(operator, name)(a, divisor)
     if result.const is not None or result.value is a.value:  # `n // n` does not read its divisor
         ops.require(b != 0, error)
@@ -97,7 +88,7 @@ def _power(vm: Interpreter, name: str, a: Tensor, b: Tensor) -> Tensor:
     x, y = ops.cast(a, FLOAT64), ops.cast(b, FLOAT64)
     if a.dtype == INT64 and holds(b >= 0):
         result = a**b
-        return result if result.value.symbolic and _is_count(result) else _fitting(result, x**y)
+        return result if result.const is None and _is_count(result) else _fitting(result, x**y)
     return checked_result(x**y, x, y)
 
 
@@ -204,11 +195,11 @@ def scalar_of(vm: Interpreter, value: Any, cls: type) -> Tensor | None:
 
 def whole(x: Tensor, rounding: str = "") -> Any:
     """A scalar as a Python int, by truncation or by an ONNX operator."""
-    if x.dtype.kind == "f":
-        x = ops.unary(rounding, x) if rounding else x
-    if x.dtype.kind == "f" or x.dtype == np.uint64:
-        fits = abs(ops.cast(x, FLOAT64)) < float(LARGE_INT)
-        x = ops.checked(x, fits, ArithmeticError("the number is not finite, or is beyond 64 bits"))
+    if x.dtype.kind != "f":
+        return number(ops.cast(x, INT64) if x.kind is PYTHON else python_ints(x))
+    x = ops.unary(rounding, x) if rounding else x
+    fits = abs(ops.cast(x, FLOAT64)) < float(LARGE_INT)
+    x = ops.checked(x, fits, ArithmeticError("the number is not finite, or is beyond 64 bits"))
     return number(ops.cast(x, INT64))
 
 
@@ -241,7 +232,9 @@ def to_bool(vm: Interpreter, value: Any = False) -> Any:
 
 @intrinsic(operator.index)
 def to_index(vm: Interpreter, value: Any) -> Any:
-    return lists.as_index(vm, value)
+    index = lists.as_index(vm, value := vm.decide(value))
+    x = scalar_of(vm, value, int)
+    return index if x is None else whole(x)
 
 
 @intrinsic(abs)

@@ -1,6 +1,6 @@
 """The primitives: they alone know the types of ONNX operators' results."""
 
-from ch2o.tensor.ops.checks import checked, require, stop_gradient
+from ch2o.tensor.ops.checks import checked, checked_size, require, stop_gradient
 from ch2o.tensor.ops.elementwise import (
     add,
     bitwise,
@@ -64,6 +64,7 @@ __all__ = [
     "broadcast_to",
     "cast",
     "checked",
+    "checked_size",
     "clip",
     "compare",
     "concat",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ch2o.graph.builder import current
 from ch2o.graph.sizes import Size
-from ch2o.tensor.core import Operand, Tensor, as_tensor, nodes, symbolic
+from ch2o.tensor.core import Int, Operand, Tensor, as_tensor, nodes, symbolic
 
 
 def require(condition: Operand, error: Exception) -> None:
@@ -38,6 +38,16 @@ def checked(operand: Operand, condition: Operand, error: Exception) -> Tensor:
         return x
     attributes = {"error": type(error), "message": str(error)}
     return nodes("Checked", [x, ~holds], [x.value.type], **attributes)[0].of_kind(x.kind)
+
+
+def checked_size(size: Int, condition: Operand, error: Exception) -> Int:
+    """As `checked`, for an integer of which all that is proven stays so."""
+    result = checked(size, condition, error)
+    if result.const is not None:
+        return int(result.const)
+    if isinstance(proven := symbolic(size), Size):
+        result.value.symbolic = proven
+    return result
 
 
 def stop_gradient(x: Tensor) -> Tensor:

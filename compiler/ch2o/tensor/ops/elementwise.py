@@ -14,6 +14,7 @@ from ch2o.graph import sizes
 from ch2o.graph.builder import current
 from ch2o.graph.ir import BOOL, FLOAT64, INT64, Type
 from ch2o.graph.sizes import Dim
+from ch2o.tensor import overflow
 from ch2o.tensor.core import (
     PYTHON,
     PYTHON_TYPES,
@@ -85,7 +86,9 @@ def _tracked(
         if proven == symbolic(operand):
             return _scalar_like(operand, a, b)
     result = emit()
-    if result.value.symbolic is None and sizes.is_tractable(proven):
+    grows = on_sizes in (operator.add, operator.sub, operator.mul) or symbolic(b) == -1
+    exact = sizes.is_tractable(proven) and (not grows or overflow.fits(proven))
+    if result.value.symbolic is None and exact:
         result.value.symbolic = proven
     return result
 

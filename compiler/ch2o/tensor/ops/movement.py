@@ -18,6 +18,7 @@ from ch2o.tensor.ops.shapes import (
     int_vector,
     is_size,
     length,
+    nonzero_step,
     normalize_axis,
     reshape,
     unsqueeze,
@@ -89,12 +90,11 @@ def slice_axis(x: Tensor, axis: int, start: Int | None, stop: Int | None, step: 
     """Python's `start:stop:step` on one axis."""
     axis = normalize_axis(axis, x.ndim)
     size, stride = x.dims[axis], dim_of(step)
-    if stride == 0:
-        raise ValueError("slice step cannot be zero")
+    step = nonzero_step(step, ValueError("slice step cannot be zero"))
     count = _slice_length(size, start, stop, stride) if isinstance(stride, int) else None
     if stride == 1 and count == size:
         return x
-    forward = as_tensor(step) > 0
+    forward = as_tensor(sizes.at_most(1, stride)) | (step > 0)
     first = where(forward, 0, -1) if start is None else start
     # onnxruntime reads the largest int as "to the end" in either direction.
     last = where(forward, _LAST, -_LAST) if stop is None else stop

@@ -12,6 +12,7 @@ from ch2o.graph.builder import current
 from ch2o.graph.ir import INT64, Type
 from ch2o.graph.sizes import Dim, Size, Symbol
 from ch2o.tensor.core import PYTHON, Int, Operand, Tensor, as_tensor, node, symbolic
+from ch2o.tensor.ops.checks import checked
 
 import numpy as np
 
@@ -41,7 +42,7 @@ def length(x: Tensor, axis: int) -> Int:
     if isinstance(dim, int):
         return dim
     builder = current()
-    if (value := builder.recall(dim)) is None:
+    if (value := builder.length_equal_to(dim)) is None:
         symbol = dim.atom
         if isinstance(symbol, Symbol) and symbol.source in builder.graph.inputs:
             # Asking the input keeps `x` out of the computation, and the size out of loops.
@@ -49,7 +50,8 @@ def length(x: Tensor, axis: int) -> Int:
             axis = -1 if symbol.axis is None else symbol.axis
         if axis >= 0:
             x = squeeze(node("Shape", [x], Type(INT64, (1,)), start=axis, end=axis + 1), 0)
-        value = builder.scope.known[dim] = x.value
+        value = x.value
+        builder.note_length(dim, value)
         value.symbolic = dim
     return Tensor(value, PYTHON)
 
@@ -123,7 +125,8 @@ def reshape(x: Tensor, shape: Sequence[Int]) -> Tensor:
         return x
     unknown = [axis for axis, dim in enumerate(dims) if not isinstance(dim, int)]
     others = [dim for dim in dims if isinstance(dim, int)]
-    if len(unknown) == 1 and 0 not in others and sizes.product(d or 0 for d in dims) == total:
+    proven = [dim for dim in dims if dim is not None]
+    if len(unknown) == 1 and 0 not in others and proven == dims and sizes.product(proven) == total:
         # A constant shape is cheaper, and says the same.
         counts = [dim if isinstance(dim, int) else -1 for dim in dims]
     elif not unknown:
@@ -197,11 +200,17 @@ def full_like(x: Tensor, fill: Operand, dtype: Any = None) -> Tensor:
     return full(x.shape, fill, x.dtype if dtype is None else dtype)
 
 
+def nonzero_step(step: Int, error: Exception) -> Tensor:
+    """Runtimes do not all reject a step of zero, least of all where the result is empty."""
+    return checked(step, as_tensor(step) != 0, error)
+
+
 def arange(start: Int, stop: Int, step: Int = 1) -> Tensor:
     """A range of int64."""
     first, last, stride = (dim_of(bound) for bound in (start, stop, step))
     count: Dim | None = None
-    if isinstance(stride, int) and stride:
+    step = nonzero_step(step, ZeroDivisionError("the step of a range cannot be zero"))
+    if isinstance(stride, int):
         span = last - first if stride > 0 else first - last
         count = (span + abs(stride) - 1) // abs(stride)
         count = count if is_size(span) else sizes.maximum(count, 0)

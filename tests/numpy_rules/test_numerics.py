@@ -1,0 +1,133 @@
+"""Integers at their limits, sizes that cannot be, and the accuracy of linear systems."""
+
+import operator
+import random
+
+import ch2o
+import ch2o_runtime
+
+import numpy as np
+import pytest
+
+from numpy_rules.samples import ints, real, rows, shaped, table
+from support import assert_matches
+
+pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered")
+MULTIPLIER = 6364136223846793005
+
+
+def longs(*values):
+    return (ints(*values, dtype="i8"),)
+
+
+def congruential(seeds):
+    state, total = seeds[0], 0
+    for i in range(len(seeds)):
+        state = state * MULTIPLIER + 1442695040888963407
+        total += state % 5 + (np.int64(i) * MULTIPLIER < 0)
+    return total
+
+
+@table(
+    rows(
+        [longs(5, 1), longs(123456789012345678, 2, 3), longs(2**63 - 1, 1), longs(-(2**63), -1)],
+        congruential,
+        lambda k: ((k[0] * MULTIPLIER + 7) % 5, k[0] * 4 // 4, (k[0] + 1) % 2, k[0] // k[1]),
+        lambda k: (k[0] + 1 > k[0], k[0] - 1 < k[0], np.maximum(k[0] + 1, k[0]), k[0] * k[0] >= 0),
+        lambda k: (-np.maximum(-k[0], 0) <= 0, np.maximum(k[0], 0) + 1 > 0, k[0] // -1 + k[0] // 2),
+        lambda k: (np.int64(len(k)) * MULTIPLIER > 0, np.prod([len(k), MULTIPLIER]) % 5),
+    ),
+    rows([(3,), (2**61,), (-(2**61),)], lambda n: (np.int64(n) * 8 // 8, np.int64(n) * 5 % 5)),
+    rows(
+        [(2,), (0,), (-2,)],
+        lambda n: len(np.zeros(n)),
+        lambda n: np.ones((3, n)).shape,
+        lambda n: np.full(n - 1, 2.0).size,
+        lambda n: len(np.eye(n)),
+        lambda n: len(np.linspace(0, 1, n)),
+        lambda n: np.random.rand(n).shape,
+        lambda n: np.broadcast_to(1.0, (n, 2)).shape,
+        lambda n: len(np.tile([1, 2], n)),
+        lambda n: len(np.repeat([1, 2], n)),
+        lambda n: len(np.pad([1, 2, 3, 4, 5], n)),
+        lambda n: len(np.arange(0, 0, n)),
+    ),
+    rows(
+        shaped((2, 3), (0, 3), (4, 0), (3, 3)),
+        lambda x: x.reshape(len(x), -1),
+        lambda x: (x + 1).reshape(-1, x.shape[1]).shape,
+        lambda x: x.reshape(len(x), -1) if x.shape[1] else x,
+        lambda x: len(x.reshape(-1, 2)),
+    ),
+    rows(
+        [(real(6), 2), (real(6), -2), (real(6), 4), (real(6), 0), (real(0), 0), (real(0), 1)],
+        lambda x, n: x.reshape(n, 3),
+        lambda x, n: x.reshape(n, -1),
+        lambda x, n: x[::n],
+        lambda x, n: len(x[1:1:n]),
+    ),
+    rows([(0,), (5,)], lambda n: np.zeros((0, 3)).reshape(n, 3)),
+)
+def test_table(function, calls, tolerance):
+    assert_matches(function, *calls, tolerance=0)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda k: int(k[0]) + 1,
+        lambda k: k[0].item() + 1,
+        lambda k: k.tolist()[0] + 1,
+        lambda k: operator.index(k[0]) + 1,
+        lambda k: round(k[0]) + 1,
+        lambda k: len(k) * 2**30 * 2**30,
+        lambda k: len(k) ** 2 * len(k) ** 2 * 2**31 * 2**20,
+    ],
+)
+def test_a_python_int_fails_the_run_rather_than_wrap(function):
+    compiled = ch2o_runtime.load(ch2o.compile_model(function, longs(5)))
+    assert compiled(*longs(2**61, 0)) == function(*longs(2**61, 0))
+    with pytest.raises(ch2o_runtime.Error, match="OverflowError"):
+        compiled(*longs(*[2**63 - 1] * 9))
+
+
+def test_solve_keeps_a_small_residual():
+    def solve(a, b):
+        return np.linalg.solve(a, b)
+
+    hilbert = 1 / (np.arange(12) + np.arange(12)[:, None] + 1)
+    b = hilbert.sum(1)
+    x = ch2o_runtime.load(ch2o.compile_model(solve, [np.eye(2), np.ones(2)]))(hilbert, b)
+    assert abs(hilbert @ x - b).max() < 1e-14
+
+
+def test_stacks_of_systems_broadcast():
+    shapes = [(2, 3, 3, 1, 3, 2), (1, 4, 4, 3, 4, 1), (2, 0, 0, 2, 0, 1), (2, 3, 3, 2, 2, 1)]
+    calls = [(real(*each[:3], dtype="f8"), real(*each[3:], dtype="f8")) for each in shapes]
+    assert_matches(
+        lambda a, b: (np.linalg.solve(a, b), np.linalg.inv(a), np.linalg.det(a)),
+        *calls,
+        tolerance=1e-10,
+    )
+
+
+GENERATOR = np.random.default_rng(0)
+
+
+@pytest.mark.parametrize(
+    ("draw", "low", "span"),
+    [
+        (lambda n, top: np.random.randint(0, 2**62, n), 0, 2**62),
+        (lambda n, top: np.random.randint(top, size=n), 0, 3 * 2**60),
+        (lambda n, top: np.random.randint(-(2**63), 2**63, n), -(2**63), 2**64),
+        (lambda n, top: GENERATOR.integers(2**64, size=n, dtype=np.uint64), 0, 2**64),
+        (lambda n, top: np.array([random.randrange(top) for _ in range(n)]), 0, 3 * 2**60),
+    ],
+)
+def test_wide_random_integers_use_all_their_bits(draw, low, span):
+    compiled = ch2o_runtime.load(ch2o.compile_model(draw, [3, 5]))
+    steps = [int(each) - low for each in compiled(4000, 3 * 2**60)]
+    assert 0 <= min(steps) and max(steps) < span
+    assert 0.45 < np.mean([step < span // 2 for step in steps]) < 0.55
+    for bit in range(60):
+        assert 0.45 < np.mean([step >> bit & 1 for step in steps]) < 0.55, bit

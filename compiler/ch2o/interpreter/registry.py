@@ -22,7 +22,10 @@ from __future__ import annotations
 import dataclasses
 import enum
 from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+if TYPE_CHECKING:
+    from ch2o.interpreter.calls.rule_calls import Call
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -30,11 +33,16 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 class Memory(enum.Enum):
     """How a rule's result relates to its first argument."""
 
-    FRESH = enum.auto()  # it shares no memory
-    FRESH_CONTIGUOUS = enum.auto()  # the same, and it is C-contiguous whatever the argument is
+    FRESH = enum.auto()  # it shares no memory, and is C-contiguous if all the arguments are
+    FRESH_CONTIGUOUS = enum.auto()  # it shares no memory, and is C-contiguous
+    FRESH_ANY_LAYOUT = enum.auto()  # it shares no memory, and may lie in memory in any order
     VIEW = enum.auto()  # the rule only moves elements, and the result is a view where NumPy's is
-    VIEW_IF_CONTIGUOUS = enum.auto()  # VIEW if it is surely C-contiguous, or else MAYBE_SHARED
+    SURE_VIEW = enum.auto()  # a view even where NumPy's `reshape` would copy
+    READ_ONLY_VIEW = enum.auto()  # a view, and writing to it raises
+    REPEATING_VIEW = enum.auto()  # a view that may hold an element twice: writing to it is refused
+    VIEW_IF_CONTIGUOUS = enum.auto()  # a view of a C-contiguous argument, and a copy of any other
     MAYBE_SHARED = enum.auto()  # after a write to either one, reading the other is refused
+    MAYBE_SHARED_ANY_LAYOUT = enum.auto()  # the same, and it may lie in memory in any order
     UPDATES = enum.auto()  # the rule gives the argument's new contents, and the call gives None
     UPDATES_AND_RETURNS = enum.auto()  # the same, but the call gives the argument, as `+=` does
 
@@ -51,6 +59,7 @@ class Definition:
     function: Callable[..., Any]
     memory: Memory | Callable[..., Memory] = Memory.FRESH
     ignores_kinds: bool = False
+    observer: Callable[[Call], None] | None = None  # sees each application, if gradients are taken
 
 
 FUNCTIONS: dict[int, tuple[Any, Definition]] = {}
@@ -87,13 +96,14 @@ def rule(
     *targets: Hashable,
     memory: Memory | Callable[..., Memory] = Memory.FRESH,
     ignores_kinds: bool = False,
+    observer: Callable[[Call], None] | None = None,
 ) -> Callable[[Function], Function]:
     """Define targets by a rule.
 
     `memory` may be a function of the rule's arguments. With `ignores_kinds`, a value that is an
     ndarray on one path and a Variable on another is passed as either, with no `If`.
     """
-    return _definer(targets, "rule", memory=memory, ignores_kinds=ignores_kinds)
+    return _definer(targets, "rule", memory=memory, ignores_kinds=ignores_kinds, observer=observer)
 
 
 def replacement(*targets: Hashable) -> Callable[[Function], Function]:

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from ch2o.errors import Unsupported
 from ch2o.framework import framework_of
+from ch2o.graph.builder import current
+from ch2o.interpreter.calls import conversions
 from ch2o.interpreter.objects import lists, native_calls
 from ch2o.interpreter.registry import Definition, Memory
-from ch2o.interpreter.state import views
+from ch2o.interpreter.state import layouts, views
 from ch2o.interpreter.state.heap import OVERLAP
 from ch2o.interpreter.state.values import (
     ATOMS,
@@ -22,6 +24,7 @@ from ch2o.interpreter.state.values import (
     Text,
     from_tensor,
     narrow,
+    retuple,
 )
 from ch2o.tensor import PYTHON, SCALAR, Tensor, TensorList, ops
 from ch2o.tensor.core import as_tensor
@@ -34,13 +37,24 @@ if TYPE_CHECKING:
 
 _BAD_SIGNATURE = re.compile(r"unexpected keyword argument|positional arguments? but")
 _REORDERING = ("Gather", "GatherND", "Transpose", "Einsum", "Compress")
+_FRESH = (Memory.FRESH, Memory.FRESH_CONTIGUOUS, Memory.FRESH_ANY_LAYOUT)
+_VIEWS = (Memory.VIEW, Memory.SURE_VIEW, Memory.READ_ONLY_VIEW, Memory.REPEATING_VIEW)
+_UPDATES = (Memory.UPDATES, Memory.UPDATES_AND_RETURNS)
 
 
 class Call:
     """One application of a rule."""
 
-    def __init__(self, vm: Interpreter, definition: Definition, args: list[Any], keywords: Any):
+    def __init__(
+        self,
+        vm: Interpreter,
+        definition: Definition,
+        args: list[Any],
+        keywords: dict[str, Any],
+        converted: dict[int, Any] | None = None,
+    ) -> None:
         self.vm, self.definition = vm, definition
+        self.converted = converted or {}  # what `__index__` or `__array__` gave, by the object's id
         self.arrays: dict[int, Array] = {}  # by the id of the tensor that the rule gets
         self.shared: list[Any] = []  # what the lists among the arguments hold
         self.args = [self.lower(arg) for arg in args]
@@ -50,12 +64,21 @@ class Call:
         operands = [*self.args, *self.keywords.values()]
         self.tensor = next((each for each in operands if isinstance(each, Tensor)), None)
         self.subject = self.arrays.get(id(self.tensor))
-        self.contiguous = self.memory is Memory.FRESH_CONTIGUOUS
-        if self.contiguous:
-            self.memory = Memory.FRESH
-        elif self.memory is Memory.VIEW_IF_CONTIGUOUS:
-            dense = self.subject is not None and self.subject.dense
-            self.memory = Memory.VIEW if dense else Memory.MAYBE_SHARED
+        self.is_view: Tensor | None = None  # set where the run decides between a view and a copy
+        self.contiguous = self.memory in (Memory.FRESH_CONTIGUOUS, Memory.VIEW_IF_CONTIGUOUS)
+        if self.memory is Memory.VIEW_IF_CONTIGUOUS:
+            self.memory = self._view_or_copy()
+
+    def _view_or_copy(self) -> Memory:
+        flag = None if self.subject is None else views.is_contiguous(self.vm.heap, self.subject)
+        if flag is None:
+            return Memory.MAYBE_SHARED
+        if (truth := current().truth(flag.value)) is not None:
+            return Memory.SURE_VIEW if truth else Memory.FRESH_CONTIGUOUS
+        if self.subject is not None and not self.subject.writeable:
+            return Memory.MAYBE_SHARED
+        self.is_view = flag
+        return Memory.SURE_VIEW
 
     def lower(self, value: Any) -> Any:
         vm, value = self.vm, narrow(value)
@@ -63,13 +86,13 @@ class Call:
             return value
         if isinstance(value, Choice) and self._takes_either(value):
             value = value.options[-1][1]
-        value = vm.decide(value)
+        value = vm.decide(self.converted.get(id(value), value))
         if isinstance(value, Array):
             tensor = vm.contents(value)
             self.arrays[id(tensor)] = value
             return tensor
         if isinstance(value, tuple):
-            return tuple.__new__(type(value), map(self.lower, value))
+            return retuple(type(value), map(self.lower, value))
         if isinstance(value, slice):
             return slice(*map(self.lower, (value.start, value.stop, value.step)))
         if isinstance(value, Range):
@@ -88,7 +111,9 @@ class Call:
             return lists.as_tensors(vm, held)
         if isinstance(held, Entries):
             return {key: self.lower(item) for key, item in held.items()}
-        return value if held is None else [self.lower(item) for item in held]
+        if held is None:
+            return conversions.offered(vm, value)
+        return [self.lower(item) for item in held]
 
     def _takes_either(self, choice: Choice) -> bool:
         options = [option for _, option in choice.options]
@@ -118,12 +143,12 @@ class Call:
         """The value of the call, given what the rule or the native function gave."""
         if result is NotImplemented:
             return result
-        if self.memory in (Memory.UPDATES, Memory.UPDATES_AND_RETURNS):
+        if self.memory in _UPDATES:
             if self.subject is None:
                 raise TypeError("only an array can be changed in place")
             views.overwrite(self.vm.heap, self.subject, result)
             return self.subject if self.memory is Memory.UPDATES_AND_RETURNS else None
-        if self.memory is Memory.VIEW and self.subject is not None:
+        if self.memory in _VIEWS and self.subject is not None:
             return self._view(result, name, lambda whole: self.run(self.definition.function, whole))
         return self.lift(result)
 
@@ -136,27 +161,35 @@ class Call:
                 for i, item in enumerate(result)
             ]
             return self.vm.heap.new_list(items) if isinstance(result, list) else tuple(items)
-        if result is self.tensor:
+        if (
+            result is self.tensor
+            and self.memory is not Memory.READ_ONLY_VIEW
+            and self.is_view is None
+        ):
             return subject
         if not isinstance(result, Tensor) or result.kind in (PYTHON, SCALAR):
             return self.lift(result)
-        if (
-            result.value.made_by("Reshape")
-            and result.dims != self.tensor.dims
-            and not subject.dense
-        ):
-            return self.lift(result)  # NumPy copies if the strides leave it no other way
+        if self.memory is Memory.VIEW and not subject.dense:
+            if result.value.made_by("Reshape") and result.dims != self.tensor.dims:
+                return self.lift(result)  # NumPy copies if the strides leave it no other way
         write = None
         if name == "__getitem__":
             write = lambda whole, part: set_item(whole, self.args[1], part)  # noqa: E731
-        return views.view(
-            self.vm.heap, subject, _tracked(result), lambda t: _tracked(read(t)), write
-        )
+        heap = self.vm.heap
+        made = views.view(heap, subject, _tracked(result), lambda t: _tracked(read(t)), write)
+        made.dense |= self.contiguous
+        if (flag := self.is_view) is not None:
+            made.is_view = lambda: flag
+        if self.memory is Memory.READ_ONLY_VIEW:
+            made.writeable = False
+        elif self.memory is Memory.REPEATING_VIEW and not layouts.keeps_order(self.tensor, result):
+            made.writeable = made.writeable and None
+        return made
 
     def lift(self, result: Any) -> Any:
         heap = self.vm.heap
         if isinstance(result, tuple):
-            return tuple.__new__(type(result), map(self.lift, result))
+            return retuple(type(result), map(self.lift, result))
         if type(result) is list:
             return heap.new_list(map(self.lift, result))
         if type(result) is dict:
@@ -164,23 +197,35 @@ class Call:
         if isinstance(result, TensorList):
             run = lists.of_tensors(self.vm, result)
             self._share(run.cell)
-            if self.memory is not Memory.FRESH and not result.value.made_by("SplitToSequence"):
+            if self.memory not in _FRESH and not result.value.made_by("SplitToSequence"):
                 heap.link(run.cell, [OVERLAP])
             return heap.new(list, run) if result.container is list else run
+        if isinstance(result, conversions.Convertible):
+            return result.value
         if type(result) is np.ndarray and result.dtype.kind in "biuf":
             result = as_tensor(result)
         if not isinstance(result, Tensor) or result.kind in (PYTHON, SCALAR):
             return from_tensor(result)
-        dense = (result.ndim < 2 and self.memory is Memory.FRESH) or (
-            all(array.dense for array in self.arrays.values())
-            and not any(map(result.value.made_by, _REORDERING))
-        )
-        array = heap.born(Array(_tracked(result), dense or self.contiguous))
+        array = heap.born(Array(_tracked(result), self._is_dense(result), None, self._writeable()))
         self._share(array)
         return array
 
+    def _is_dense(self, result: Tensor) -> bool:
+        if self.contiguous or (result.ndim < 2 and self.memory in _FRESH):
+            return True
+        if self.memory in (Memory.FRESH_ANY_LAYOUT, Memory.MAYBE_SHARED_ANY_LAYOUT):
+            return False
+        is_reordered = any(map(result.value.made_by, _REORDERING))
+        return not is_reordered and all(array.dense for array in self.arrays.values())
+
+    def _writeable(self) -> bool | None:
+        if self.memory is Memory.READ_ONLY_VIEW:
+            return False
+        shared = () if self.memory in _FRESH else self.arrays.values()
+        return True if all(array.writeable for array in shared) else None
+
     def _share(self, result: Any) -> None:
-        if self.memory is not Memory.FRESH:
+        if self.memory not in _FRESH:
             heap = self.vm.heap
             roots = [views.storage(heap, array).root for array in self.arrays.values()]
             for origin in roots + self.shared:
@@ -198,8 +243,15 @@ def _tracked(tensor: Tensor) -> Tensor:
 def apply(
     vm: Interpreter, definition: Definition, name: str, args: list[Any], keywords: Any
 ) -> Any:
-    call = Call(vm, definition, args, keywords)
-    return call.finish(call.run(definition.function), name)
+    converted: dict[int, Any] = {}
+    while True:
+        try:
+            call = Call(vm, definition, args, keywords, converted)
+            if definition.observer is not None and current().differentiable:
+                definition.observer(call)
+            return call.finish(call.run(definition.function), name)
+        except conversions.Wanted as wanted:
+            converted[id(wanted.value)] = wanted.evaluate(vm)
 
 
 def call_natively(
@@ -222,13 +274,15 @@ def call_natively(
         and definition.memory is not Memory.FRESH
     ):
         call = Call(vm, definition, args, keywords)
-        if call.memory in (Memory.UPDATES, Memory.UPDATES_AND_RETURNS):
+        if call.memory in _UPDATES:
             copy = given[0][0].copy()
             reals = [copy if real is given[0][0] else real for real in reals]
             named = {key: copy if real is given[0][0] else real for key, real in named.items()}
             outcome = native_calls.run(function, *reals, **named)
             return call.finish(outcome if outcome is NotImplemented else as_tensor(copy), name)
-        if call.memory is Memory.VIEW and call.subject is not None:
+        if call.memory is Memory.READ_ONLY_VIEW:
+            raise native_calls.NotStatic(args[0])
+        if call.memory in _VIEWS and call.subject is not None:
             result = native_calls.run(function, *reals, **named)
             source = next(real for real, value in given if value is call.subject)
             if result is source:

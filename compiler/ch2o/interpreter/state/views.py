@@ -1,4 +1,14 @@
-"""Reading and writing arrays, through views too."""
+"""Reading and writing arrays, through views too.
+
+Only a root has contents in the heap. A view is a pair of functions on its parent's contents:
+
+    row = x[0]      row reads `x[0]`, and writes back by `x[0] = part`
+    row += 1        the new row is written back, and the heap gets new contents for x
+    x *= 2          the next read of row finds x changed, and takes `x[0]` again
+
+An array that is a view on some runs and a copy on others has contents of its own as well, and a
+flag that chooses between the two.
+"""
 
 from __future__ import annotations
 
@@ -6,13 +16,16 @@ from collections.abc import Callable
 
 from ch2o.errors import Unsupported
 from ch2o.graph.builder import current
+from ch2o.interpreter.state import layouts
 from ch2o.interpreter.state.heap import CONTENTS, Heap, Key, refuse
-from ch2o.interpreter.state.values import Array, Poison, narrow
+from ch2o.interpreter.state.values import Array, Marker, Poison, narrow
 from ch2o.tensor import Tensor, ops
+from ch2o.tensor.core import as_tensor
 
 import numpy as np
 
-REBOUND = Key("array")  # the ndarray that was assigned to a framework tensor
+REBOUND = Key("array")  # the array that was assigned to a framework tensor
+RETAINED = Marker("retained")  # an alias of each array whose memory the backward pass may read
 
 
 def storage(heap: Heap, array: Array) -> Array:
@@ -28,6 +41,12 @@ def storage(heap: Heap, array: Array) -> Array:
     return rebound or array
 
 
+def rebind(heap: Heap, array: Array, new: Array) -> None:
+    """Make a framework tensor use another's memory, shape and dtype from now on."""
+    if not is_whole_of(new, storage(heap, array)):
+        heap.write(array, REBOUND, storage(heap, new))
+
+
 def contents(heap: Heap, array: Array) -> Tensor:
     return _contents(heap, storage(heap, array)).of_kind(array.tensor.kind)
 
@@ -40,14 +59,34 @@ def _contents(heap: Heap, array: Array) -> Tensor:
         return whole
     if whole.value is array.seen:
         return array.tensor
-    return array.read(_contents(heap, array.parent))
+    shared = array.read(_contents(heap, array.parent))
+    if array.is_view is None:
+        return shared
+    return ops.where(array.is_view(), shared, heap.read(array, CONTENTS))
 
 
 def overwrite(heap: Heap, array: Array, new: Tensor) -> None:
     """Replace an array's contents by others of the same type."""
     array = storage(heap, array)
+    if array.writeable is False:
+        raise ValueError("assignment destination is read-only")
+    if array.writeable is None:
+        raise Unsupported(
+            "this writes to an array that may be read-only, or may hold one element twice",
+            "Change a copy.",
+        )
     while array.parent is not None:
-        new, array = array.write(_contents(heap, array.parent), new), array.parent
+        before = _contents(heap, array.parent)
+        written = array.write(before, new)
+        if array.is_view is not None:
+            heap.write(array, CONTENTS, new.of_kind(array.tensor.kind))
+            written = ops.where(array.is_view(), written, before)
+        new, array = written, array.parent
+    if id(RETAINED) in heap.aliases(array):
+        raise Unsupported(
+            "this changes an array in place that the backward pass may still read",
+            "Give the function that used it a copy, or make a new array.",
+        )
     if current().differentiable and array.tensor.kind is not np.ndarray:
         _expect_no_history(heap.read(array, CONTENTS), new)
     heap.expect_current(array)
@@ -73,7 +112,8 @@ def view(
     """An array that is `read` of the parent's contents, which now gives `tensor`."""
     parent = storage(heap, parent)
     before = _contents(heap, parent)
-    result = heap.born(Array(tensor, parent.dense and _keeps_order(before, tensor)))
+    dense = parent.dense and layouts.keeps_order(before, tensor)
+    result = heap.born(Array(tensor, dense, writeable=parent.writeable))
     result.parent, result.root, result.read = parent, parent.root, read
     result.seen = heap.read(parent.root, CONTENTS).value
     if _is_same(before, tensor):
@@ -97,27 +137,31 @@ def _is_same(before: Tensor, after: Tensor) -> bool:
     return before.value is after.value or (stop is not None and stop.inputs[0] is before.value)
 
 
-def _keeps_order(before: Tensor, after: Tensor) -> bool:
-    """Whether a view of a contiguous array is surely contiguous."""
-    value = after.value
-    while value is not before.value:
-        node = value.node
-        if node is None:
-            return False
-        if node.op == "Slice":
-            axes = node.inputs[3].const
-            if len(node.inputs) > 4 or axes is None or axes.any():
-                return False
-        elif node.op not in ("Reshape", "Squeeze", "Unsqueeze", "StopGradient") and not (
-            node.op == "Gather" and not node.attributes.get("axis")
-        ):
-            return False
-        value = node.inputs[0]
-    return True
+def is_contiguous(heap: Heap, array: Array) -> Tensor | None:
+    """Whether an array is C-contiguous in this run. None if that cannot be told."""
+    array = storage(heap, array)
+    if array.dense:
+        return as_tensor(True)
+    strides = _strides(heap, array)
+    return None if strides is None else layouts.are_row_major(strides, _contents(heap, array).shape)
+
+
+def _strides(heap: Heap, array: Array) -> layouts.Strides | None:
+    if array.dense:
+        return layouts.row_major(_contents(heap, array).shape)
+    if array.parent is None or (strides := _strides(heap, array.parent)) is None:
+        return None
+    return layouts.strides_after(strides, _contents(heap, array.parent), _contents(heap, array))
 
 
 def _write_back(read: Callable[[Tensor], Tensor], whole: Tensor, part: Tensor) -> Tensor:
     """Find where a view's elements come from, by taking the same view of their positions."""
+    seen = read(whole).value
+    if (node := seen.node) is not None and node.inputs[0] is whole.value:
+        if node.op in ("Reshape", "Squeeze", "Unsqueeze"):
+            return ops.reshape(part, whole.shape)
+        if node.op == "Transpose":
+            return ops.transpose(part, np.argsort(node.attributes["perm"]).tolist())
     numbered = ops.reshape(ops.arange(0, whole.size), whole.shape).of_kind(whole.kind)
     places = ops.reshape(read(numbered), [part.size])
     flat = ops.reshape(whole, [whole.size])

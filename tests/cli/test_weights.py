@@ -3,7 +3,7 @@
 import pickle
 
 from ch2o.cli.console import Failure
-from ch2o.cli.weights import load_weights
+from ch2o.libraries.chainer.weights import load_weights
 from ch2o.testing.samples import randomize
 
 import chainer

@@ -12,8 +12,8 @@ from ch2o import libraries
 from ch2o.cli import description, spec
 from ch2o.cli.console import Failure, Outcome, UsageError, check_output, count, say, step
 from ch2o.cli.inputs import parse_call
-from ch2o.cli.weights import load_weights
 from ch2o.compile import binding
+from ch2o.libraries.chainer.weights import load_weights
 from ch2o.testing.comparison import is_array, is_numeric
 from ch2o.testing.native import Inputs, instantiate, link_of
 from ch2o.testing.scripts import run_script

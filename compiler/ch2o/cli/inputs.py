@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
-from ch2o.cli.archives import open_archive, read_npy
+from ch2o.archives import open_archive, read_npy
 from ch2o.cli.console import Failure, UsageError
 
 import numpy as np

@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ch2o.cli.archives import Archive, open_archive
+from ch2o.archives import Archive, open_archive
 from ch2o.cli.console import Failure
 
 import numpy as np

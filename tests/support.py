@@ -7,7 +7,7 @@ import ch2o
 import ch2o_runtime
 from ch2o.backend.saving import graphs
 from ch2o.testing.comparison import plain, problems
-from ch2o.testing.native import Native, Raised, call
+from ch2o.testing.native import Failed, Native, call
 
 import numpy as np
 import onnx
@@ -40,7 +40,7 @@ def assert_matches(model, *calls, tolerance=1e-4, stateful=False, **compile_opti
 
     native = Native(model, train=compile_options.get("train", False))
     wanted = native.run(calls) if stateful else [native.run([inputs])[0] for inputs in calls]
-    if isinstance(wanted[0], Raised):
+    if isinstance(wanted[0], Failed):
         raise wanted[0].error
     for i, (inputs, want) in enumerate(zip(calls, wanted)):
         if not stateful:
@@ -48,9 +48,9 @@ def assert_matches(model, *calls, tolerance=1e-4, stateful=False, **compile_opti
         try:
             got = plain(call(compiled, inputs))
         except ch2o_runtime.Error as error:
-            assert isinstance(want, Raised), f"call {i} failed, but Python answers it: {error}"
+            assert isinstance(want, Failed), f"call {i} failed, but Python answers it: {error}"
             continue
-        assert not isinstance(want, Raised), f"call {i} was answered, but Python raises {want}"
+        assert not isinstance(want, Failed), f"call {i} was answered, but Python raises {want}"
         found = problems(want, got, tolerance)
         assert not found, f"call {i}: " + "\n".join(found)
     return proto

@@ -1,6 +1,7 @@
 """The values of --input."""
 
-from ch2o.cli.console import Failure
+from ch2o.archives import BadFile
+from ch2o.cli.console import UsageError
 from ch2o.cli.inputs import parse_call
 from ch2o.testing.verification import describe_inputs
 
@@ -71,5 +72,5 @@ def test_literals_and_given_values():
     ],
 )
 def test_mistakes_are_named(texts, words):
-    with pytest.raises(Failure, match=words):
+    with pytest.raises((BadFile, UsageError), match=words):
         parse(*texts)

@@ -2,7 +2,7 @@
 
 import pickle
 
-from ch2o.cli.console import Failure
+from ch2o.archives import BadFile
 from ch2o.libraries.chainer.weights import load_weights
 from ch2o.testing.samples import randomize
 
@@ -53,7 +53,7 @@ def test_shapes_or_the_user_settle_the_prefix(trained, path):
     other = randomize(trained.copy("copy"))
     serializers.save_npz(path, chainer.Chain(a=trained, b=other, c=L.Linear(3, 9)))
     assert load_weights(L.Linear(3, 9), path) == "c/"
-    with pytest.raises(Failure, match="under a/, b/: choose with --prefix"):
+    with pytest.raises(BadFile, match="under a/, b/: choose with --prefix"):
         load_weights(network(), path)
     load_weights(model := network(), path, "/b")
     assert contents(model) == contents(other)
@@ -62,9 +62,9 @@ def test_shapes_or_the_user_settle_the_prefix(trained, path):
 def test_missing_misshapen_and_unused_weights_are_named(trained, path):
     serializers.save_npz(path, trained)
     deeper = chainer.ChainList(L.Linear(3, 4), L.BatchNormalization(4), L.Linear(4, 1))
-    with pytest.raises(Failure, match="lacks 2/W, 2/b"):
+    with pytest.raises(BadFile, match="lacks 2/W, 2/b"):
         load_weights(deeper, path)
-    with pytest.raises(Failure, match=r"0/W in .* has shape \(4, 3\), but the model needs \(4, 2"):
+    with pytest.raises(BadFile, match=r"0/W in .* has shape \(4, 3\), but the model needs \(4, 2"):
         load_weights(network(inputs=2), path)
     with pytest.warns(UserWarning, match="no place for 1/N, 1/avg_mean"):
         load_weights(chainer.Sequential(L.Linear(3, 4)), path)
@@ -73,20 +73,20 @@ def test_missing_misshapen_and_unused_weights_are_named(trained, path):
 @pytest.mark.parametrize("save", [serializers.save_npz, serializers.save_hdf5])
 def test_damaged_files_are_named(save, trained, path):
     save(path, network(inputs=None))
-    with pytest.raises(Failure, match="0/W in .* saved uninitialised"):
+    with pytest.raises(BadFile, match="0/W in .* saved uninitialised"):
         load_weights(network(), path)
     with open(path, "r+b") as stream:
         stream.truncate(500)
-    with pytest.raises(Failure, match="snapshot_iter_2 is truncated or corrupt"):
+    with pytest.raises(BadFile, match="snapshot_iter_2 is truncated or corrupt"):
         load_weights(network(), path)
 
 
 def test_pickles_are_refused(trained, path):
     with open(path, "wb") as stream:
         pickle.dump(trained, stream)
-    with pytest.raises(Failure, match="never unpickles"):
+    with pytest.raises(BadFile, match="never unpickles"):
         load_weights(network(), path)
     with open(path, "wb") as stream:
         np.savez(stream, W=floats(2, 3).astype(object), b=floats(2))
-    with pytest.raises(Failure, match="W in .* holds no array"):
+    with pytest.raises(BadFile, match="W in .* holds no array"):
         load_weights(L.Linear(3, 2), path)

@@ -5,17 +5,15 @@ from __future__ import annotations
 import argparse
 import os
 from collections.abc import Mapping
-from typing import Any
 
 import ch2o
-from ch2o import libraries
-from ch2o.cli import description, spec
-from ch2o.cli.console import Failure, Outcome, UsageError, check_output, count, say, step
+from ch2o.cli import description, preparing, spec
+from ch2o.cli.console import Failure, Outcome, UsageError, check_output, say, step
 from ch2o.cli.inputs import parse_call
 from ch2o.compile import binding
-from ch2o.libraries.chainer.weights import load_weights
+from ch2o.pyvalue import PyValue
 from ch2o.testing.comparison import is_array, is_numeric
-from ch2o.testing.native import Inputs, instantiate, link_of
+from ch2o.testing.native import Arguments
 from ch2o.testing.scripts import run_script
 
 import numpy as np
@@ -50,8 +48,8 @@ def compile_command(options: argparse.Namespace) -> Outcome:
         lines.append(f"wrote {options.output}: {description.size_line(summary)}")
     else:
         lines.append(f"verification failed, so {options.output} was not written")
-    data = {"output": options.output if ok else None, **summary}
-    data["verification"] = None if report is None else report.to_dict()
+    verification = None if report is None else report.to_dict()
+    data = {"output": options.output if ok else None, **summary, "verification": verification}
     return Outcome("\n".join(lines), data, ok)
 
 
@@ -78,13 +76,13 @@ def testcase_command(options: argparse.Namespace) -> Outcome:
     return Outcome("\n".join(lines), {"cases": list(map(str, folders))})
 
 
-def _given(options: argparse.Namespace, *names: str) -> dict[str, Any]:
+def _given(options: argparse.Namespace, *names: str) -> dict[str, PyValue]:
     """Those of some options that the user gave. The library has the defaults of the others."""
     values = {name: getattr(options, name) for name in names}
     return {name: v for name, v in values.items() if v is not None and v is not False and v != []}
 
 
-def _settings(options: argparse.Namespace) -> dict[str, Any]:
+def _settings(options: argparse.Namespace) -> dict[str, PyValue]:
     settings = _given(options, "fixed", "input_names", "output_names", "opset", "train")
     if options.dynamic:
         settings["dynamic_axes"] = dict(options.dynamic)
@@ -93,21 +91,23 @@ def _settings(options: argparse.Namespace) -> dict[str, Any]:
     return settings
 
 
-def _subject(options: argparse.Namespace) -> tuple[Any, list[Inputs], dict[str, Any]]:
+def _subject(options: argparse.Namespace) -> tuple[PyValue, list[Arguments], dict[str, PyValue]]:
     """The model with its weights, the calls to try it on, and the compiler's options."""
     if options.prefix is not None and options.weights is None:
         raise UsageError("--prefix goes with --weights")
     rng = np.random.default_rng(0)
-    calls: list[Inputs] = [parse_call(texts, rng) for texts in options.inputs or [[]]]
-    np.random.seed(0)  # the same command gives the same file, even with random weights
+    calls: list[Arguments] = [parse_call(texts, rng) for texts in options.inputs or [[]]]
+    np.random.seed(0)  # for the weights that are drawn on import, or when compiling
     with step(f"loading {options.spec}"):
-        made = spec.evaluate(options.spec)
-        with spec.users_code(f"calling `{options.spec}`"):
-            model = instantiate(made, calls[0])
+        model = spec.evaluate(options.spec, calls[0])
     if not callable(model):
         raise Failure(f"{options.spec} gives a {type(model).__name__}, which cannot be called")
+    layers = preparing.outermost_layers(model)
     if options.weights is not None:
-        _load(model, options.weights, options.prefix)
+        preparing.load_weights(layers, options.weights, options.prefix)
+    if not options.train:
+        for framework, layer in layers:
+            framework.set_evaluating(layer)
 
     settings = _settings(options)
     if isinstance(calls[0], Mapping) and calls[0] and _takes_only_star_args(model):
@@ -118,18 +118,9 @@ def _subject(options: argparse.Namespace) -> tuple[Any, list[Inputs], dict[str, 
         if any(list(each) != list(calls[0]) for each in calls):
             raise UsageError(f"every call must give {', '.join(names)}, in that order")
         calls = [list(dict(each).values()) for each in calls]
-    return model, calls, settings
+    return model, preparing.as_taken(model, layers, calls, options.train), settings
 
 
-def _load(model: Any, path: str, prefix: str | None) -> None:
-    if (link := link_of(model)) is None:
-        raise Failure("--weights needs a Chainer link, or a method of one, as the model")
-    prefix = load_weights(link, path, prefix)
-    loaded = count(sum(p.size for p in link.params(include_uninit=False)), "parameter")
-    say(f"loaded {loaded} from {path}" + (f", under {prefix}" if prefix else ""))
-
-
-def _takes_only_star_args(model: Any) -> bool:
-    libraries.load()
+def _takes_only_star_args(model: PyValue) -> bool:
     first = next(iter(binding.signature_of(model).parameters.values()), None)
     return first is not None and first.kind is first.VAR_POSITIONAL

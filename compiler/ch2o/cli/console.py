@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import logging
 import os
 import sys
 import threading
 import time
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping
 
 _HEARTBEAT_SECONDS = 10
 
@@ -27,7 +27,7 @@ class Outcome:
     """A command's report, for people and for `--json`."""
 
     text: str
-    data: dict[str, Any]
+    data: Mapping[str, object]
     ok: bool = True
 
 
@@ -59,6 +59,18 @@ def step(doing: str) -> Iterator[None]:
         yield
     finally:
         finished.set()
+
+
+@contextlib.contextmanager
+def debug_log() -> Iterator[None]:
+    """Show what the compiler logs."""
+    log, handler = logging.getLogger("ch2o"), logging.StreamHandler(sys.stderr)
+    with contextlib.ExitStack() as scope:
+        scope.callback(log.setLevel, log.level)
+        scope.callback(log.removeHandler, handler)
+        log.setLevel(logging.DEBUG)
+        log.addHandler(handler)
+        yield
 
 
 def count(number: int, noun: str) -> str:

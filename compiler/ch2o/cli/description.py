@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-from typing import Any
+from typing import TypedDict
 
 from ch2o.backend.saving import graphs, weight_bytes
 from ch2o.cli.console import count
@@ -13,7 +13,17 @@ from ch2o_runtime.signature import Signature, Spec, describe
 import onnx
 
 
-def summarize(model: onnx.ModelProto) -> dict[str, Any]:
+class Summary(TypedDict):
+    signature: Signature | None
+    inputs: dict[str, str]
+    outputs: dict[str, str]
+    opset: int | None
+    ir_version: int
+    operators: dict[str, int]
+    weight_bytes: int
+
+
+def summarize(model: onnx.ModelProto) -> Summary:
     texts = [entry.value for entry in model.metadata_props if entry.key == signatures.KEY]
     operators = collections.Counter(n.op_type for graph in graphs(model.graph) for n in graph.node)
     stored = {tensor.name for tensor in model.graph.initializer}
@@ -28,7 +38,9 @@ def summarize(model: onnx.ModelProto) -> dict[str, Any]:
     }
 
 
-def signature_lines(signature: Signature) -> list[str]:
+def signature_lines(signature: Signature | None) -> list[str]:
+    if signature is None:
+        return ["not compiled by ch2o"]
     parameters = [f"{each['name']}: {describe(each['spec'])}" for each in signature["parameters"]]
     return [
         *section("arguments", parameters),
@@ -39,7 +51,7 @@ def signature_lines(signature: Signature) -> list[str]:
     ]
 
 
-def graph_lines(summary: dict[str, Any]) -> list[str]:
+def graph_lines(summary: Summary) -> list[str]:
     operators = ", ".join(f"{number} {name}" for name, number in summary["operators"].items())
     return [
         *section("graph inputs", [f"{name}: {kind}" for name, kind in summary["inputs"].items()]),
@@ -48,7 +60,7 @@ def graph_lines(summary: dict[str, Any]) -> list[str]:
     ]
 
 
-def size_line(summary: dict[str, Any]) -> str:
+def size_line(summary: Summary) -> str:
     nodes, size = count(sum(summary["operators"].values()), "node"), summary["weight_bytes"]
     weights = f"{size / 1e6:,.1f} MB" if size >= 1e5 else count(size, "byte")
     return f"{nodes}, {weights} of weights, opset {summary['opset']}, IR {summary['ir_version']}"

@@ -6,10 +6,10 @@ import ast
 import re
 import unicodedata
 from collections.abc import Sequence
-from typing import Any
 
-from ch2o.archives import open_archive, read_npy
-from ch2o.cli.console import Failure, UsageError
+from ch2o.archives import BadFile, open_archive, read_npy
+from ch2o.cli.console import UsageError
+from ch2o.pyvalue import PyValue
 
 import numpy as np
 
@@ -25,10 +25,12 @@ _GIVEN_ARRAY = re.compile(r"(\w+)\s*(\(.*\))", re.DOTALL)
 _TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|.""", re.DOTALL)
 
 
-def parse_call(texts: Sequence[str], rng: np.random.Generator) -> list[Any] | dict[str, Any]:
+def parse_call(
+    texts: Sequence[str], rng: np.random.Generator
+) -> list[PyValue] | dict[str, PyValue]:
     """Values by name or by position. A whole .npz file without a name gives its entries by name."""
-    positional: list[Any] = []
-    named: list[tuple[str, Any]] = []
+    positional: list[PyValue] = []
+    named: list[tuple[str, PyValue]] = []
     for text in texts:
         match = _NAMED.fullmatch(text)
         try:
@@ -49,7 +51,7 @@ def parse_call(texts: Sequence[str], rng: np.random.Generator) -> list[Any] | di
     return positional or dict(named)
 
 
-def _value(text: str, rng: np.random.Generator) -> Any:
+def _value(text: str, rng: np.random.Generator) -> PyValue:
     text = text.strip()
     brackets = text[:1] + text[-1:]
     if brackets in ("[]", "()", "{}"):
@@ -87,7 +89,7 @@ def _split(text: str, separator: str) -> list[str]:
     return parts
 
 
-def _entry(text: str, rng: np.random.Generator) -> tuple[Any, Any]:
+def _entry(text: str, rng: np.random.Generator) -> tuple[PyValue, PyValue]:
     key, *rest = _split(text, ":")
     if not rest:
         raise ValueError(f"{text.strip()!r} is not KEY: VALUE")
@@ -119,7 +121,7 @@ def _random_array(dtype: np.dtype, shape: list[int], rng: np.random.Generator) -
     return np.asarray(values, dtype)
 
 
-def _given_array(dtype: np.dtype, values: Any) -> np.ndarray:
+def _given_array(dtype: np.dtype, values: PyValue) -> np.ndarray:
     exact = np.array(values)
     if exact.dtype.kind not in "biuf":
         raise ValueError(f"{values!r} are not numbers")
@@ -129,12 +131,12 @@ def _given_array(dtype: np.dtype, values: Any) -> np.ndarray:
     return array
 
 
-def _from_npz(path: str, key: str | None) -> Any:
+def _from_npz(path: str, key: str | None) -> PyValue:
     with open_archive(path) as archive:
         if key is not None and key not in archive:
-            raise Failure(f"{path} has no entry {key!r}: it has {', '.join(archive)}")
+            raise BadFile(f"{path} has no entry {key!r}: it has {', '.join(archive)}")
         arrays = {name: read() for name, read in archive.items() if key in (None, name)}
     for name, array in arrays.items():
         if array is None:
-            raise Failure(f"{name} in {path} holds pickled objects, and ch2o never unpickles")
+            raise BadFile(f"{name} in {path} holds pickled objects, and ch2o never unpickles")
     return arrays if key is None else arrays[key]

@@ -12,12 +12,11 @@ import os
 import sys
 import traceback
 import warnings
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import ch2o
 from ch2o.cli import parser
-from ch2o.cli.console import Failure, Outcome, UsageError, say
+from ch2o.cli.console import Failure, Outcome, UsageError, debug_log, say
 
 _FAILED, _BAD_USAGE, _OUR_FAULT, _INTERRUPTED = 1, 2, 3, 130
 
@@ -46,15 +45,20 @@ def _execute(options: argparse.Namespace) -> Outcome:
     # Whatever the user's code prints stays out of the report.
     with contextlib.redirect_stdout(sys.stderr), warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: say(f"ch2o: warning: {message}")
-        return getattr(importlib.import_module(f"ch2o.cli.{module}"), function)(options)
+        handler: Callable[[argparse.Namespace], Outcome]
+        handler = getattr(importlib.import_module(f"ch2o.cli.{module}"), function)
+        with debug_log() if getattr(options, "verbose", False) else contextlib.nullcontext():
+            return handler(options)
 
 
 def _diagnose(error: Exception) -> tuple[str, int]:
-    import ch2o_runtime  # here, since it loads onnxruntime
+    import ch2o_runtime  # here, since these load onnxruntime and NumPy
+    from ch2o.archives import BadFile
 
     if isinstance(error, UsageError):
         return str(error), _BAD_USAGE
-    if isinstance(error, Failure | ch2o.CompileError | ch2o.VerificationError | ch2o_runtime.Error):
+    expected = Failure | BadFile | ch2o.CompileError | ch2o.VerificationError | ch2o_runtime.Error
+    if isinstance(error, expected):
         return str(error), _FAILED
     if isinstance(error, OSError):
         return f"{error.filename}: {error.strerror}" if error.filename else str(error), _FAILED
@@ -64,7 +68,7 @@ def _diagnose(error: Exception) -> tuple[str, int]:
     return f"this is a fault in ch2o; please report it with what follows.\n{trace}", _OUR_FAULT
 
 
-def _finite(value: Any) -> Any:
+def _finite(value: object) -> object:
     """JSON has no NaN or infinity, so they become strings."""
     if isinstance(value, dict):
         return {key: _finite(item) for key, item in value.items()}

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import argparse
+import functools
 import importlib.metadata
 import math
 import textwrap
-from typing import Any
+
+_Parser = argparse.ArgumentParser
 
 _EXIT_CODES = """\
 exit status:
@@ -28,7 +30,7 @@ inputs:
 def build() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="ch2o",
-        description="Compiles unmodified Chainer and NumPy code to standard ONNX.",
+        description="Compiles unmodified PyTorch, Chainer and NumPy code to standard ONNX.",
         epilog=f"`ch2o COMMAND --help` gives options and examples.\n\n{_EXIT_CODES}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
@@ -54,6 +56,7 @@ def build() -> argparse.ArgumentParser:
         "compile a model, verify the graph against it, and write an ONNX file",
         """
         ch2o compile model.py:MLP --weights snapshot_iter_600 -i 'x=float32[1,784]' -o mlp.onnx
+        ch2o compile 'model.py:Net(10)' --weights model.safetensors -i 'float32[1,3,32,32]'
         ch2o compile 'model.py:Seq2seq(8000).translate' -i words=words.npy -i limit=50
         ch2o compile 'chainercv2.model_provider:get_model("resnet18")' \\
             -i 'x=float32[1,3,224,224]' --dynamic x=0:batch -o resnet18.onnx
@@ -93,7 +96,7 @@ def build() -> argparse.ArgumentParser:
     sub = command(
         "check",
         "running:check_command",
-        "replay test cases on onnxruntime; needs no Chainer",
+        "replay test cases on onnxruntime; needs no framework",
         "ch2o check out/mlp\nch2o check out --json",
     )
     sub.add_argument("folders", metavar="DIR", nargs="+", help="a case, or a folder of cases")
@@ -102,7 +105,7 @@ def build() -> argparse.ArgumentParser:
     sub = command(
         "run",
         "running:run_command",
-        "run an ONNX file on onnxruntime; needs no Chainer",
+        "run an ONNX file on onnxruntime; needs no framework",
         "ch2o run mlp.onnx -i x=digits.npy -o scores.npz",
     )
     sub.add_argument("model", metavar="FILE")
@@ -129,9 +132,9 @@ def build() -> argparse.ArgumentParser:
 
 def _add_inputs(parser: argparse.ArgumentParser) -> None:
     parser.epilog = f"{_INPUTS}\n\n{parser.epilog}"
-    shared: dict[str, Any] = {"dest": "inputs", "action": _AddInput}
-    parser.add_argument("-i", "--input", metavar="[NAME=]VALUE", help="an argument", **shared)
-    parser.add_argument("--and", nargs=0, help="start the inputs of a further call", **shared)
+    add = functools.partial(parser.add_argument, dest="inputs", action=_AddInput)
+    add("-i", "--input", metavar="[NAME=]VALUE", help="an argument")
+    add("--and", nargs=0, help="start the inputs of a further call")
 
 
 def _add_tolerance(parser: argparse.ArgumentParser, default: str) -> None:
@@ -143,7 +146,7 @@ def _add_compiler_options(parser: argparse.ArgumentParser) -> None:
     _add_inputs(parser)
     _add_tolerance(parser, "1e-4")
     add = parser.add_argument
-    add("--weights", metavar="FILE", help="an npz or HDF5 file, or a trainer's snapshot")
+    add("--weights", metavar="FILE", help="safetensors, torch.save, npz or HDF5; or a checkpoint")
     add("--prefix", help="where the weights are in that file (default: found if unambiguous)")
     add(
         "--dynamic",
@@ -152,28 +155,37 @@ def _add_compiler_options(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=AXES",
         help="keep only these axes of an input dynamic, as in x=0 or x=0:batch,1:time",
     )
-    names: dict[str, Any] = {"type": _names, "action": "extend", "metavar": "NAME,..."}
-    add("--fixed", help="arguments to compile in as constants", **names)
-    add("--input-names", help="names for the graph's inputs", **names)
-    add("--output-names", help="names for the graph's outputs", **names)
+    add_names = functools.partial(add, type=_names, action="extend", metavar="NAME,...")
+    add_names("--fixed", help="arguments to compile in as constants")
+    add_names("--input-names", help="names for the graph's inputs")
+    add_names("--output-names", help="names for the graph's outputs")
     add("--opset", type=int, metavar="N", help="18 (the default) or later")
-    add("--train", action="store_true", help="compile with chainer.config.train set")
+    add(
+        "--train",
+        action="store_true",
+        help="compile in training mode, and call no eval()",
+    )
     add("--no-optimize", dest="optimize", action="store_false", help="skip the graph passes")
+    add("-v", "--verbose", action="store_true", help="show restarts, and the graph after each pass")
 
 
 class _AddInput(argparse.Action):
     """Gathers a list of calls, each a list of texts."""
 
-    def __call__(self, parser: Any, namespace: Any, values: Any, option: Any = None) -> None:
-        calls = namespace.inputs = namespace.inputs or [[]]
+    def __call__(
+        self, parser: _Parser, options: argparse.Namespace, text: object, option: str | None = None
+    ) -> None:
+        calls = options.inputs = options.inputs or [[]]
         if option == "--and":
             calls.append([])
         else:
-            calls[-1].append(values)
+            calls[-1].append(text)
 
 
 class _Version(argparse.Action):
-    def __call__(self, parser: Any, namespace: Any, values: Any, option: Any = None) -> None:
+    def __call__(
+        self, parser: _Parser, options: argparse.Namespace, text: object, option: str | None = None
+    ) -> None:
         for distribution in importlib.metadata.distributions(name="ch2o"):
             print("ch2o", distribution.version)
             parser.exit()

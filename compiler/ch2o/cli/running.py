@@ -1,4 +1,4 @@
-"""The commands that use compiled files: `check`, `run` and `inspect`. They need no Chainer."""
+"""The commands that use compiled files: `check`, `run` and `inspect`. They need no framework."""
 
 from __future__ import annotations
 
@@ -7,13 +7,13 @@ import dataclasses
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import ch2o_runtime
 from ch2o.backend import saving
 from ch2o.cli import description
 from ch2o.cli.console import Failure, Outcome, check_output, count, step
 from ch2o.cli.inputs import parse_call
+from ch2o.pyvalue import PyValue
 from ch2o.testing.comparison import flatten
 from ch2o.testing.native import call
 from ch2o.testing.replay import Replay, find_cases, replay
@@ -63,14 +63,14 @@ def run_command(options: argparse.Namespace) -> Outcome:
     return Outcome("\n".join(lines), {"results": _jsonable(results) if options.json else None})
 
 
-def _shown(value: Any) -> str:
+def _shown(value: PyValue) -> str:
     if not isinstance(value, np.ndarray):
         return repr(value)
     elements = np.array2string(value, threshold=_SHOWN_ELEMENTS, precision=6)
     return f"{value.dtype}{list(value.shape)}\n{elements}"
 
 
-def _jsonable(value: Any) -> Any:
+def _jsonable(value: PyValue) -> PyValue:
     if isinstance(value, np.ndarray):
         return {"dtype": value.dtype.name, "shape": value.shape, "values": value.tolist()}
     if isinstance(value, Mapping):
@@ -78,7 +78,7 @@ def _jsonable(value: Any) -> Any:
     return list(map(_jsonable, value)) if isinstance(value, list | tuple) else value
 
 
-def _write_npz(path: Path, labelled: list[tuple[str, Any]]) -> None:
+def _write_npz(path: Path, labelled: list[tuple[str, PyValue]]) -> None:
     arrays = {re.sub(r"\['?(.*?)'?\]", r".\1", at): v for at, v in labelled if v is not None}
     with saving.staging(path) as folder:
         with open(folder / path.name, "wb") as stream:
@@ -88,6 +88,5 @@ def _write_npz(path: Path, labelled: list[tuple[str, Any]]) -> None:
 
 def inspect_command(options: argparse.Namespace) -> Outcome:
     summary = description.summarize(saving.read(options.model, with_weights=False))
-    signature = summary["signature"]
-    lines = description.signature_lines(signature) if signature else ["not compiled by ch2o"]
+    lines = description.signature_lines(summary["signature"])
     return Outcome("\n".join(lines + description.graph_lines(summary)), summary)

@@ -14,10 +14,13 @@ import traceback
 from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
 import ch2o
+from ch2o import libraries
 from ch2o.cli.console import Failure, UsageError
+from ch2o.pyvalue import PyValue
+from ch2o.testing.native import Arguments, instantiate, seeded
+from ch2o.testing.snapshot import global_names
 
 _SPEC = re.compile(r"(.+?\.py|[\w.]+)\s*:(.+)", re.DOTALL | re.IGNORECASE)
 _EXPRESSION_FILE = "<SPEC>"
@@ -34,7 +37,8 @@ def split(spec: str) -> tuple[str, str]:
     return match[1], match[2].strip()
 
 
-def evaluate(spec: str) -> Any:
+def evaluate(spec: str, inputs: Arguments) -> PyValue:
+    """The model. A class or a factory, which would not take `inputs`, is called to make it."""
     place, expression = split(spec)
     is_file = place.lower().endswith(".py")
     if is_file and not os.path.isfile(place):
@@ -46,7 +50,17 @@ def evaluate(spec: str) -> Any:
     # A lambda in the expression is compiled from source like any other.
     linecache.cache[_EXPRESSION_FILE] = len(expression), None, [expression + "\n"], _EXPRESSION_FILE
     with users_code(f"evaluating `{expression}` in {place}"):
-        return eval(compile(expression, _EXPRESSION_FILE, "eval", dont_inherit=True), vars(module))
+        code = compile(expression, _EXPRESSION_FILE, "eval", dont_inherit=True)
+        # A package may make its names on demand, as transformers does, and `eval` would not ask.
+        for name in sorted(global_names(code) - vars(module).keys()):
+            if hasattr(module, name):
+                vars(module)[name] = getattr(module, name)
+        libraries.load()
+        with seeded(0):  # the same command gives the same file, even with random weights
+            made = eval(code, vars(module))
+    libraries.load()
+    with users_code(f"calling `{spec}`"), seeded(0):
+        return instantiate(made, inputs)
 
 
 @contextlib.contextmanager

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-import sys
+import inspect
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import NamedTuple
+
+from ch2o import libraries
+from ch2o.framework import framework_of
+from ch2o.pyvalue import PyValue
 
 import numpy as np
 
@@ -23,41 +27,86 @@ class Comparison:
     problem: str | None = None
 
 
-def is_array(value: Any) -> bool:
-    """An ndarray, a NumPy scalar or a Variable."""
-    chainer = sys.modules.get("chainer")
-    return isinstance(value, (np.ndarray, np.generic, getattr(chainer, "Variable", ())))
+class Tolerance(NamedTuple):
+    """Floats may differ by `relative` times their array's largest magnitude, plus `floor`."""
+
+    relative: float = DEFAULT_TOLERANCE
+    floor: float = 0.0
+
+    def of(self, dtype: np.dtype) -> float:
+        return max(self.relative, _ROUNDING_STEPS * float(np.finfo(dtype).eps))
 
 
-def plain(value: Any) -> Any:
-    """A copy of a result in the runtime's terms: arrays for Variables, dicts for objects."""
+class Attributes(dict[str, PyValue]):
+    """Those of a returned object that hold arrays. A graph may give others as well."""
+
+    optional: frozenset[str] = frozenset()  # it may leave out objects that outlive the call
+
+
+def is_array(value: PyValue) -> bool:
+    """An ndarray, a NumPy scalar or a framework's tensor."""
+    return isinstance(value, np.ndarray | np.generic) or framework_of(type(value)) is not None
+
+
+def array_of(value: PyValue) -> np.ndarray | None:
+    """The memory of an array or a tensor; None for anything else."""
+    if framework := framework_of(type(value)):
+        return framework.to_array(value)
+    return np.asarray(value) if isinstance(value, np.ndarray | np.generic) else None
+
+
+def like(example: PyValue, contents: np.ndarray | list[PyValue]) -> PyValue:
+    """An array, or some items, as the kind of value that `example` is."""
+    if isinstance(contents, list):
+        return example._make(contents) if hasattr(example, "_make") else type(example)(contents)
+    if framework := framework_of(type(example)):
+        return framework.from_array(contents)
+    return contents[()] if isinstance(example, np.generic) else contents
+
+
+def plain(value: PyValue, _enclosing: tuple[int, ...] = ()) -> PyValue:
+    """A copy of a result in the runtime's terms: arrays for tensors, dicts for objects."""
     if value is None or isinstance(value, str | bool | int | float):
         return value
     if is_array(value):
-        array = getattr(value, "array", value)
-        return None if array is None else np.array(array)
+        array = array_of(value)
+        return None if array is None else array.copy()
+    if id(value) in _enclosing:
+        return Attributes()
+    enclosing = (*_enclosing, id(value))
     if isinstance(value, Mapping):
-        return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, tuple):
-        return tuple(map(plain, value))
-    if isinstance(value, list | range | Iterator):
-        return list(map(plain, value))
+        return {key: plain(item, enclosing) for key, item in value.items()}
+    if isinstance(value, tuple | list | range | Iterator):
+        items = [plain(item, enclosing) for item in value]
+        return tuple(items) if isinstance(value, tuple) else items
+    libraries.load()  # it may be the tensor of a framework that nothing has needed yet
+    if is_array(value):
+        return plain(value)
+    held = {k: v for k, v in _fields(value).items() if _leads_to_array(v, set(enclosing))}
+    result = Attributes({name: plain(item, enclosing) for name, item in held.items()})
+    result.optional = frozenset(name for name, item in held.items() if not _has_array(item))
+    return result
+
+
+def _fields(value: PyValue) -> dict[str, PyValue]:
     names = [*getattr(value, "__dict__", ()), *getattr(value, "__slots__", ())]
-    attributes = {name: getattr(value, name, None) for name in names}
-    return _Attributes({name: plain(item) for name, item in attributes.items() if _has_array(item)})
+    return {name: getattr(value, name, None) for name in names}
 
 
-class _Attributes(dict):
-    """The arrays of a returned object. A graph may give its other attributes as well."""
+def _has_array(value: PyValue) -> bool:
+    return any(map(_has_array, value)) if isinstance(value, list | tuple) else is_array(value)
 
 
-def _has_array(value: Any) -> bool:
-    if isinstance(value, list | tuple):
-        return any(map(_has_array, value))
-    return is_array(value)
+def _leads_to_array(value: PyValue, seen: set[int]) -> bool:
+    if is_array(value) or id(value) in seen or callable(value) or inspect.ismodule(value):
+        return is_array(value)
+    seen.add(id(value))
+    held = value if isinstance(value, dict) else _fields(value)
+    items = value if isinstance(value, list | tuple) else held.values()
+    return any(_leads_to_array(item, seen) for item in items)
 
 
-def flatten(value: Any, where: str = "result") -> Iterator[tuple[str, Any]]:
+def flatten(value: PyValue, where: str = "result") -> Iterator[tuple[str, PyValue]]:
     """The leaves of a nested value, each with its path."""
     if isinstance(value, dict):
         for key, item in value.items():
@@ -70,8 +119,8 @@ def flatten(value: Any, where: str = "result") -> Iterator[tuple[str, Any]]:
 
 
 def compare(
-    want: Any,
-    got: Any,
+    want: PyValue,
+    got: PyValue,
     tolerance: float = DEFAULT_TOLERANCE,
     floor: float = 0.0,
     where: str = "result",
@@ -81,48 +130,55 @@ def compare(
     Floats may differ by `tolerance` times the array's largest magnitude, plus `floor`.
     """
     if isinstance(want, dict) and isinstance(got, dict):
-        if want.keys() == got.keys() or isinstance(want, _Attributes) and want.keys() < got.keys():
-            for key in want:
+        enough = isinstance(want, Attributes) and want.keys() - want.optional <= got.keys()
+        if enough or want.keys() == got.keys():
+            for key in filter(got.__contains__, want):
                 yield from compare(want[key], got[key], tolerance, floor, f"{where}[{key!r}]")
             return
     elif isinstance(want, list | tuple):
-        if _summary(want) == _summary(got):
+        if summary(want) == summary(got):
             for i, (wanted, given) in enumerate(zip(want, got)):
                 yield from compare(wanted, given, tolerance, floor, f"{where}[{i}]")
             return
     elif is_numeric(want) and is_numeric(got):
         want, got = np.asarray(want), np.asarray(got)
         if (want.dtype, want.shape) == (got.dtype, got.shape):
-            yield _compare_values(want, got, tolerance, floor, where)
+            yield _compare_values(want, got, Tolerance(tolerance, floor), where)
             return
-    elif _summary(want) == _summary(got):
+    elif summary(want) == summary(got):
         yield Comparison(where, 0.0)
         return
-    yield Comparison(where, None, f"expected {_summary(want)}, got {_summary(got)}")
+    yield Comparison(where, None, f"expected {summary(want)}, got {summary(got)}")
 
 
-def problems(want: Any, got: Any, tolerance: float = DEFAULT_TOLERANCE) -> list[str]:
+def problems(want: PyValue, got: PyValue, tolerance: float = DEFAULT_TOLERANCE) -> list[str]:
     """What differs between two results, in words."""
     return [f"{c.where}: {c.problem}" for c in compare(want, got, tolerance) if c.problem]
 
 
-def is_numeric(value: Any) -> bool:
+def is_numeric(value: PyValue) -> bool:
     return isinstance(value, np.ndarray | np.number | np.bool_ | bool | int | float)
 
 
+def magnitude(array: np.ndarray) -> float:
+    """The largest, leaving out masks, infinities and NaN."""
+    sizes = np.abs(array.astype(np.float64))
+    return float(np.max(sizes, initial=0, where=sizes < _MASK_MAGNITUDE))
+
+
 def _compare_values(
-    want: np.ndarray, got: np.ndarray, tolerance: float, floor: float, where: str
+    want: np.ndarray, got: np.ndarray, tolerance: Tolerance, where: str
 ) -> Comparison:
     if want.dtype.kind != "f":
         wrong = np.asarray(want != got)
         numbers = want.dtype.kind in "iub"
         distance = np.abs(want.astype(float) - got.astype(float)) if numbers else wrong
     else:
-        tolerance = max(tolerance, _ROUNDING_STEPS * float(np.finfo(want.dtype).eps))
+        relative = tolerance.of(want.dtype)
         wanted, given = want.astype(np.float64), got.astype(np.float64)
-        scale = float(np.abs(wanted[np.abs(wanted) < _MASK_MAGNITUDE]).max(initial=0)) or 1.0
+        absolute = relative * (magnitude(wanted) or 1.0) + tolerance.floor
         with np.errstate(all="ignore"):
-            wrong = ~np.isclose(given, wanted, tolerance, tolerance * scale + floor, equal_nan=True)
+            wrong = ~np.isclose(given, wanted, relative, absolute, equal_nan=True)
             distance = np.abs(wanted - given)
     error = float(np.max(distance, initial=0, where=np.isfinite(distance)))
     if not wrong.any():
@@ -136,7 +192,7 @@ def _compare_values(
     )
 
 
-def _summary(value: Any) -> str:
+def summary(value: PyValue) -> str:
     if isinstance(value, np.ndarray):
         return f"{value.dtype}{list(value.shape)}"
     if isinstance(value, list | tuple):

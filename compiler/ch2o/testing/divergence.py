@@ -1,4 +1,4 @@
-"""Finds the first line or link at which a graph parts from Python.
+"""Finds the first line or layer at which a graph parts from Python.
 
 Python's intermediate arrays are traced and looked for among the graph's. The first that is
 missing, although the graph computes something of its type there, is where they part.
@@ -12,11 +12,12 @@ import os
 import sys
 from collections.abc import Callable, Mapping
 from types import FrameType
-from typing import Any
 
+from ch2o.framework import named_parts
+from ch2o.pyvalue import PyValue
 from ch2o.testing.comparison import flatten, is_array, plain, problems
-from ch2o.testing.native import Inputs, Native, link_of
-from ch2o.testing.stepping import Stepper
+from ch2o.testing.native import Arguments, Native
+from ch2o.testing.stepping import GraphValue, Stepper
 from ch2o_runtime.errors import split_node_name
 
 import numpy as np
@@ -44,12 +45,16 @@ class _Traced:
 
 
 def first_divergence(
-    native: Native, stepper: Stepper, inputs: Inputs, feed: Mapping[str, Any], tolerance: float
+    native: Native,
+    stepper: Stepper,
+    inputs: Arguments,
+    feed: Mapping[str, GraphValue],
+    tolerance: float,
 ) -> str | None:
-    by_type: dict[Any, list[_Computed]] = collections.defaultdict(list)
+    by_type: dict[tuple[np.dtype, tuple[int, ...]], list[_Computed]] = collections.defaultdict(list)
     visits: collections.Counter[str] = collections.Counter()
 
-    def observe(node: str, value: Any) -> None:
+    def observe(node: str, value: GraphValue) -> None:
         visits[node] += 1
         if visits[node] <= _VISITS and isinstance(value, np.ndarray):
             link, place, _ = split_node_name(node) or ("", "", "")
@@ -82,17 +87,16 @@ def _close(want: np.ndarray, got: np.ndarray, tolerance: float) -> bool:
 
 
 class _Tracer:
-    """Records what each line of `files` assigns, and what each link returns."""
+    """Records what each line of `files` assigns, and what each layer returns."""
 
     def __init__(self, native: Native, files: set[str]) -> None:
         self._native, self._files = native, files
-        root = link_of(native.model)
-        links = root.namedlinks(skipself=True) if root is not None else ()
-        self._paths = {id(link): path for path, link in links}
+        parts = reversed(list(named_parts(native.model)))
+        self._paths = {id(part): path for path, part in parts if path != "/"}
         self._visits: collections.Counter[str] = collections.Counter()
         self._traced: list[_Traced] = []
 
-    def run(self, inputs: Inputs) -> list[_Traced]:
+    def run(self, inputs: Arguments) -> list[_Traced]:
         previous = sys.gettrace()
         sys.settrace(self._enter)
         try:
@@ -101,25 +105,27 @@ class _Tracer:
             sys.settrace(previous)
         return self._traced
 
-    def _record(self, description: str, value: Any, could_be: Callable[[_Computed], bool]) -> None:
+    def _record(
+        self, description: str, value: PyValue, could_be: Callable[[_Computed], bool]
+    ) -> None:
         for _, leaf in flatten(value):
             if is_array(leaf) and self._visits[description] < _VISITS:
                 self._visits[description] += 1
                 if (array := plain(leaf)) is not None:
                     self._traced.append(_Traced(description, array, could_be))
 
-    def _enter(self, frame: FrameType, event: str, arg: Any) -> Any:
+    def _enter(self, frame: FrameType, event: str, arg: PyValue) -> PyValue:
         file = os.path.basename(frame.f_code.co_filename)
-        is_call = frame.f_code.co_name == "__call__"
+        is_call = frame.f_code.co_name in ("__call__", "forward")
         if file not in self._files and not is_call:
             return None
         path = self._paths.get(id(frame.f_locals.get("self")))
-        inside = f" in link {path}" if path else ""
+        inside = f" in layer {path}" if path else ""
         frame.f_trace_lines = file in self._files
         known, line = dict(frame.f_locals), frame.f_lineno
         places: set[str] = set()  # the lines that have run since the last assignment
 
-        def step(frame: FrameType, event: str, result: Any) -> Any:
+        def step(frame: FrameType, event: str, result: PyValue) -> PyValue:
             nonlocal known, line, places
             current = dict(frame.f_locals)
             values = {f"`{n}`": v for n, v in current.items() if v is not known.get(n)}
@@ -127,9 +133,9 @@ class _Tracer:
                 values["the returned value"] = result
             if event == "return" and is_call and path and file not in self._files:
                 self._record(
-                    f"link {path}, called at {self._caller(frame)}",
+                    f"layer {path}, called at {self._caller(frame)}",
                     result,
-                    lambda each: f"{each.link}/".startswith(f"{path}/"),
+                    lambda each: f"{each.link}/".startswith((f"{path}/", f"{path}.")),
                 )
             elif values and file in self._files:
                 lines, places = places, set()

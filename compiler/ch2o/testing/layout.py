@@ -7,10 +7,11 @@ import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Protocol
 
 from ch2o.backend import saving
 from ch2o.testing.comparison import DEFAULT_TOLERANCE
+from ch2o.testing.stepping import GraphValue
 
 import onnx
 from onnx import numpy_helper
@@ -43,8 +44,15 @@ class Settings:
 class DataSet:
     """Values by name, in the graph's order. A sequence is a list."""
 
-    inputs: dict[str, Any]
-    outputs: dict[str, Any]
+    inputs: dict[str, GraphValue]
+    outputs: dict[str, GraphValue]
+
+
+class Declared(Protocol):
+    """An input or an output, as onnxruntime describes it."""
+
+    name: str
+    type: str
 
 
 def data_set_folders(folder: Path) -> list[Path]:
@@ -82,13 +90,13 @@ def write_case(
             subfolder.rmdir()
 
 
-def _encode(name: str, value: Any) -> bytes:
+def _encode(name: str, value: GraphValue) -> bytes:
     if isinstance(value, list):
         return numpy_helper.from_list(value, name, onnx.SequenceProto.TENSOR).SerializeToString()
     return numpy_helper.from_array(value, name).SerializeToString()
 
 
-def read_values(folder: Path, role: str, declared: Sequence[Any]) -> dict[str, Any]:
+def read_values(folder: Path, role: str, declared: Sequence[Declared]) -> dict[str, GraphValue]:
     """The inputs or outputs of a data set, given onnxruntime's descriptions of them."""
     if (extra := folder / f"{role}_{len(declared)}.pb").exists():
         raise ValueError(f"{extra.name} is one more {role} than the model has")
@@ -104,7 +112,7 @@ def read_values(folder: Path, role: str, declared: Sequence[Any]) -> dict[str, A
     return values
 
 
-def _decode(data: bytes, is_sequence: bool) -> Any:
+def _decode(data: bytes, is_sequence: bool) -> GraphValue:
     if is_sequence:
         return numpy_helper.to_list(onnx.SequenceProto.FromString(data))
     return numpy_helper.to_array(onnx.TensorProto.FromString(data))

@@ -6,50 +6,51 @@ import contextlib
 import copy
 import dataclasses
 import inspect
-import sys
+import random
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
-from ch2o.testing.comparison import flatten, is_array, plain
+from ch2o import libraries
+from ch2o.framework import FRAMEWORKS, Framework, framework_of, frameworks_of
+from ch2o.pyvalue import PyValue
+from ch2o.testing.comparison import array_of, flatten, is_array, like, plain
 from ch2o.testing.snapshot import Snapshot
 
 import numpy as np
 
-Inputs = Sequence[Any] | Mapping[str, Any]
+Arguments = Sequence[PyValue] | Mapping[str, PyValue]
 
 
 @dataclasses.dataclass(frozen=True)
-class Raised:
+class Failed:
     """The outcome of a call that raised."""
 
     error: Exception
+
+    def __repr__(self) -> str:
+        return "a failure"
 
     def __str__(self) -> str:
         lines = [line for line in str(self.error).splitlines() if line.strip()]
         return f"{type(self.error).__name__}: {' '.join(lines)}".removesuffix(": ")
 
 
-def call(function: Any, inputs: Inputs) -> Any:
+def call(function: PyValue, inputs: Arguments) -> PyValue:
     """Call with a list by position, or a dict by name."""
     return function(**inputs) if isinstance(inputs, Mapping) else function(*inputs)
 
 
-def is_link(value: Any) -> bool:
-    return isinstance(value, getattr(sys.modules.get("chainer"), "Link", ()))
+def framework_of_layer(value: PyValue) -> Framework | None:
+    """The framework of which `value` is a layer, such as a link or a module."""
+    return next((each for each in FRAMEWORKS for _ in each.named_parts(value)), None)
 
 
-def link_of(model: Any) -> Any:
-    """The link that `model` is, or is a method of; None for anything else."""
-    owner = getattr(model, "__self__", model)
-    return owner if is_link(owner) else None
-
-
-def instantiate(model: Any, inputs: Inputs) -> Any:
+def instantiate(model: PyValue, inputs: Arguments) -> PyValue:
     """The model itself, or what it makes if it is a class or a factory."""
     if isinstance(model, type):
         return model()
-    if is_link(model) or not inputs:
+    libraries.load()
+    if not inputs or framework_of_layer(getattr(model, "__self__", model)):
         return model
     try:
         parameters = inspect.signature(model)
@@ -59,7 +60,7 @@ def instantiate(model: Any, inputs: Inputs) -> Any:
     return model if _is_meant_for(parameters, inputs) else model()
 
 
-def _is_meant_for(signature: inspect.Signature, inputs: Inputs) -> bool:
+def _is_meant_for(signature: inspect.Signature, inputs: Arguments) -> bool:
     """Whether a function that needs no arguments takes these, or only a factory's settings."""
     try:
         bound = call(signature.bind, inputs).arguments
@@ -75,52 +76,69 @@ def _is_meant_for(signature: inspect.Signature, inputs: Inputs) -> bool:
     )
 
 
+@contextlib.contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Start the global generators from a seed, and afterwards put them back."""
+    with contextlib.ExitStack() as scope:
+        scope.callback(np.random.set_state, np.random.get_state())
+        scope.callback(random.setstate, random.getstate())
+        np.random.seed(seed)
+        random.seed(seed)
+        for framework in FRAMEWORKS:
+            scope.enter_context(framework.seeded(seed))
+        yield
+
+
 class Native:
     """Runs calls on the model itself, and then undoes whatever they changed."""
 
-    def __init__(self, model: Any, *, train: bool = False, backprop: bool = False) -> None:
+    def __init__(self, model: PyValue, *, train: bool = False, backprop: bool = False) -> None:
+        libraries.load()
         self.model, self.train, self.backprop = model, train, backprop
-        self._snapshot = Snapshot(model)
+        self.snapshot = Snapshot(model)
+        self.changes_model = False  # whether any call so far has
 
-    def run(self, calls: Iterable[Inputs]) -> list[Any]:
-        """The `plain` result, or `Raised`, of each of some calls that follow one another."""
+    def run(
+        self, calls: Iterable[Arguments], after_each: Callable[[], None] = lambda: None
+    ) -> list[PyValue]:
+        """The `plain` result, or `Failed`, of each of some calls that follow one another."""
+        outcomes = []
         try:
-            return [self._outcome(copy.deepcopy(inputs)) for inputs in calls]
+            for inputs in calls:
+                outcomes.append(self._outcome(_copied(inputs)))
+                after_each()
         finally:
-            self._snapshot.restore()
+            self.changes_model |= self.snapshot.restore()
+        return outcomes
 
-    def _outcome(self, inputs: Inputs) -> Any:
+    def _outcome(self, inputs: Arguments) -> PyValue:
         with contextlib.ExitStack() as scope:
             scope.enter_context(warnings.catch_warnings(action="ignore"))
-            if chainer := sys.modules.get("chainer"):
-                scope.enter_context(chainer.using_config("train", self.train))
-                scope.enter_context(chainer.using_config("enable_backprop", self.backprop))
+            for framework in FRAMEWORKS:
+                scope.enter_context(framework.mode(self.model, self.train, self.backprop))
             try:
                 result = call(self.model, inputs)
                 return (plain(result), self._gradients(result)) if self.backprop else plain(result)
             except Exception as error:
-                return Raised(error)
+                return Failed(error)
 
-    def _gradients(self, result: Any) -> dict[str, np.ndarray]:
-        """Of the sum of all the float Variables in `result`."""
-        import chainer
+    def _gradients(self, result: PyValue) -> dict[str, np.ndarray]:
+        leaves = [leaf for _, leaf in flatten(result)]
+        gradients: dict[str, np.ndarray] = {}
+        for framework in frameworks_of(self.model):
+            gradients |= framework.native_gradients(self.model, leaves)
+        return gradients
 
-        link = link_of(self.model)
-        params = {} if link is None else dict(link.namedparams(include_uninit=False))
-        outputs = [
-            chainer.functions.cast(chainer.functions.sum(leaf), np.float64)
-            for _, leaf in flatten(result)
-            if is_array(leaf) and getattr(leaf, "requires_grad", False) and leaf.dtype.kind == "f"
-        ]
-        for param in params.values():
-            param.cleargrad()
-        if outputs:
-            sum(outputs[1:], outputs[0]).backward()
-        # A graph's gradients do not reach through its state into earlier calls.
-        for _, held in flatten([] if link is None else list(map(vars, link.links()))):
-            if isinstance(held, chainer.Variable):
-                held.unchain()
-        return {
-            name: np.zeros_like(param.array) if param.grad is None else param.grad.copy()
-            for name, param in params.items()
-        }
+
+def _copied(inputs: Arguments) -> Arguments:
+    """A model may write into its arguments. A tensor is copied without its history."""
+    tensors = {
+        id(leaf): like(leaf, array.copy("K"))
+        for _, leaf in flatten(dict(inputs) if isinstance(inputs, Mapping) else inputs)
+        if (framework := framework_of(type(leaf))) and type(leaf) is framework.tensor_class
+        if (array := array_of(leaf)) is not None
+    }
+    return copy.deepcopy(inputs, tensors)
+
+
+Raised = Failed  # until its users have moved

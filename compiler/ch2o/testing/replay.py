@@ -1,16 +1,16 @@
-"""Replays stored test cases on onnxruntime. Needs no Chainer and no compiler."""
+"""Replays stored test cases on onnxruntime. Needs no framework and no compiler."""
 
 from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import ch2o_runtime
 from ch2o.backend import saving
 from ch2o.testing import layout
 from ch2o.testing.comparison import Comparison, compare, flatten
+from ch2o.testing.stepping import GraphValue
 
 
 @dataclasses.dataclass
@@ -69,7 +69,7 @@ def replay(folder: Path, tolerance: float | None = None) -> Replay:
 
 
 def compare_output(
-    name: str, want: Any, got: Any, settings: layout.Settings
+    name: str, want: GraphValue, got: GraphValue, settings: layout.Settings
 ) -> Iterator[Comparison]:
     if name not in settings.random_outputs:
         yield from compare(want, got, settings.tolerance, settings.floor, name)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Any, Literal
+from typing import Literal
 
 from ch2o.testing.comparison import Comparison
 
@@ -62,7 +62,7 @@ class Report:
             lines.append("the model draws random numbers: what varies is compared in distribution")
         return "\n".join(lines + [f"no input reached {branch}" for branch in self.unreached])
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         return {"ok": self.ok, **dataclasses.asdict(self)}
 
 

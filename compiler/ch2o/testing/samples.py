@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
+from ch2o import libraries
+from ch2o.framework import named_parameters, named_parts
+from ch2o.pyvalue import PyValue
+from ch2o.testing.comparison import array_of
 
 import numpy as np
 
@@ -17,12 +20,19 @@ def ragged(width: int, *lengths: int) -> list[np.ndarray]:
     return [floats(length, width) for length in lengths]
 
 
-def randomize(link: Any, scale: float = 0.5) -> Any:
+def randomize(model: PyValue, scale: float = 0.5) -> PyValue:
     """Leave no bias, gain or running statistic at the neutral value that would hide a mistake."""
-    for _, param in sorted(link.namedparams(include_uninit=False), key=lambda pair: pair[0]):
-        param.array[...] = np.random.normal(0, scale, param.shape)
-    for _, each in sorted(link.namedlinks(), key=lambda pair: pair[0]):
-        if getattr(each, "avg_var", None) is not None:
-            each.avg_mean[...] = np.random.normal(0, 1, each.avg_mean.shape)
-            each.avg_var[...] = np.random.uniform(0.01, 0.5, each.avg_var.shape)
-    return link
+    libraries.load()
+    parameters = dict(named_parameters(model))
+    # The parameters draw first, so that a statistic more or less leaves their values as they are.
+    parts = sorted(named_parts(model), key=lambda pair: (pair[0] not in parameters, pair[0]))
+    for path, part in parts:
+        if (array := array_of(part)) is None or array.dtype.kind != "f":
+            continue
+        if path in parameters:
+            array[...] = np.random.normal(0, scale, array.shape)
+        elif path.endswith("_mean"):
+            array[...] = np.random.normal(0, 1, array.shape)
+        elif path.endswith("_var"):
+            array[...] = np.random.uniform(0.01, 0.5, array.shape)
+    return model

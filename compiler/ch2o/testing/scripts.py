@@ -8,14 +8,15 @@ import os
 import runpy
 import sys
 from pathlib import Path
-from typing import Any
+
+from ch2o.pyvalue import PyValue
 
 
 @dataclasses.dataclass
 class ScriptRun:
     """What `generate_testcase` knows of the script that calls it."""
 
-    options: dict[str, Any] = dataclasses.field(default_factory=dict)
+    options: dict[str, PyValue] = dataclasses.field(default_factory=dict)
     written: list[Path] = dataclasses.field(default_factory=list)
 
 
@@ -24,7 +25,7 @@ current_run = contextvars.ContextVar("current_run", default=_MAIN_SCRIPT)
 
 
 def run_script(
-    script: str | os.PathLike[str], output_dir: str | os.PathLike[str], **options: Any
+    script: str | os.PathLike[str], output_dir: str | os.PathLike[str], **options: PyValue
 ) -> list[Path]:
     """Do as `python script output_dir` does, and give the folders of the cases that it generated.
 

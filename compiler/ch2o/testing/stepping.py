@@ -9,7 +9,6 @@ import collections
 import contextlib
 import itertools
 from collections.abc import Callable, Iterable, Mapping, MutableMapping
-from typing import Any
 
 import ch2o_runtime
 from ch2o.backend.saving import graphs
@@ -19,31 +18,38 @@ import numpy as np
 import onnx
 from onnx import helper
 
-Observer = Callable[[str, Any], None]  # a node's name, and one of its outputs
-_Scope = MutableMapping[str, Any]
+GraphValue = np.ndarray | list[np.ndarray]
+Observer = Callable[[str, GraphValue], None]  # a node's name, and one of its outputs
+_Reached = dict[tuple[str, str], bool]  # by a node's line, and the name of its part
 _PARTS = {"then_branch": "then branch", "else_branch": "else branch", "body": "loop body"}
 
 
-class _Sequence(list):
+class _Sequence(list[np.ndarray]):
     """A list that knows its dtype even when it is empty."""
 
-    def __init__(self, items: Iterable[np.ndarray], dtype: Any) -> None:
+    def __init__(self, items: Iterable[np.ndarray], dtype: np.dtype | str) -> None:
         super().__init__(items)
         self.dtype = np.dtype(dtype)
+
+
+_Typed = np.ndarray | _Sequence
+_Scope = MutableMapping[str, _Typed]
 
 
 class Stepper:
     def __init__(self, model: onnx.ModelProto) -> None:
         self._model = model
-        self._reached: dict[tuple[str, str], bool] = {}
+        self._reached: _Reached = {}
         self._root = _Block(model.graph, model, self._reached)
 
-    def run(self, feed: Mapping[str, Any], observe: Observer = lambda name, value: None) -> None:
+    def run(
+        self, feed: Mapping[str, GraphValue], observe: Observer = lambda name, value: None
+    ) -> None:
         """Run to the end, or to the first failure."""
-        inputs = [
+        inputs: list[_Typed] = [
             _Sequence(feed[value.name], _dtype(value.type.sequence_type.elem_type))
             if value.type.HasField("sequence_type")
-            else feed[value.name]
+            else np.asarray(feed[value.name])
             for value in self._model.graph.input
         ]
         with contextlib.suppress(ch2o_runtime.Error):
@@ -78,7 +84,7 @@ def _dtype(kind: onnx.TypeProto) -> np.dtype:
 
 
 class _Block:
-    def __init__(self, graph: onnx.GraphProto, model: onnx.ModelProto, reached: dict) -> None:
+    def __init__(self, graph: onnx.GraphProto, model: onnx.ModelProto, reached: _Reached) -> None:
         self.graph = graph
         self._constants = {t.name: onnx.numpy_helper.to_array(t) for t in graph.initializer}
         self._steps: list[_Straight | _Control] = []
@@ -88,7 +94,7 @@ class _Block:
             else:
                 self._steps.append(_Straight(list(nodes), model))
 
-    def run(self, outer: _Scope, inputs: list[Any], observe: Observer) -> list[Any]:
+    def run(self, outer: _Scope, inputs: list[_Typed], observe: Observer) -> list[_Typed]:
         own = {value.name: given for value, given in zip(self.graph.input, inputs)}
         scope = collections.ChainMap(own, self._constants, outer)
         for step in self._steps:
@@ -118,7 +124,7 @@ class _Straight:
             is_sequence = item["kind"] == "sequence"
             scope[item["name"]] = _Sequence(value, item["dtype"]) if is_sequence else value
 
-    def _load(self, values: list[Any]) -> ch2o_runtime.Model:
+    def _load(self, values: list[_Typed]) -> ch2o_runtime.Model:
         inputs = [
             (
                 helper.make_tensor_sequence_value_info
@@ -137,7 +143,7 @@ class _Straight:
 
 
 class _Control:
-    def __init__(self, node: onnx.NodeProto, model: onnx.ModelProto, reached: dict) -> None:
+    def __init__(self, node: onnx.NodeProto, model: onnx.ModelProto, reached: _Reached) -> None:
         self.nodes, self._node, self._reached = [node], node, reached
         parts = split_node_name(node.name)
         self._place = parts[1] if parts else node.name
@@ -147,20 +153,27 @@ class _Control:
         self._blocks = {name: _Block(graph, model, reached) for name, graph in subgraphs.items()}
 
     def run(self, scope: _Scope, observe: Observer) -> None:
-        def enter(part: str, inputs: list[Any]) -> list[Any]:
+        def enter(part: str, inputs: list[_Typed]) -> list[_Typed]:
             self._reached[self._place, _PARTS[part]] = True
             return self._blocks[part].run(scope, inputs, observe)
 
-        inputs: list[Any] = [scope[name] if name else None for name in self._node.input]
+        controls = [np.asarray(scope[name]) if name else None for name in self._node.input[:2]]
         if self._node.op_type == "If":
-            outputs = enter("then_branch" if inputs[0] else "else_branch", [])
+            outputs = enter("then_branch" if controls[0] else "else_branch", [])
         else:
-            outputs = self._loop(enter, *inputs)
+            carried = [scope[name] for name in self._node.input[2:]]
+            outputs = self._loop(enter, controls[0], controls[1], carried)
         scope.update(zip(self._node.output, outputs))
 
-    def _loop(self, enter: Callable, limit: Any, condition: Any, *carried: Any) -> list[Any]:
+    def _loop(
+        self,
+        enter: Callable[[str, list[_Typed]], list[_Typed]],
+        limit: np.ndarray | None,
+        condition: np.ndarray | None,
+        carried: list[_Typed],
+    ) -> list[_Typed]:
         values, trips = list(carried), []
-        going = np.array(True) if condition is None else condition
+        going: _Typed = np.array(True) if condition is None else condition
         for trip in itertools.count() if limit is None else range(limit.item()):
             if condition is not None and not going:
                 break

@@ -6,12 +6,12 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from ch2o.backend.saving import weights_digest
+from ch2o.pyvalue import PyValue
 from ch2o.testing import layout
 from ch2o.testing.comparison import DEFAULT_TOLERANCE
-from ch2o.testing.native import Inputs, Raised, call, instantiate
+from ch2o.testing.native import Arguments, Failed, call, instantiate
 from ch2o.testing.randomness import random_outputs
 from ch2o.testing.report import VerificationError
 from ch2o.testing.scripts import current_run
@@ -22,17 +22,17 @@ import numpy as np
 
 
 def generate_testcase(
-    model: Any,
-    inputs: Inputs,
+    model: PyValue,
+    inputs: Arguments,
     subname: str | None = None,
     output_dir: str | os.PathLike[str] | None = None,
     backprop: bool = False,
     *,
-    more_inputs: Sequence[Inputs] = (),
+    more_inputs: Sequence[Arguments] = (),
     stateful: bool = False,
     tolerance: float = DEFAULT_TOLERANCE,
     train: bool = False,
-    **compile_options: Any,
+    **compile_options: PyValue,
 ) -> Path:
     """Compile a model, check the graph against it, and write both as an ONNX test case.
 
@@ -46,7 +46,7 @@ def generate_testcase(
     if backprop and output_dir is None and folder in run.written:
         folder = Path(f"{folder}_backprop")
     own = {"backprop": backprop, "stateful": stateful, "tolerance": tolerance, "train": train}
-    options: dict[str, Any] = own | compile_options | run.options
+    options: dict[str, PyValue] = own | compile_options | run.options
     _generate(folder, instantiate(model, inputs), [inputs, *more_inputs], **options)
     run.written.append(folder)
     return folder
@@ -54,14 +54,14 @@ def generate_testcase(
 
 def _generate(
     folder: Path,
-    model: Any,
-    input_sets: list[Inputs],
+    model: PyValue,
+    input_sets: list[Arguments],
     *,
     backprop: bool,
     stateful: bool,
     tolerance: float,
     train: bool,
-    **compile_options: Any,
+    **compile_options: PyValue,
 ) -> None:
     graph = compile_graph(model, input_sets[0], backprop=backprop, train=train, **compile_options)
     calls = labelled(input_sets)
@@ -70,7 +70,7 @@ def _generate(
         if stateful:
             wanted = verifier.check(calls)
         else:
-            wanted = [verifier.check(verifier.repeated(*each))[0] for each in calls]
+            wanted = [verifier.check_call(*each) for each in calls]
         if not (report := verifier.report()):
             raise VerificationError(report)
 
@@ -79,7 +79,7 @@ def _generate(
         )
         compiled, data_sets = verifier.compiled.new_stream(), []
         for (_, each), want in zip(calls, wanted):
-            if isinstance(want, Raised):
+            if isinstance(want, Failed):
                 continue
             feed = call(compiled.graph_inputs, each)
             # State and guards have no counterpart in Python's result, so they are the graph's own.
@@ -108,7 +108,7 @@ def _folder(output_dir: str | os.PathLike[str] | None, subname: str | None) -> P
     return folder if subname is None else Path(f"{folder}_{subname}")
 
 
-def _put_result(spec: Spec, result: Any, outputs: dict[str, Any]) -> None:
+def _put_result(spec: Spec, result: PyValue, outputs: dict[str, PyValue]) -> None:
     """Replace the graph's outputs with the parts of Python's result that they stand for."""
     match spec["kind"]:
         case "tuple" | "list":

@@ -1,49 +1,79 @@
 """Makes further inputs from an example: other sizes on the dynamic axes, and other values.
 
 Sizes that are equal in the example change together, since they often must stay equal. Values are
-drawn from the example's own, so that indices and probabilities stay in range.
+drawn from the example's own, so that indices and probabilities stay in range. Rows of tokens and
+their masks are stretched alike, so that their ends and their padding stay in place:
+
+    ids   [[101, 7, 8, 102, 0]]   ->   [[101, 101, 8, 7, 8, 102, 0]]
+    mask  [[  1, 1, 1,   1, 0]]   ->   [[  1,   1, 1, 1, 1,   1, 0]]
 """
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
 
-from ch2o.testing.native import Inputs
+from ch2o.pyvalue import PyValue
+from ch2o.testing.comparison import array_of, like
+from ch2o.testing.native import Arguments
 from ch2o_runtime.signature import Signature, Spec
 
 import numpy as np
 
+_Resize = Callable[[int, int], int]  # from a size, and how many earlier axes have that size too
 
-def variants(signature: Signature, example: Inputs, rng: np.random.Generator) -> Iterator[Inputs]:
+
+@dataclasses.dataclass
+class Variant:
+    arguments: Arguments
+    resized: bool
+
+
+def variants(
+    signature: Signature, example: Arguments, rng: np.random.Generator
+) -> Iterator[Variant]:
     """Candidates, the boldest first. Python may well reject some."""
-    sizes: set[int] = set()
+    axes: set[tuple[int, int]] = set()
 
-    def note(size: int) -> int:
-        sizes.add(size)
+    def note(size: int, repeat: int) -> int:
+        axes.add((size, repeat))
         return size
 
-    _Variant(signature, rng, note, 0).of(example)
-    plans = [{n: _larger(n) for n in sizes}, {n: _smaller(n) for n in sizes}, {}]
-    if len(sizes) > 1:
-        plans[2:2] = [{n: _larger(n)} for n in sorted(sizes)]
-    plans += [{n: _smaller(n)} for n in sorted(sizes)] + [{}] * 3
-    for number, plan in enumerate(plans, 1):
-        yield _Variant(signature, rng, lambda n, plan=plan: plan.get(n, n), number).of(example)  # type: ignore[misc]
+    def only(chosen: int, change: Callable[[int], int]) -> _Resize:
+        return lambda size, _: change(size) if size == chosen else size
+
+    _Maker(signature, rng, note, 0).of(example)
+    sizes = sorted({size for size, _ in axes})
+    plans: list[_Resize] = [lambda size, _: _larger(size), lambda size, _: _smaller(size)]
+    if any(repeat for _, repeat in axes):  # such as an image that is not square
+        plans.append(lambda size, repeat: _larger(size) if repeat else size)
+    plans += [only(size, _larger) for size in sizes if len(sizes) > 1]
+    plans += [_same, *(only(size, _smaller) for size in sizes), lambda size, _: size * 2]
+    for number, plan in enumerate([*plans, _same, _same, _same], 1):
+        resized = any(plan(size, repeat) != size for size, repeat in axes)
+        yield Variant(_Maker(signature, rng, plan, number).of(example), resized)
 
 
-def nudged(value: Any, rng: np.random.Generator) -> Any:
+def revalued(signature: Signature, example: Arguments, rng: np.random.Generator) -> list[Arguments]:
+    """Some calls with the example's sizes, which can follow it whatever state it leaves."""
+    return [_Maker(signature, rng, _same, number).of(example) for number in (3, 2, 1)]
+
+
+def nudged(value: PyValue, rng: np.random.Generator) -> PyValue:
     """Inputs whose float arrays have moved by about a rounding error."""
     if isinstance(value, Mapping):
         return {key: nudged(item, rng) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return _like(value, [nudged(item, rng) for item in value])
-    array = getattr(value, "array", value)
-    if not isinstance(array, np.ndarray) or array.dtype.kind != "f":
+        return like(value, [nudged(item, rng) for item in value])
+    if (array := array_of(value)) is None or array.dtype.kind != "f":
         return value
     steps = rng.integers(-2, 3, array.shape) * np.finfo(array.dtype).eps
-    return _wrap(value, np.asarray(array * (1 + steps), array.dtype))
+    return like(value, np.asarray(array * (1 + steps), array.dtype))
+
+
+def _same(size: int, repeat: int) -> int:
+    return size
 
 
 def _larger(size: int) -> int:
@@ -54,51 +84,38 @@ def _smaller(size: int) -> int:
     return size - 9 if size >= 64 else max(size - 1, 1)
 
 
-def _like(example: Any, items: list[Any]) -> Any:
-    return example._make(items) if hasattr(example, "_make") else type(example)(items)
+class _Maker:
+    """Makes one variant. Its number decides how the values change."""
 
-
-def _wrap(example: Any, array: np.ndarray) -> Any:
-    """`array` as the same kind of value as `example`: a NumPy scalar, an ndarray or a Variable."""
-    if isinstance(example, np.generic):
-        return array[()]
-    return array if isinstance(example, np.ndarray) else type(example)(array)
-
-
-class _Variant:
     def __init__(
-        self,
-        signature: Signature,
-        rng: np.random.Generator,
-        resize: Callable[[int], int],
-        number: int,
+        self, signature: Signature, rng: np.random.Generator, resize: _Resize, number: int
     ) -> None:
         self._parameters, self._rng, self._resize = signature["parameters"], rng, resize
         self._pins = {(pin["input"], pin["what"], pin.get("axis")) for pin in signature["pins"]}
         self._odd = number % 2 == 1
         self._scale = (1.0, 1.0, 0.25, 2.0)[number % 4]
 
-    def of(self, example: Inputs) -> Inputs:
+    def of(self, example: Arguments) -> Arguments:
         specs = {parameter["name"]: parameter["spec"] for parameter in self._parameters}
         if isinstance(example, Mapping):
             return {name: self._vary(specs[name], value) for name, value in example.items()}
         return [self._vary(spec, value) for spec, value in zip(specs.values(), example)]
 
-    def _vary(self, spec: Spec, value: Any) -> Any:
+    def _vary(self, spec: Spec, value: PyValue) -> PyValue:
         kind, name = spec["kind"], spec.get("name")
         if kind in ("tuple", "list"):
-            return _like(value, [self._vary(*pair) for pair in zip(spec["items"], value)])
+            return like(value, [self._vary(*pair) for pair in zip(spec["items"], value)])
         if kind == "dict":
             return {key: self._vary(item, value[key]) for key, item in spec["items"]}
-        if kind in ("constant", "object") or (name, "value", None) in self._pins:
+        if kind in ("constant", "object", "opaque") or (name, "value", None) in self._pins:
             return value
         if kind == "tensor":
             return self._tensor(spec, value)
         if kind == "scalar":
             return self._scalar(value)
-        length = len(value) if (name, "length", None) in self._pins else self._resize(len(value))
+        length = len(value) if (name, "length", None) in self._pins else self._resize(len(value), 0)
         items = list(itertools.islice(itertools.cycle(value), length))
-        return _like(value, items if kind == "numbers" else [self._tensor(spec, x) for x in items])
+        return like(value, items if kind == "numbers" else [self._tensor(spec, x) for x in items])
 
     def _scalar(self, value: bool | int | float) -> bool | int | float:
         if isinstance(value, bool):
@@ -107,20 +124,44 @@ class _Variant:
             return value + 1 if self._odd else value - (value > 1)
         return value * self._scale * float(self._rng.uniform(0.7, 1))
 
-    def _tensor(self, spec: Spec, value: Any) -> Any:
-        example, rng = np.asarray(getattr(value, "array", value)), self._rng
+    def _tensor(self, spec: Spec, value: PyValue) -> PyValue:
+        if (example := array_of(value)) is None:
+            return value
         array = example
-        for axis, (size, declared) in enumerate(zip(example.shape, spec["shape"])):
+        is_binary = bool(((example == 0) | (example == 1)).all())
+        is_mask = is_binary and example.ndim > 0 and "mask" in spec["name"].lower()
+        in_rows = is_mask or example.dtype.kind != "f" and example.ndim > 1
+        earlier: list[int] = []
+        for axis, (size, declared) in enumerate(zip(example.shape, spec["shape"] or ())):
             pinned = isinstance(declared, int) or (spec["name"], "axis", axis) in self._pins
-            if not pinned and size:
-                array = array.take(np.resize(rng.permutation(size), self._resize(size)), axis)
-        if example.dtype.kind == "f" and example.size:
-            low, high = example.min(), example.max()
-            if low == high == 0:  # a placeholder says nothing about real inputs
-                array = rng.standard_normal(array.shape)
-            elif low < 0:  # the noise also breaks ties between repeated rows
-                array = array * rng.uniform(0.7, 1, array.shape) * self._scale
-                array = -array if self._odd and high > 0 else array
-            else:
-                array = array * rng.uniform(0.7, 1, array.shape)
-        return _wrap(value, np.array(array, example.dtype))
+            if size and not pinned:
+                wanted = self._resize(size, earlier.count(size))
+                earlier.append(size)
+                stretched = np.linspace(0, size - 1, wanted).round().astype(int)
+                drawn = np.resize(self._rng.permutation(size), wanted)
+                array = array.take(stretched if in_rows else drawn, axis)
+        if in_rows and array.size:
+            array = self._rows(array.copy(), is_binary)
+        elif example.dtype.kind == "f" and array.size:
+            array = self._floats(array, example.min(), example.max())
+        return like(value, np.array(array, example.dtype))
+
+    def _rows(self, rows: np.ndarray, is_binary: bool) -> np.ndarray:
+        if is_binary and rows.min() == rows.max():
+            # A mask with no padding would pass a graph that ignores it.
+            if self._odd and (padding := rows.shape[-1] // 3):
+                rows[(-1,) * (rows.ndim - 1)][-padding:] = not rows.flat[0]
+        elif not any((np.sort(rows) == each).all() for each in (rows, rows[..., ::-1])):
+            inner = (rows != rows[..., :1]) & (rows != rows[..., -1:])
+            movable = inner if inner.sum() > 1 else np.ones_like(inner)
+            rows[movable] = self._rng.permutation(rows[movable])
+        return rows
+
+    def _floats(self, array: np.ndarray, low: float, high: float) -> np.ndarray:
+        if low == high == 0:  # a placeholder says nothing about real inputs
+            return self._rng.standard_normal(array.shape)
+        # The noise also breaks ties between repeated rows.
+        noisy = np.asarray(array * self._rng.uniform(0.7, 1, array.shape))
+        if low < 0:
+            noisy *= -self._scale if self._odd and high > 0 else self._scale
+        return noisy

@@ -1,41 +1,61 @@
-"""Compares a graph with native execution."""
+"""Compares a graph with native execution.
+
+Each check is a run of calls from the initial state, made on both sides. After each call the results
+are compared, and so is what the two remember. If the graph draws random numbers, the whole run is
+sampled many times. A mismatch is then traced to the line where it begins.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import os
 import signal
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import FrameType
 
-import ch2o
 import ch2o_runtime
 from ch2o.backend import saving
-from ch2o.testing import randomness
-from ch2o.testing.comparison import DEFAULT_TOLERANCE, Comparison, compare, is_array, plain
+from ch2o.compile import compile_model
+from ch2o.framework import FRAMEWORKS
+from ch2o.pyvalue import PyValue
+from ch2o.testing import randomness, state
+from ch2o.testing.comparison import (
+    DEFAULT_TOLERANCE,
+    Comparison,
+    Tolerance,
+    array_of,
+    compare,
+    flatten,
+    magnitude,
+    plain,
+)
 from ch2o.testing.divergence import first_divergence
-from ch2o.testing.native import Inputs, Native, Raised, call
+from ch2o.testing.native import Arguments, Failed, Native, call, seeded
 from ch2o.testing.report import CallReport, Report
 from ch2o.testing.stepping import Stepper, has_control_flow
-from ch2o.testing.variants import nudged, variants
+from ch2o.testing.variants import nudged, revalued, variants
+from ch2o.training import compile_gradients
 
 import numpy as np
 import onnx
 
 DEFAULT_GENERATED = 4
-_GRADIENT_NOISE = 1e-6  # of the largest gradient: what is left of one that should cancel to zero
+_CANCELLED = 1e-6  # of the largest value: what is left of a gradient or a mean that should be zero
+
+Labelled = tuple[str, Arguments]
 
 
 def verify(
-    model: Any,
-    inputs: Inputs,
+    model: PyValue,
+    inputs: Arguments,
     graph: onnx.ModelProto | str | os.PathLike[str] | None = None,
     *,
-    more_inputs: Sequence[Inputs] = (),
+    more_inputs: Sequence[Arguments] = (),
     generated: int = DEFAULT_GENERATED,
     tolerance: float = DEFAULT_TOLERANCE,
     train: bool = False,
@@ -55,17 +75,31 @@ def verify(
         graph = saving.read(graph)
     with Verifier(model, graph, tolerance, train=train, backprop=backprop, seed=seed) as verifier:
         for label, each in labelled([inputs, *more_inputs]):
-            verifier.check(verifier.repeated(label, each))
+            verifier.check_call(label, each)
         verifier.check_generated(inputs, generated)
         return verifier.report()
 
 
-def compile_graph(model: Any, inputs: Inputs, *, backprop: bool, **options: Any) -> onnx.ModelProto:
-    return (ch2o.compile_gradients if backprop else ch2o.compile_model)(model, inputs, **options)
+def compile_graph(
+    model: PyValue, inputs: Arguments, *, backprop: bool, **options: PyValue
+) -> onnx.ModelProto:
+    return (compile_gradients if backprop else compile_model)(model, inputs, **options)
 
 
-def labelled(calls: Sequence[Inputs]) -> list[tuple[str, Inputs]]:
+def labelled(calls: Sequence[Arguments]) -> list[Labelled]:
     return [(f"input set {i}" if i else "example", inputs) for i, inputs in enumerate(calls)]
+
+
+@dataclasses.dataclass
+class _Observed:
+    """What one side gave for a call, and what it remembered afterwards."""
+
+    result: PyValue
+    state: dict[str, PyValue]
+
+    @property
+    def failed(self) -> bool:
+        return isinstance(self.result, Failed)
 
 
 class Verifier(contextlib.ExitStack):
@@ -73,7 +107,7 @@ class Verifier(contextlib.ExitStack):
 
     def __init__(
         self,
-        model: Any,
+        model: PyValue,
         graph: onnx.ModelProto,
         tolerance: float,
         *,
@@ -85,14 +119,18 @@ class Verifier(contextlib.ExitStack):
         self.graph, self.tolerance = graph, tolerance
         self.native = Native(model, train=train, backprop=backprop)
         self.compiled = ch2o_runtime.load(self._loadable(graph))
-        self._random = bool(self.compiled.signature["random"])
+        self._state_names = {each["name"] for each in self.compiled.signature["state"]}
+        self._random = bool(randomness.random_outputs(graph))
         self._rng = np.random.default_rng(seed)
         self._calls: list[CallReport] = []
+        self._is_read: dict[str, bool] = {}
         self._slowest = 0.0
-        self.callback(np.random.set_state, np.random.get_state())
-        np.random.seed(seed)
+        self.enter_context(seeded(seed))
+        # An exception's traceback may keep this object alive, and its sessions have threads.
+        self.callback(vars(self).pop, "compiled")
+        self.callback(vars(self).pop, "_stepper", None)
 
-    def _loadable(self, graph: onnx.ModelProto) -> Any:
+    def _loadable(self, graph: onnx.ModelProto) -> onnx.ModelProto | str:
         if not saving.needs_external_data(graph):
             return graph
         folder = self.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
@@ -103,140 +141,256 @@ class Verifier(contextlib.ExitStack):
     def _stepper(self) -> Stepper:
         return Stepper(self.graph)
 
+    @property
+    def _stateful(self) -> bool:
+        return bool(self._state_names) or self.native.changes_model
+
     def report(self) -> Report:
         unreached = self._stepper.unreached() if has_control_flow(self.graph) else []
         return Report(self._calls, unreached, self._random)
 
-    def floor(self, want: Any) -> float:
-        """The absolute error that is allowed besides the tolerance."""
-        if not self.native.backprop:
+    def floor(self, want: PyValue) -> float:
+        """The absolute error that is allowed in a result besides the tolerance."""
+        if not self.native.backprop or isinstance(want, Failed):
             return 0.0
         sizes = [np.abs(each[np.isfinite(each)]).max(initial=0) for each in want[1].values()]
-        return _GRADIENT_NOISE * float(max(sizes, default=0))
+        return _CANCELLED * float(max(sizes, default=0))
 
-    def check(self, calls: Sequence[tuple[str, Inputs]]) -> list[Any]:
-        """Check labelled calls that follow one another from the initial state.
-
-        Gives Python's outcomes.
-        """
-        started = time.monotonic()
-        wanted = self.native.run(inputs for _, inputs in calls)
-        self._slowest = max(self._slowest, time.monotonic() - started)
+    def check(self, calls: Sequence[Labelled]) -> list[PyValue]:
+        """Check calls that follow one another from the initial state. Gives Python's outcomes."""
+        wanted = self._run_python(calls)
         self._compare(calls, wanted, generated=False)
-        return wanted
+        return [each.result for each in wanted]
 
-    def repeated(self, label: str, inputs: Inputs) -> list[tuple[str, Inputs]]:
-        """A call, and then the same again if there is state for the first to leave."""
-        again = [(f"{label}, called again", inputs)] if self.compiled.signature["state"] else []
-        return [(label, inputs), *again]
+    def check_call(self, label: str, inputs: Arguments) -> PyValue:
+        """Check a call, and then the same again if the first leaves anything behind."""
+        started = time.monotonic()
+        wanted = self._run_python(calls := self._repeated(label, inputs))
+        self._slowest = max(self._slowest, time.monotonic() - started)
+        if len(calls) == 1 and self._stateful:  # as has only now come to light
+            wanted = self._run_python(calls := self._repeated(label, inputs))
+        self._compare(calls, wanted, generated=False)
+        return wanted[0].result
 
-    def check_generated(self, example: Inputs, count: int) -> None:
+    def _repeated(self, label: str, inputs: Arguments) -> list[Labelled]:
+        return [(label, inputs), *[(f"{label}, called again", inputs)] * self._stateful]
+
+    def check_generated(self, example: Arguments, count: int) -> None:
         """Check up to `count` variants of the example, passing over those that Python rejects."""
-        tried, failure = 0, None
-        for inputs in variants(self.compiled.signature, example, self._rng):
-            if tried == count:
-                return
-            calls = self.repeated(f"generated {tried + 1}", inputs)
-            with _time_limit(5 + 50 * self._slowest):  # made-up values may keep a `while` going
-                wanted = self.native.run(inputs for _, inputs in calls)
-            failure = next((each for each in wanted if isinstance(each, Raised)), None)
-            if failure is None:
-                tried += 1
-                self._compare(calls, wanted, generated=True)
+        if not count:
+            return
+        signature = self.compiled.signature
+        tried: list[tuple[CallReport, bool]] = []
+        for variant in variants(signature, example, self._rng):
+            label = f"generated {len(tried) + 1}"
+            outcome = self._try(self._repeated(label, variant.arguments))
+            if isinstance(outcome, CallReport):
+                tried.append((outcome, variant.resized))
+            if sum(not _graph_failed(report) for report, _ in tried) == count:
+                break
         if not tried:
-            note = f"Python rejects every one, the last with {failure}"
+            note = f"Python rejects every one, the last with {outcome}"
             self._calls.append(CallReport("generated", "various", "skipped", note=note))
+        elif self._stateful:
+            series = [example, *revalued(signature, example, self._rng)]
+            self._try([(f"call {i} of a series", each) for i, each in enumerate(series, 1)])
 
-    def _compare(self, calls: Sequence[tuple[str, Inputs]], wanted: list, generated: bool) -> None:
-        sequence = [inputs for _, inputs in calls]
-        given = self._run_graph(sequence, cover=True)
-        samples = [(wanted, given)]
-        if self._random:
-            for _ in range(randomness.SAMPLES - 1):
-                samples.append((self.native.run(sequence), self._run_graph(sequence)))
-        for i, (label, inputs) in enumerate(calls):
-            report = CallReport(label, describe_inputs(inputs), "match")
-            self._judge(report, [s[0][i] for s in samples], [s[1][i] for s in samples], generated)
-            if not self._calls and isinstance(wanted[i], Raised):
-                report.status = "mismatch"  # an example that Python rejects proves nothing
-            if report.status == "mismatch" and report.outputs and not self._random:
-                self._diagnose(report, sequence[: i + 1], wanted[i], generated)
-            self._calls.append(report)
+        # One refusal at run time breaks no promise, but a graph must serve more than its example.
+        resized = [report for report, is_resized in tried if is_resized]
+        for reports in [report for report, _ in tried], resized if len(resized) > 1 else []:
+            if all(map(_graph_failed, reports)):
+                for report in reports:
+                    report.status = "rejected"
 
-    def _run_graph(self, calls: Sequence[Inputs], cover: bool = False) -> list[Any]:
+    def _try(self, calls: Sequence[Labelled]) -> CallReport | Failed:
+        """Check generated calls, unless Python rejects one. Gives the report on the first."""
+        with _time_limit(5 + 50 * self._slowest):  # made-up values may keep a `while` going
+            wanted = self._run_python(calls)
+        failures: list[Failed] = [each.result for each in wanted if each.failed]
+        return failures[0] if failures else self._compare(calls, wanted, generated=True)[0]
+
+    def _run_python(self, calls: Sequence[Labelled]) -> list[_Observed]:
+        states: list[state.Remembered] = []
+
+        def note_state() -> None:
+            watched = self._state_names or len(calls) > 1
+            states.append(state.remembered(self.native, self._state_names) if watched else {})
+
+        results = self.native.run((inputs for _, inputs in calls), note_state)
+        return list(map(_Observed, results, states))
+
+    def _run_graph(self, calls: Sequence[Labelled], cover: bool = False) -> list[_Observed]:
         self.compiled.reset_states()
-        outcomes = []
-        for inputs in calls:
+        observed = []
+        for _, inputs in calls:
             try:
                 if cover and has_control_flow(self.graph):
                     self._stepper.run(call(self.compiled.graph_inputs, inputs))
-                outcomes.append(plain(call(self.compiled, inputs)))
+                result = plain(call(self.compiled, inputs))
             except ch2o_runtime.Error as error:
-                outcomes.append(Raised(error))
-        return outcomes
+                result = Failed(error)
+            observed.append(_Observed(result, self.compiled.get_states()))
+        return observed
 
-    def _judge(self, report: CallReport, wanted: list, given: list, generated: bool) -> None:
-        wants, gots = ([x for x in side if not isinstance(x, Raised)] for side in (wanted, given))
-        if wants and gots:
-            floor = self.floor(wants[0])
-            if self._random:
-                report.outputs += randomness.compare_samples(wants, gots, self.tolerance, floor)
+    def _compare(
+        self, calls: Sequence[Labelled], wanted: list[_Observed], generated: bool
+    ) -> list[CallReport]:
+        given = self._run_graph(calls, cover=True)
+        if self._random:
+            wanted = _answered(wanted, lambda: self._run_python(calls))
+            given = _answered(given, lambda: self._run_graph(calls))
+        # A call that fails leaves Python's model half changed, and the graph's state as it was.
+        intact = next((i for i, pair in enumerate(zip(wanted, given)) if _any_failed(pair)), None)
+        compared = [state.counterparts(a.state, b.state) for a, b in zip(wanted, given)][:intact]
+        compared += [[]] * (len(calls) - len(compared))
+        sampled = {}
+        if self._random and not all(map(_any_failed, zip(wanted, given))):
+            sampled = self._sample(calls, wanted, compared, thorough=not generated)
+
+        reports = []
+        for i, ((label, inputs), want, got) in enumerate(zip(calls, wanted, given)):
+            report = CallReport(label, describe_inputs(inputs), "match")
+            if want.failed or got.failed:
+                _judge_failure(report, want, got, generated)
+            elif self._random:
+                report.outputs = [each for (n, _), each in sampled.items() if n == i]
             else:
-                report.outputs += compare(wants[0], gots[0], self.tolerance, floor)
+                report.outputs = list(self._differences(want, got, compared[i]))
+            if i and (intact is None or i < intact):
+                report.outputs += self._lost_state(calls[: i + 1], wanted[i - 1], want, got)
+            report.outputs = [c for c in report.outputs if c.problem or _in_result(c.where)]
             if any(each.problem for each in report.outputs):
                 report.status = "mismatch"
-        elif wants:
-            # A refusal at run time breaks no promise, but the user's own inputs must be taken.
-            report.status = "skipped" if generated else "rejected"
-            report.note = f"Python answers, but the graph fails: {given[0].error}"
-        elif not gots:
-            report.note = f"both fail; Python raises {wanted[0]}"
-        else:
-            # Chainer's own type checks need not be repeated at run time.
-            optional = type(wanted[0].error).__name__ == "InvalidType"
-            report.status = "skipped" if optional else "mismatch"
-            report.note = f"the graph answers, but Python raises {wanted[0]}"
+                if not self._random:
+                    self._diagnose(report, calls[: i + 1], want, compared[i], generated)
+            if not self._calls and want.failed:
+                report.status = "mismatch"  # an example that Python rejects proves nothing
+            self._calls.append(report)
+            reports.append(report)
+        return reports
+
+    def _tolerance(self, want: _Observed, paths: list[str], where: str) -> Tolerance:
+        if _in_result(where):
+            return Tolerance(self.tolerance, self.floor(want.result))
+        leaves = [leaf for _, leaf in flatten([want.result, *map(want.state.get, paths)])]
+        floats = [x for x in leaves if isinstance(x, np.ndarray) and x.dtype.kind == "f"]
+        return Tolerance(self.tolerance, _CANCELLED * max(map(magnitude, floats), default=0))
+
+    def _differences(
+        self, want: _Observed, got: _Observed, paths: list[str]
+    ) -> Iterator[Comparison]:
+        yield from compare(want.result, got.result, *self._tolerance(want, paths, "result"))
+        tolerance = self._tolerance(want, paths, "state")
+        for path in paths:
+            yield from compare(want.state[path], got.state.get(path), *tolerance, f"state {path}")
+
+    def _sample(
+        self,
+        calls: Sequence[Labelled],
+        wanted: list[_Observed],
+        compared: list[list[str]],
+        thorough: bool,
+    ) -> dict[randomness.Key, Comparison]:
+        def sample(observed: list[_Observed]) -> randomness.Sample:
+            parts: randomness.Sample = {}
+            for i, (each, paths) in enumerate(zip(observed, compared)):
+                parts |= {(i, where): x for where, x in randomness.parts(each.result, "result")}
+                parts |= {(i, f"state {path}"): each.state.get(path) for path in paths}
+            return parts
+
+        return randomness.compare_distributions(
+            lambda: sample(self._run_python(calls)),
+            lambda: sample(self._run_graph(calls)),
+            lambda key: self._tolerance(wanted[key[0]], compared[key[0]], key[1]),
+            thorough,
+        )
+
+    def _lost_state(
+        self, calls: Sequence[Labelled], before: _Observed, want: _Observed, got: _Observed
+    ) -> Iterator[Comparison]:
+        tolerance = None if self._random else self.tolerance
+        for path in state.unmatched(before.state, want.state, got.state, tolerance):
+            if path not in self._is_read:
+                self._is_read[path] = state.is_read(self.native, [x for _, x in calls], path)
+            if self._is_read[path]:
+                problem = "Python carries it from call to call, and no state of the graph equals it"
+                yield Comparison(f"state {path}", None, problem)
 
     def _diagnose(
-        self, report: CallReport, calls: list[Inputs], want: Any, generated: bool
+        self,
+        report: CallReport,
+        calls: Sequence[Labelled],
+        want: _Observed,
+        paths: list[str],
+        generated: bool,
     ) -> None:
-        def differences(outcome: Any) -> list[Comparison]:
-            if isinstance(outcome, Raised):
-                return []
-            return [
-                c for c in compare(want, outcome, self.tolerance, self.floor(want)) if c.problem
-            ]
+        def errors(others: Sequence[Labelled]) -> dict[str, float]:
+            again = self._run_python(others)[-1]
+            found = () if again.failed else self._differences(want, again, paths)
+            return {each.where: each.error or 0 for each in found if each.problem}
 
-        if differences(self.native.run(calls)[-1]):
+        if errors(calls):
             report.note = "Python's own result varies from run to run, and the graph's does not"
             return
-        unstable = differences(self.native.run([nudged(each, self._rng) for each in calls])[-1])
-        errors = {each.where: each.error for each in unstable}
-        if all(
-            each.where in errors and (each.error or 0) <= 10 * (errors[each.where] or 0)
-            for each in report.outputs
-            if each.problem
-        ):
+        wrong = [each for each in report.outputs if each.problem]
+        unstable = errors([(label, nudged(inputs, self._rng)) for label, inputs in calls])
+        if all(c.where in unstable and (c.error or 0) <= 10 * unstable[c.where] for c in wrong):
             report.note = "rounding the inputs differently changes Python's own result as much"
             if generated:
                 report.status = "skipped"
                 return
         if len(calls) == 1:
-            feed = call(self.compiled.new_stream().graph_inputs, calls[0])
+            inputs = calls[0][1]
+            feed = call(self.compiled.new_stream().graph_inputs, inputs)
             report.divergence = first_divergence(
-                self.native, self._stepper, calls[0], feed, self.tolerance
+                self.native, self._stepper, inputs, feed, self.tolerance
             )
 
 
-def describe_inputs(inputs: Inputs) -> str:
+_GRAPH_FAILS = "Python answers, but the graph fails"
+
+
+def _judge_failure(report: CallReport, want: _Observed, got: _Observed, generated: bool) -> None:
+    if not want.failed:
+        report.status = "skipped" if generated else "rejected"
+        report.note = f"{_GRAPH_FAILS}: {got.result.error}"
+    elif got.failed:
+        report.note = f"both fail; Python raises {want.result}"
+    else:
+        optional = any(each.is_type_check(want.result.error) for each in FRAMEWORKS)
+        report.status = "skipped" if optional else "mismatch"
+        report.note = f"the graph answers, but Python raises {want.result}"
+
+
+def _graph_failed(report: CallReport) -> bool:
+    return report.note.startswith(_GRAPH_FAILS)
+
+
+def _any_failed(observed: Sequence[_Observed]) -> bool:
+    return any(each.failed for each in observed)
+
+
+def _in_result(where: str) -> bool:
+    return where.startswith("result")
+
+
+def _answered(first: list[_Observed], run: Callable[[], list[_Observed]]) -> list[_Observed]:
+    """For calls that may fail at random, an answer to each if some further runs give one."""
+    for _ in range(2 * randomness.FIRST_ROUND):
+        if _any_failed(first):
+            first = [other if each.failed else each for each, other in zip(first, run())]
+    return first
+
+
+def describe_inputs(inputs: Arguments) -> str:
     if isinstance(inputs, Mapping):
         return ", ".join(f"{name}={_describe(value)}" for name, value in inputs.items())
     return ", ".join(map(_describe, inputs))
 
 
-def _describe(value: Any) -> str:
-    if is_array(value):
-        return f"{value.dtype}[{','.join(map(str, value.shape))}]"
+def _describe(value: PyValue) -> str:
+    if (array := array_of(value)) is not None:
+        return f"{array.dtype}[{','.join(map(str, array.shape))}]"
     if isinstance(value, list | tuple):
         return f"[{describe_inputs(value) if len(value) < 5 else f'{len(value)} items'}]"
     if isinstance(value, Mapping):
@@ -254,7 +408,7 @@ def _time_limit(seconds: float) -> Iterator[None]:
         yield
         return
 
-    def expire(number: int, frame: Any) -> None:
+    def expire(number: int, frame: FrameType | None) -> None:
         raise TimeoutError(f"no answer in {seconds:.0f} s")
 
     previous = signal.signal(signal.SIGALRM, expire)

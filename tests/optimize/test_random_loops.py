@@ -22,9 +22,10 @@ W = np.array([[1, 0, -1], [2, 1, 0], [0, -1, 1]], np.float32)
 def program(x, order, parts, g, n):
     h, total, count, j = g + 0, np.zeros(3, np.float32), 0, 0
     y, z = x * 2, np.zeros((len(x), 3), np.float32)
+    u, halves, wide = np.zeros(4, np.float32), np.ones(2, np.float16), order.sum()
     rows, numbers, blocks, chain = [], [], [], [np.ones(3, np.float32)]
 """
-RESULT = "    return h, total, count, y, z, rows, numbers, blocks, chain\n"
+RESULT = "    return h, total, count, y, z, u, halves, wide, rows, numbers, blocks, chain\n"
 
 CHOICES = {
     "index": ["i", "i", "i", "i - 1", "i + 1", "-1 - i", "j", "0", "n", "i // 2", "order[i]"],
@@ -34,6 +35,7 @@ CHOICES = {
         *["({row})[::-1]", "np.maximum({row}, 0)", "y[{index}]", "z[i - 1]", "total", "x.T[:, i]"],
         *["np.concatenate([{row}[1:], {row}[:1]])", "({row}[None] @ W).reshape(-1)", "chain[-1]"],
         *["h.sum(axis=0)", "x.sum(axis=0)", "np.where({row} > 0, {row}, -1)", "W[({index}) % 3]"],
+        *["{row}.reshape(n, -1).reshape(-1)", "x[{index}, ::n].sum() * {row}", "u[{index}] * W[0]"],
     ],
     "number": ["i", "count", "n", "int({row}[1])", "int({row}.max())", "len(rows)", "(6 // n)"],
     "flag": ["{number} > 1", "{row}[0] > 0", "i % 2", "n > 2", "i > 0", "i < n and {flag}"],
@@ -45,6 +47,10 @@ CHOICES = {
         *["chain.append((chain[-1] + {row}) % 7)", "y[{index}] = {row} % 9", "z[i] = {row} % 9"],
         *["z[{index}] += {row} % 3", "y[{index}, ({index}) % 3] = {number} % 9", "y[:, i % 3] = i"],
         *["assert {number} != 5", "blocks.append(parts[i] @ W)"],
+        *["u[i] = {number} % 9", "u[i] = (u[i - 1] + 1) % 9; count += int(u[i])", "wide += 2**62"],
+        *["halves[i % 2] += 1023", "numbers.append(int(wide > 0))", "h = np.tanh(h @ W * 0) + h"],
+        *["h = np.maximum((x[i][None] @ W + h @ W).reshape(2, 3), 0)", "h = h[:n] + {row} % 3"],
+        *["blocks.append(np.concatenate([x[:0], h]))", "blocks.append({row}.reshape(n, -1) @ W)"],
     ],
     "head": [
         *["range(len(x))"] * 4,
@@ -128,11 +134,12 @@ def calls(seed):
 def succeeds(function, arguments):
     try:
         function(*arguments)
-    except (AssertionError, IndexError, ZeroDivisionError):
+    except (AssertionError, IndexError, ValueError, ZeroDivisionError):
         return False
     return True
 
 
+@pytest.mark.filterwarnings("ignore:overflow")
 @pytest.mark.parametrize("seed", range(int(os.environ.get("CH2O_RANDOM_LOOPS", 60))))
 def test_a_random_loop_matches_numpy(seed, tmp_path):
     path = tmp_path / "program.py"

@@ -84,13 +84,15 @@ def fold(
     arrays = [value.const for value in inputs if value is not None and value.const is not None]
     if len(arrays) < len(inputs):
         return None
+    if op in ("Expand", "Range") and not all(isinstance(dim, int) for dim in result.shape):
+        return None  # it may be vast
     size = math.prod(dim for dim in result.shape if isinstance(dim, int))
     if size > sum(array.size for array in arrays) + _MOST_GROWTH:
         return None
     try:
         with np.errstate(all="ignore"):
             return np.asarray(_EVALUATORS[op](*arrays, **attributes), result.dtype)
-    except (IndexError, ValueError):
+    except (ArithmeticError, IndexError, ValueError):
         return None  # the node fails at run time, if it is reached
     except TypeError:
         return None  # a user's rule gave it an attribute or operand that ours never do

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 
 from ch2o.graph.ir import Graph
 from ch2o.graph.passes import Pass, run_passes
@@ -26,27 +27,32 @@ PRUNE = Pass("prune", prune)
 _SIMPLIFY = Pass("simplify", simplify)
 
 
-def _on_loops(name: str, rule: Rule) -> Pass:
+def _on_loops(name: str, change: Callable[[Graph], bool]) -> Pass:
+    """`change` tells whether it did anything, which may give the local rules more to do."""
+
     def run(graph: Graph) -> None:
-        if any(node.op == "Loop" for node in graph.walk()):
-            transform(graph, rule)
+        if any(node.op == "Loop" for node in graph.walk()) and change(graph):
             simplify(graph)
 
     return Pass(name, run)
 
 
+def _by_rule(rule: Rule) -> Pass:
+    return _on_loops(rule.__name__, functools.partial(transform, rule=rule))
+
+
 # They keep derivatives, and so may also come before autodiff.
 LOOP_PASSES = (
-    _on_loops("derive_counters", derive_counters),
-    _on_loops("hoist_total", hoist_total),
-    _on_loops("count_trips", count_trips),
-    _on_loops("sharpen_shapes", sharpen_shapes),
-    _on_loops("join_items", join_items),
-    _on_loops("specialize", specialize),
-    _on_loops("scan_appends", scan_appends),
+    _by_rule(derive_counters),
+    _by_rule(hoist_total),
+    _by_rule(count_trips),
+    _by_rule(sharpen_shapes),
+    _by_rule(join_items),
+    _by_rule(specialize),
+    _by_rule(scan_appends),
     _on_loops("scan_writes", functools.partial(scan_writes, nested=False)),
     _on_loops("scan_nested_writes", functools.partial(scan_writes, nested=True)),
-    _on_loops("lighten", lighten),
+    _by_rule(lighten),
 )
 PASSES = (
     _SIMPLIFY,

@@ -5,10 +5,10 @@ from __future__ import annotations
 from ch2o.graph.builder import Scope, current
 from ch2o.graph.control import Loop
 from ch2o.graph.ir import Graph, Node, Value
-from ch2o.graph.rewriting import remove_dead
+from ch2o.graph.rewriting import defined_in, remove_dead, restate_sizes
 from ch2o.optimize.loops.batching import batch_steps
 from ch2o.optimize.loops.editing import is_entered
-from ch2o.optimize.loops.invariants import hoist_all, hoist_total
+from ch2o.optimize.loops.invariants import hoist_all, hoist_safe
 from ch2o.optimize.loops.sinking import sink_products
 from ch2o.optimize.recurrent.fusion import fuse_cell
 from ch2o.optimize.rules import keep, shared_type
@@ -21,10 +21,11 @@ def lighten(node: Node) -> list[Value] | None:
     if node.op != "Loop":
         return None
     builder, loop = current(), Loop(node)
-    hoist_total(node)
+    hoist_safe(loop)
     entered, skipped = is_entered(loop), _without_trips(loop)
     types = [shared_type(value) for value in node.outputs]
 
+    before = defined_in(Graph(nodes=[node]))
     region = Graph(outputs=list(node.outputs))
     with builder.inside(Scope(region)):
         hoist_all(loop)
@@ -35,6 +36,7 @@ def lighten(node: Node) -> list[Value] | None:
         keep(node)
         _drop_replaced(loop, region, sink_products(loop))
     remove_dead(region)
+    restate_sizes(region, before - defined_in(region))  # moved work took its sizes from the body
 
     if region.nodes == [node] or builder.truth(entered.value):
         for each in region.nodes:

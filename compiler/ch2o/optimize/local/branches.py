@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from ch2o.graph.builder import node_key
-from ch2o.graph.ir import BOOL, Graph, Node, Value
+from ch2o.graph.control import branches
+from ch2o.graph.ir import BOOL, Node, Value
 from ch2o.graph.operators import is_total
 from ch2o.graph.rewriting import substitute
 from ch2o.optimize.local.scalars import choose
@@ -57,35 +58,41 @@ def _is_alike(a: Node, b: Node) -> bool:
 def flags_to_logic(node: Node) -> list[Value] | None:
     if node.op != "If":
         return None
-    then, otherwise = node.attributes["then_branch"], node.attributes["else_branch"]
+    then, otherwise = branches(node)
     if negation := node.inputs[0].made_by("Not"):
         node.inputs, then, otherwise = list(negation.inputs), otherwise, then
         node.attributes.update(then_branch=then, else_branch=otherwise)
     results = list(node.outputs)
+    staying = [{each: i for i, each in enumerate(branch.nodes)} for branch in (then, otherwise)]
     for position, (a, b) in enumerate(zip(then.outputs, otherwise.outputs, strict=True)):
         if a.dtype != BOOL or a.shape or a.sequence:
             continue
-        first, second = _cheap_cone(then, a), _cheap_cone(otherwise, b)
+        first, second = _cheap_cone(staying[0], a), _cheap_cone(staying[1], b)
         if first is None or second is None or len(first + second) > _MOST_SPECULATED:
             continue
-        for branch, moved in ((then, first), (otherwise, second)):
-            branch.nodes = [each for each in branch.nodes if each not in moved]
+        for branch, moved in zip(staying, (first, second), strict=True):
             for each in moved:
+                del branch[each]
                 keep(each)
         results[position] = choose(Tensor(node.inputs[0]), Tensor(a), Tensor(b)).value
     if results == node.outputs:
         return None
+    then.nodes, otherwise.nodes = map(list, staying)
     keep(node)
     return results
 
 
-def _cheap_cone(branch: Graph, value: Value) -> list[Node] | None:
-    """The branch's nodes that compute a value, if they are all on scalars and cannot fail."""
-    wanted, found = {value}, []
-    for node in reversed(branch.nodes):
-        if not wanted.isdisjoint(node.outputs):
-            if not is_total(node) or any(x.shape for x in [*node.inputs, *node.outputs]):
+def _cheap_cone(branch: dict[Node, int], value: Value) -> list[Node] | None:
+    """The branch's nodes that compute a value, if they are few, on scalars, and cannot fail."""
+    found: set[Node] = set()
+    pending = [value]
+    while pending:
+        if (node := pending.pop().node) is not None and node in branch and node not in found:
+            operands = [x for x in node.inputs if x is not None]
+            if not is_total(node) or any(x.shape for x in operands + node.outputs):
                 return None
-            wanted.update(node.inputs)
-            found.append(node)
-    return found[::-1]
+            if len(found) == _MOST_SPECULATED:
+                return None
+            found.add(node)
+            pending += operands
+    return sorted(found, key=branch.__getitem__)

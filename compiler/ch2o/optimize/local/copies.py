@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from ch2o.graph import sizes
 from ch2o.graph.ir import Node, Value
 from ch2o.graph.operators import ELEMENTWISE, is_total
+from ch2o.graph.sizes import Dim
 from ch2o.optimize.rules import emit_like
 from ch2o.optimize.speculation import cannot_fail
 from ch2o.tensor import Tensor, ops
@@ -89,14 +90,18 @@ def _split(node: Node) -> list[Value] | None:
 
 
 def _concat(node: Node) -> Tensor | None:
-    axis, shape = node.attributes["axis"] % len(node.outputs[0].shape), node.outputs[0].shape
-    empty = (*shape[:axis], 0, *shape[axis + 1 :])
+    axis = node.attributes["axis"] % len(node.outputs[0].shape)
+    empty = _emptied(node.outputs[0], axis)
     parts = [x for x in node.inputs if x.shape != empty or x.made_by("Checked")]
+    if len(parts) == len(node.inputs) or all(_emptied(x, axis) != empty for x in parts):
+        return None  # an empty part still tests the others' sizes
     if len(parts) == 1:
         return Tensor(parts[0])
-    if len(parts) in (0, len(node.inputs)):
-        return None
     return emit_like(node.outputs[0], "Concat", parts, axis=axis)
+
+
+def _emptied(x: Value, axis: int) -> tuple[Dim, ...]:
+    return (*x.shape[:axis], 0, *x.shape[axis + 1 :])
 
 
 def _expand(node: Node) -> list[Value] | None:

@@ -10,12 +10,12 @@ from typing import NamedTuple
 from ch2o.graph import sizes
 from ch2o.graph.builder import current
 from ch2o.graph.control import Carried, Loop
-from ch2o.graph.ir import BOOL, INT64, Node, Value
+from ch2o.graph.ir import BOOL, INT64, Graph, Node, Value
 from ch2o.graph.rewriting import substitute
 from ch2o.graph.sizes import Dim, Size
 from ch2o.optimize.loops.editing import is_entered
 from ch2o.optimize.loops.write_log import Journal, Step, Write, is_write_only, trace, writes
-from ch2o.optimize.rules import keep
+from ch2o.optimize.rules import Readers, keep, transform
 from ch2o.optimize.sizes_in_scope import computed, computed_shape, in_sight
 from ch2o.tensor import Int, Tensor, control, ops
 from ch2o.tensor.core import symbolic
@@ -34,25 +34,32 @@ class _Form(NamedTuple):
     dims: tuple[Dim, ...]  # of what is written
 
 
-def scan_writes(node: Node, nested: bool) -> list[Value] | None:
+def scan_writes(graph: Graph, nested: bool) -> bool:
     """`nested` also takes arrays that an enclosing loop carries, and could not take itself."""
+    return transform(graph, functools.partial(_scan, nested=nested, readers=Readers(graph)))
+
+
+def _scan(node: Node, nested: bool, readers: Readers) -> list[Value] | None:
     if node.op != "Loop":
         return None
     loop, outputs = Loop(node), list(node.outputs)
     enclosing = {value for scope in current().scopes[1:] for value in scope.graph.inputs}
-    later = {}
+    later, forwarded = {}, False
     for final in [each.final for each in loop.carried]:
         carried = loop.variable(final)
         if carried.top.sequence or (_origin(carried.start) in enclosing and not nested):
             continue
-        _forward_reads(loop, carried)
+        if readers.of[final]:  # otherwise the writes would go, and with them their failures
+            forwarded |= _forward_reads(loop, carried)
         carried = loop.variable(final)
         path = trace(loop, carried, _element_write) or []
         forms = {_form(write) for write in writes(path)}
         if len(forms) == 1 and all(map(in_sight, (form := forms.pop()).dims)):
-            if is_write_only(loop, carried, path):
+            # A scatter would add in float32 and round once, where the loop rounds on every trip.
+            rounds_alike = not form.adds or carried.top.dtype != np.float16
+            if rounds_alike and is_write_only(loop, carried, path):
                 later[final] = _record(loop, carried, path, form)
-    if not later:
+    if not later and not forwarded:
         return None
     keep(node)
     return [later[value]() if value in later else value for value in outputs]
@@ -130,20 +137,20 @@ def _form(write: Write) -> _Form:
     return _Form(_order(write.node, write.before), place.shape[0], adds, update.shape)
 
 
-def _forward_reads(loop: Loop, carried: Carried) -> None:
+def _forward_reads(loop: Loop, carried: Carried) -> bool:
     """Where the writes go up one by one, read from the array as it was, or from the last trip."""
     write = _element_write(carried.end)
     if write is None or write.before is not carried.top or write.node.attributes.get("reduction"):
-        return
+        return False
     _, place, update = write.node.inputs
     indices = _indices(place) or []
     if len(indices) != 1 or not isinstance(written := indices[0], Size):
-        return
+        return False
     first = written - symbolic(Tensor(loop.index))
     if not in_sight(first) or not sizes.at_most(0, first):
-        return
+        return False
     start, axis = Tensor(carried.start), _order(write.node, write.before)[0]
-    replaced = {}
+    replaced, moved = {}, False
     for node in loop.body.walk():
         if node.op != "Gather" or node.attributes.get("axis", 0) != axis or node.inputs[1].shape:
             continue
@@ -153,11 +160,12 @@ def _forward_reads(loop: Loop, carried: Carried) -> None:
         if node.inputs[0] is carried.end and lag == 0:
             replaced[node.outputs[0]] = update
         elif node.inputs[0] is carried.top and lag <= 0:
-            node.inputs[0] = start.value
+            node.inputs[0], moved = start.value, True
         elif node.inputs[0] is carried.top and lag <= _LONGEST_LAG:
             if lag == 1 or sizes.at_most(lag, first):  # else it may wrap around to a written row
                 replaced[node.outputs[0]] = _earlier_write(loop, start, axis, update, first, lag)
     substitute(loop.body, replaced)
+    return moved or bool(replaced)
 
 
 def _earlier_write(

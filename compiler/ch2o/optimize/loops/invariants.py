@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ch2o.graph.builder import current
 from ch2o.graph.control import Loop
 from ch2o.graph.ir import Graph, Node, Value
 from ch2o.graph.operators import is_repeatable, is_total
@@ -9,11 +10,18 @@ from ch2o.optimize.rules import keep
 from ch2o.optimize.speculation import is_fixed
 
 
-def hoist_total(node: Node) -> None:
-    """Emit before a loop those that cannot fail, and so need no trip to be made."""
-    if node.op == "Loop":
-        body = Loop(node).body
-        _hoist(body, set(body.inputs), reached=False)
+def hoist_total(node: Node) -> list[Value] | None:
+    if node.op != "Loop" or not hoist_safe(Loop(node)):
+        return None
+    keep(node)
+    return node.outputs
+
+
+def hoist_safe(loop: Loop) -> bool:
+    """Emit before a loop those that cannot fail, and so need no trip. Tells whether any moved."""
+    before = len(current().scope.graph.nodes)
+    _hoist(loop.body, set(loop.body.inputs), reached=False)
+    return len(current().scope.graph.nodes) > before
 
 
 def hoist_all(loop: Loop) -> None:
@@ -24,10 +32,11 @@ def hoist_all(loop: Loop) -> None:
 def _hoist(graph: Graph, varying: set[Value], reached: bool, in_branch: bool = False) -> None:
     staying, after_check = [], False
     for node in graph.nodes:
-        if node.op == "If" and not varying.isdisjoint(node.reads()):
+        varies = not varying.isdisjoint(node.reads())
+        if node.op == "If" and varies:
             for branch in node.subgraphs:
                 _hoist(branch, varying, reached=False, in_branch=True)
-        movable = varying.isdisjoint(node.reads()) and is_repeatable(node)
+        movable = not varies and is_repeatable(node)
         if not reached:
             cheap = all(len(value.shape) < 2 or is_fixed(value) for value in node.outputs)
             movable = movable and is_total(node) and (cheap or not in_branch)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ch2o.errors import ShapeMismatch
 from ch2o.graph.builder import current
 from ch2o.graph.control import Loop
 from ch2o.graph.ir import Node, Type, Value
@@ -63,16 +64,21 @@ def _join(loop: Loop, read: Node) -> dict[Value, Value]:
         if append and append.inputs[0] is each.top and each.start.made_by("SequenceEmpty"):
             if len(append.inputs) == 2 and append.inputs[1] in rowwise - {item}:
                 mapped[each.final] = append.inputs[1]
-    used = [value for node in loop.body.nodes if node not in nodes for value in node.reads()]
+    moved = set(nodes)
+    used = [value for node in loop.body.nodes if node not in moved for value in node.reads()]
     wanted = [value for value in dict.fromkeys(used + loop.body.outputs) if value in heavy]
     if not mapped and not wanted:
         return {}
 
     items = TensorList(read.inputs[0], most_trips(loop))
-    if (split := split_rows(items.value)) is not None:
+    if (split := split_rows(items.value)) is not None and row == item.shape[1:]:
         whole, lengths = split
     else:
         nothing = ops.full([0, *row], 0, item.dtype)  # an empty list cannot be joined
+        if row != item.shape[1:]:  # onnxruntime joins items without rows, whatever their width
+            misfits = ops.length(ops.nonzero(items.sizes(1) != row[0]), 1)
+            error = ShapeMismatch("an item's width does not fit the weights")
+            nothing = ops.checked(nothing, ops.compare("Equal", misfits, 0), error)
         whole, lengths = items.insert(nothing).concat(), items.sizes()
     joined = _emit_joined(item, whole, nodes)
     parts = {x: TensorList.split(joined[x], lengths) for x in [*wanted, *mapped.values()]}

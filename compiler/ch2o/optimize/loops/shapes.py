@@ -24,15 +24,16 @@ def sharpen_shapes(node: Node) -> list[Value] | None:
     if loop.trips is not None:
         _bound_windows(loop, facts)
     facts.apply(loop.body)
-    facts.learnt = _settled_sizes(loop)
-    facts.apply(loop.body)
+    settled = Substitution()
+    settled.learnt = _settled_sizes(loop)
+    settled.apply(loop.body)
 
     carried = []
     for each in loop.carried:
         if not each.top.sequence and each.top.shape == each.start.shape != each.final.shape:
             each = each._replace(final=Value(each.start.type, node))
         carried.append(each)
-    if carried == loop.carried:
+    if carried == loop.carried and not facts.replaced and not settled.learnt:
         return None
     loop.set_parts(carried, loop.scans)
     keep(node)
@@ -59,7 +60,12 @@ def _bound_windows(loop: Loop, facts: Substitution) -> None:
 
 def _window(loop: Loop, node: Node) -> tuple[Value, int, Dim, int] | None:
     """The operand, axis, start and width of a slice that is never cut short."""
-    if node.op != "Slice" or len(node.inputs) != 4 or node.inputs[3].const is None:
+    if (
+        node.op != "Slice"
+        or len(node.inputs) != 4
+        or not node.inputs[3]
+        or node.inputs[3].const is None
+    ):
         return None
     x, first, last, axes = node.inputs
     scalars = [bound.made_by("Unsqueeze") for bound in (first, last)]

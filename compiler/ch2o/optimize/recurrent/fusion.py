@@ -6,6 +6,7 @@ import functools
 import operator
 from collections.abc import Iterable
 
+from ch2o.errors import ShapeMismatch
 from ch2o.graph.control import Loop
 from ch2o.graph.ir import FLOAT32, Value
 from ch2o.graph.rewriting import substitute
@@ -48,10 +49,13 @@ def _sources(cell: Cell, trips: AllTrips) -> list[Value] | None:
             return None
         if any(len(term.columns) != widths.get(h) for term in terms):
             return None
+    given = {x: cell.states[0].start if x is h else x for x in widths}
+    if any(isinstance(n := given[x].shape[1], int) and n != widths[x] for x in widths):
+        return None
+    if any(state.end.shape[1] != widths[h] for state in cell.states):
+        return None  # a cell of one unit broadcasts to a wider memory
     sources = [source for source in widths if source is not h]
-    unproven = [source for source in sources if source.shape[1] != widths[source]]
-    # The operator checks only the total width.
-    return sources if all(map(trips.knows, sources)) and len(unproven) < 2 else None
+    return sources if all(map(trips.knows, sources)) else None
 
 
 def _run(cell: Cell, sources: list[Value], trips: AllTrips) -> list[Tensor]:
@@ -64,6 +68,12 @@ def _run(cell: Cell, sources: list[Value], trips: AllTrips) -> list[Tensor]:
     xs = [trips.stack(source) for source in sources]
     starts = [ops.unsqueeze(Tensor(state.start), 0) for state in cell.states]
     batch = functools.reduce(_broadcast, [ops.length(x, 1) for x in xs + starts])
+    # The operator checks only the inputs' total width, and not even that if there are no rows.
+    wanted = {term.source: term.width for term in cell.gates[0].terms if term.source is not None}
+    fit = as_tensor(True)
+    for source, whole in zip([*sources, cell.states[0].top], [*xs, starts[0]], strict=True):
+        fit &= ops.compare("Equal", ops.length(whole, 2), wanted[source])
+    starts[0] = ops.checked(starts[0], fit, ShapeMismatch("a width does not fit the weights"))
     x = ops.concat([ops.broadcast_to(x, [1, batch, 1]) for x in xs], 2)
     widths = [1, size]  # the product with `h` needs its full width; `c` may broadcast
     states = [ops.broadcast_to(start, [1, batch, n]) for start, n in zip(starts, widths)]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ch2o.graph.ir import Node, Value
 from ch2o.graph.operators import is_static
-from ch2o.optimize.speculation import is_fixed
+from ch2o.optimize.speculation import cannot_fail, is_fixed
 from ch2o.tensor import Tensor, ops
 
 import numpy as np
@@ -70,12 +70,12 @@ def _selection(value: Value) -> tuple[Value, np.ndarray | None]:
 
 def _chosen(node: Node, value: Value, columns: np.ndarray) -> np.ndarray | None:
     """What a node that leaves axis 0 alone makes of one row."""
-    operands = [each.const for each in node.inputs[1:]]
+    operands = [each and each.const for each in node.inputs[1:]]
     if node.op == "Reshape":
-        return (
-            columns.reshape(value.shape[1:]) if math.prod(value.shape[1:]) == columns.size else None
-        )
-    if any(operand is None for operand in operands):
+        keeps_rows = value.shape[0] == node.inputs[0].shape[0] and cannot_fail(node.inputs[1])
+        fits = keeps_rows and math.prod(value.shape[1:]) == columns.size
+        return columns.reshape(value.shape[1:]) if fits else None
+    if not operands or any(operand is None for operand in operands):
         return None
     rank = columns.ndim + 1
     if node.op == "Squeeze":
@@ -133,6 +133,8 @@ def _products(node: Node, columns: np.ndarray) -> list[Term] | None:
     joined = source.made_by("Concat")
     if joined is None or joined.attributes["axis"] % 2 != 1:
         return [whole]
+    if len({part.shape[0] for part in joined.inputs}) > 1:
+        return [whole]  # separate products would broadcast, where joining fails
     widths = [part.shape[1] for part in joined.inputs]
     static = [width for width in widths if isinstance(width, int)]
     spare = weights.shape[whole.transposed] - sum(static)

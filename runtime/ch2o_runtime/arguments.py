@@ -8,21 +8,38 @@ from __future__ import annotations
 import collections
 import reprlib
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from ch2o_runtime.errors import Error
-from ch2o_runtime.signature import Signature, Spec, describe, fingerprint, leaves
+from ch2o_runtime.signature import (
+    ConstantSpec,
+    DictSpec,
+    LeafSpec,
+    NumberSpec,
+    ObjectSpec,
+    Pin,
+    Signature,
+    Spec,
+    TensorSpec,
+    TupleSpec,
+    describe,
+    fingerprint,
+    leaves,
+)
 
 import numpy as np
 
-Feed = dict[str, Any]
-_Feeder = Callable[[Any, Feed], None]
+PyValue: TypeAlias = Any  # one of the caller's own objects
+Feed = dict[str, PyValue]
+_Feeder = Callable[[PyValue, Feed], None]
+_Converter = Callable[[PyValue], PyValue]
 
 SCALAR_TYPES: dict[str, tuple[type, type]] = {
     "int": (int, np.int64),
     "float": (float, np.float64),
     "bool": (bool, np.bool_),
 }
+_DLPACK_CPU = 1
 _INT_LIMIT = 2**62  # leaves the graph room to notice an overflow
 
 
@@ -31,7 +48,7 @@ class Binder:
 
     def __init__(self, signature: Signature) -> None:
         parameters = signature["parameters"]
-        self._pins = collections.defaultdict(list)
+        self._pins: dict[str, list[Pin]] = collections.defaultdict(list)
         for pin in signature["pins"]:
             self._pins[pin["input"]].append(pin)
         self._minimums = signature.get("minimums", [])
@@ -47,7 +64,7 @@ class Binder:
         }
         self._shared_axes = [(name, uses) for name, uses in self._axes.items() if len(uses) > 1]
 
-    def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Feed:
+    def bind(self, args: Sequence[PyValue], kwargs: Mapping[str, PyValue]) -> Feed:
         feed: Feed = {}
         if not kwargs and len(args) in self._complete_counts:
             for feeder, value in zip(self._in_order, args):
@@ -72,7 +89,7 @@ class Binder:
                 )
         return feed
 
-    def by_name(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    def by_name(self, args: Sequence[PyValue], kwargs: Mapping[str, PyValue]) -> dict[str, PyValue]:
         if len(args) > len(self._positional):
             raise Error(
                 f"the model takes {len(self._positional)} positional argument(s) "
@@ -90,44 +107,48 @@ class Binder:
         return values
 
     def _feeder(self, spec: Spec, label: str) -> _Feeder:
-        kind = spec["kind"]
-        if kind in ("tuple", "list"):
-            return self._tuple_feeder(spec, label)
-        if kind == "dict":
-            return self._dict_feeder(spec, label)
-        if kind in ("constant", "object"):
-            return _constant_feeder(spec, label)
+        match spec["kind"]:
+            case "tuple" | "list":
+                return self._tuple_feeder(spec, label)
+            case "dict":
+                return self._dict_feeder(spec, label)
+            case "constant" | "object":
+                return _constant_feeder(spec, label)
+            case "each" | "one_of":
+                raise ValueError(f"an argument cannot be of the kind {spec['kind']!r}")
 
         name = spec["name"]
         convert = converter(spec, f"argument `{label}`", self._pins[name])
-        if kind == "tensor":
+        if spec["kind"] == "tensor":
             for axis, size in enumerate(spec["shape"] or ()):
                 if isinstance(size, str):
                     self._axes[size].append((name, axis, label))
 
-        def feed_leaf(value: Any, feed: Feed) -> None:
+        def feed_leaf(value: PyValue, feed: Feed) -> None:
             feed[name] = convert(value)
 
         return feed_leaf
 
-    def _tuple_feeder(self, spec: Spec, label: str) -> _Feeder:
+    def _tuple_feeder(self, spec: TupleSpec, label: str) -> _Feeder:
         items = [self._feeder(item, f"{label}[{i}]") for i, item in enumerate(spec["items"])]
         why = _why([pin for pin in self._pins[label] if pin["what"] == "length"])
 
-        def feed_tuple(value: Any, feed: Feed) -> None:
+        def feed_tuple(value: PyValue, feed: Feed) -> None:
             if not isinstance(value, list | tuple) or len(value) != len(items):
                 wanted = f"a {spec['kind']} of {len(items)}"
                 raise Error(f"argument `{label}` must be {wanted}{why}, not {_brief(value)}")
+            if spec.get("strict"):
+                _expect_container(spec, f"argument `{label}`", value)
             for feeder, item in zip(items, value):
                 feeder(item, feed)
 
         return feed_tuple
 
-    def _dict_feeder(self, spec: Spec, label: str) -> _Feeder:
+    def _dict_feeder(self, spec: DictSpec, label: str) -> _Feeder:
         items = {key: self._feeder(item, f"{label}[{key!r}]") for key, item in spec["items"]}
         keys, any_order = list(items), spec.get("any_order", False)
 
-        def feed_dict(value: Any, feed: Feed) -> None:
+        def feed_dict(value: PyValue, feed: Feed) -> None:
             if not isinstance(value, Mapping) or value.keys() != items.keys():
                 raise Error(f"argument `{label}` must have the keys {keys}, not be {_brief(value)}")
             if not any_order and list(value) != keys:
@@ -138,8 +159,8 @@ class Binder:
         return feed_dict
 
 
-def _constant_feeder(spec: Spec, label: str) -> _Feeder:
-    def check_constant(value: Any, feed: Feed) -> None:
+def _constant_feeder(spec: ConstantSpec | ObjectSpec, label: str) -> _Feeder:
+    def check_constant(value: PyValue, feed: Feed) -> None:
         if spec["kind"] == "object":
             same = fingerprint(value) == spec["fingerprint"]
         else:  # repr tells 1 from 1.0, and finds NaN equal to itself
@@ -153,9 +174,9 @@ def _constant_feeder(spec: Spec, label: str) -> _Feeder:
     return check_constant
 
 
-def converter(spec: Spec, what: str, pins: Sequence[Spec] = ()) -> Callable[[Any], Any]:
+def converter(spec: LeafSpec, what: str, pins: Sequence[Pin] = ()) -> _Converter:
     """A function that checks a value for one input of the graph, and gives what to feed it."""
-    convert: Callable[[Any], Any]
+    convert: _Converter
     match spec["kind"]:
         case "tensor":
             convert = _tensor_converter(spec, what, pins)
@@ -177,17 +198,19 @@ def converter(spec: Spec, what: str, pins: Sequence[Spec] = ()) -> Callable[[Any
     return convert
 
 
-def _tensor_converter(spec: Spec, what: str, pins: Sequence[Spec]) -> Callable[[Any], np.ndarray]:
+def _tensor_converter(spec: TensorSpec, what: str, pins: Sequence[Pin]) -> _Converter:
     dtype, shape = np.dtype(spec["dtype"]), spec["shape"]
     rank = None if shape is None else len(shape)
-    sizes = {axis: size for axis, size in enumerate(shape or ()) if isinstance(size, int)}
+    sizes: dict[int, object] = {
+        axis: size for axis, size in enumerate(shape or ()) if isinstance(size, int)
+    }
     sizes |= {pin["axis"]: pin["value"] for pin in pins if pin["what"] == "axis"}
     fixed = tuple(sizes.items())
     wanted = describe({**spec, "kind": "tensor"})
 
-    def convert(value: Any) -> np.ndarray:
+    def convert(value: PyValue) -> np.ndarray:
         if type(value) is not np.ndarray:
-            array = getattr(value, "array", value)
+            array = _array_in(value, what)
             # Masked arrays and matrices compute differently from the arrays that they wrap.
             if not isinstance(array, np.ndarray | np.generic) or _is_special_array(array):
                 raise Error(f"{what} must be an array {wanted}, not {_brief(value)}")
@@ -206,14 +229,27 @@ def _tensor_converter(spec: Spec, what: str, pins: Sequence[Spec]) -> Callable[[
     return convert
 
 
-def _is_special_array(array: Any) -> bool:
+def _array_in(value: PyValue, what: str) -> PyValue:
+    """What a tensor holds. Its framework is not imported: the protocols say enough."""
+    if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack_device__"):
+        return getattr(value, "array", value)
+    try:
+        if value.__dlpack_device__()[0] != _DLPACK_CPU:
+            raise ValueError("it is not on the CPU")
+        # One that records gradients gives no array.
+        return np.asarray(value.detach() if hasattr(value, "detach") else value)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise Error(f"{what} is a {type(value).__name__} that gives no array: {error}") from None
+
+
+def _is_special_array(array: PyValue) -> bool:
     return isinstance(array, np.matrix) or hasattr(array, "mask")
 
 
-def _scalar_converter(spec: Spec, what: str) -> Callable[[Any], np.ndarray]:
+def _scalar_converter(spec: NumberSpec, what: str) -> _Converter:
     python_type, dtype = SCALAR_TYPES[spec["type"]]
 
-    def convert(value: Any) -> np.ndarray:
+    def convert(value: PyValue) -> np.ndarray:
         # Python's answer depends on the exact type: 7 // 2 is not 7.0 // 2.
         if type(value) is not python_type:
             raise Error(
@@ -227,17 +263,30 @@ def _scalar_converter(spec: Spec, what: str) -> Callable[[Any], np.ndarray]:
     return convert
 
 
-def _list_converter(spec: Spec, what: str, convert: Callable[[Any], Any]) -> Callable[[Any], list]:
-    def convert_list(value: Any) -> list:
+def _list_converter(spec: TensorSpec | NumberSpec, what: str, convert: _Converter) -> _Converter:
+    def convert_list(value: PyValue) -> list[np.ndarray]:
         if not isinstance(value, list | tuple):
             raise Error(f"{what} must be a {describe(spec)}, not {_brief(value)}")
+        if spec.get("strict"):
+            _expect_container(spec, what, value)
         return [convert(item) for item in value]
 
     return convert_list
 
 
-def _pinned(convert: Callable[[Any], Any], pin: Spec, what: str) -> Callable[[Any], Any]:
-    def convert_pinned(value: Any) -> Any:
+def _expect_container(spec: TensorSpec | NumberSpec | TupleSpec, what: str, value: PyValue) -> None:
+    fields = spec.get("fields") if spec["kind"] == "tuple" else None
+    given = list(getattr(value, "_fields", ()))
+    if isinstance(value, tuple) != (spec["kind"] == "tuple") or (fields and fields != given):
+        wanted = (
+            f"named tuple of {fields}" if fields else "tuple" if spec["kind"] == "tuple" else "list"
+        )
+        actual = f"named tuple of {given}" if given else type(value).__name__
+        raise Error(f"{what} must be a {wanted}, since the model would treat a {actual} otherwise")
+
+
+def _pinned(convert: _Converter, pin: Pin, what: str) -> _Converter:
+    def convert_pinned(value: PyValue) -> PyValue:
         converted = convert(value)
         actual = len(converted) if pin["what"] == "length" else converted.tolist()
         if repr(actual) != repr(pin["value"]):
@@ -249,14 +298,14 @@ def _pinned(convert: Callable[[Any], Any], pin: Spec, what: str) -> Callable[[An
     return convert_pinned
 
 
-def _why(pins: Sequence[Spec]) -> str:
+def _why(pins: Sequence[Pin]) -> str:
     if not pins:
         return ""
     source = pins[0]["source"]
     return " (pinned on request)" if source == "requested" else f" (pinned by {source})"
 
 
-def _brief(value: Any) -> str:
+def _brief(value: PyValue) -> str:
     if isinstance(value, np.ndarray):
         return f"{type(value).__name__} {value.dtype}{list(value.shape)}"
     if isinstance(value, list | tuple):

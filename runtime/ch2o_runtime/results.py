@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import collections
 import operator
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
 
-from ch2o_runtime.signature import Spec, leaves
+from ch2o_runtime.arguments import PyValue
+from ch2o_runtime.signature import EachSpec, OneOfSpec, Spec, leaves
 
-Builder = Callable[[Any], Any]
+Builder = Callable[[Sequence[PyValue]], PyValue]
 
 
 def builder(spec: Spec, positions: Mapping[str, int]) -> Builder:
@@ -25,9 +25,9 @@ def builder(spec: Spec, positions: Mapping[str, int]) -> Builder:
             return lambda outputs: value
         case "tuple" | "list":
             items = [builder(item, positions) for item in spec["items"]]
-            make: Any = list if spec["kind"] == "list" else tuple
+            make: PyValue = list if spec["kind"] == "list" else tuple
             if "fields" in spec:
-                named: Any = collections.namedtuple
+                named: PyValue = collections.namedtuple
                 make = named("Result", spec["fields"], rename=True)._make
             return lambda outputs: make([item(outputs) for item in items])
         case "dict":
@@ -40,7 +40,7 @@ def builder(spec: Spec, positions: Mapping[str, int]) -> Builder:
     raise ValueError(f"unknown kind {spec['kind']!r}")
 
 
-def _each_builder(spec: Spec, positions: Mapping[str, int]) -> Builder:
+def _each_builder(spec: EachSpec, positions: Mapping[str, int]) -> Builder:
     names = list(dict.fromkeys(leaf["name"] for leaf in leaves(spec["item"])))
     columns = [positions[name] for name in names]
     item = builder(spec["item"], {name: i for i, name in enumerate(names)})
@@ -48,7 +48,7 @@ def _each_builder(spec: Spec, positions: Mapping[str, int]) -> Builder:
     return lambda outputs: make(map(item, zip(*[outputs[column] for column in columns])))
 
 
-def _one_of_builder(spec: Spec, positions: Mapping[str, int]) -> Builder:
+def _one_of_builder(spec: OneOfSpec, positions: Mapping[str, int]) -> Builder:
     options = [
         (
             None if each["when"] is None else positions[each["when"]],

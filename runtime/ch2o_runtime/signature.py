@@ -9,25 +9,139 @@ import base64
 import hashlib
 import json
 import types
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Literal, NotRequired, TypedDict
 
 from ch2o_runtime.errors import Error
 
 import numpy as np
 
+if TYPE_CHECKING:
+    import onnxruntime
+
 KEY = "ch2o.signature"
 VERSION = 1
 
-Signature = dict[str, Any]
-Spec = dict[str, Any]
+Constant = None | bool | int | float | str
+
+
+class TensorSpec(TypedDict):
+    kind: Literal["tensor", "sequence"]
+    name: str
+    dtype: str
+    shape: list[int | str | None] | None
+    strict: NotRequired[bool]
+
+
+class NumberSpec(TypedDict):
+    kind: Literal["scalar", "numbers"]
+    name: str
+    type: str
+    strict: NotRequired[bool]
+
+
+class OpaqueSpec(TypedDict):
+    """A value of a plain ONNX file, of a type that is passed on unchecked."""
+
+    kind: Literal["opaque"]
+    name: str
+    type: str
+
+
+class TupleSpec(TypedDict):
+    kind: Literal["tuple", "list"]
+    items: list[Spec]
+    fields: NotRequired[list[str]]
+    strict: NotRequired[bool]
+
+
+class DictSpec(TypedDict):
+    kind: Literal["dict"]
+    items: list[tuple[Constant, Spec]]
+    any_order: NotRequired[bool]
+
+
+class EachSpec(TypedDict):
+    kind: Literal["each"]
+    container: Literal["list", "tuple"]
+    item: Spec
+
+
+class Option(TypedDict):
+    when: str | None
+    spec: Spec
+
+
+class OneOfSpec(TypedDict):
+    kind: Literal["one_of"]
+    options: list[Option]
+
+
+class ConstantSpec(TypedDict):
+    kind: Literal["constant"]
+    value: Constant
+
+
+class ObjectSpec(TypedDict):
+    kind: Literal["object"]
+    fingerprint: str
+
+
+LeafSpec = TensorSpec | NumberSpec | OpaqueSpec
+Spec = LeafSpec | TupleSpec | DictSpec | EachSpec | OneOfSpec | ConstantSpec | ObjectSpec
+
+
+class Parameter(TypedDict):
+    name: str
+    keyword_only: bool
+    spec: Spec
+
+
+class EncodedArray(TypedDict):
+    dtype: str
+    shape: list[int]
+    base64: str
+
+
+class StateEntry(TypedDict):
+    name: str
+    input: str
+    output: str
+    initial: EncodedArray | list[EncodedArray]
+
+
+class Pin(TypedDict):
+    input: str
+    what: Literal["axis", "length", "value"]
+    axis: NotRequired[int]
+    value: float | list[float]
+    source: str
+
+
+class Minimum(TypedDict):
+    input: str
+    axis: int
+    value: int
+    source: str
+
+
+class Signature(TypedDict):
+    version: int
+    parameters: list[Parameter]
+    result: Spec
+    state: list[StateEntry]
+    pins: list[Pin]
+    minimums: NotRequired[list[Minimum]]
+    guard: str | None
+    random: bool
+
 
 _ONNX_DTYPES = {"float": "float32", "double": "float64"}
 
 
 def parse(text: str) -> Signature:
     try:
-        signature = json.loads(text)
+        signature: Signature = json.loads(text)
         version = int(signature["version"])
     except (ValueError, KeyError, TypeError) as error:
         raise Error(f"the model's signature is corrupt: {error!r}") from None
@@ -39,11 +153,11 @@ def parse(text: str) -> Signature:
     return signature
 
 
-def of_session(session: Any) -> Signature:
+def of_session(session: onnxruntime.InferenceSession) -> Signature:
     """The model's own signature or, for a plain ONNX file, one made of its inputs and outputs."""
     if (text := session.get_modelmeta().custom_metadata_map.get(KEY)) is not None:
         return parse(text)
-    results = [plain_spec(output) for output in session.get_outputs()]
+    results: list[Spec] = [plain_spec(output) for output in session.get_outputs()]
     return {
         "version": VERSION,
         "parameters": [
@@ -58,19 +172,19 @@ def of_session(session: Any) -> Signature:
     }
 
 
-def plain_spec(value: Any) -> Spec:
+def plain_spec(value: onnxruntime.NodeArg) -> TensorSpec | OpaqueSpec:
     """The spec of an input or output, as onnxruntime describes it."""
     *wrappers, element = value.type.rstrip(")").split("(")
-    kind = {("tensor",): "tensor", ("seq", "tensor"): "sequence"}.get(tuple(wrappers))
     dtype = _ONNX_DTYPES.get(element, element)
-    if kind is None or dtype not in np.sctypeDict:
+    if wrappers not in (["tensor"], ["seq", "tensor"]) or dtype not in np.sctypeDict:
         return {"kind": "opaque", "name": value.name, "type": value.type}
     # onnxruntime gives an unknown rank as [], and other exporters reuse axis names loosely.
-    shape = [size if isinstance(size, int) else None for size in value.shape] or None
-    return {"kind": kind, "name": value.name, "dtype": dtype, "shape": shape}
+    shape: list[int | str | None] = [n if isinstance(n, int) else None for n in value.shape]
+    kind: Literal["tensor", "sequence"] = "sequence" if "seq" in wrappers else "tensor"
+    return {"kind": kind, "name": value.name, "dtype": dtype, "shape": shape or None}
 
 
-def leaves(spec: Spec) -> Iterator[Spec]:
+def leaves(spec: Spec) -> Iterator[LeafSpec]:
     """The parts of a spec that are inputs or outputs of the graph, in order."""
     match spec["kind"]:
         case "tuple" | "list":
@@ -95,11 +209,10 @@ def leaves(spec: Spec) -> Iterator[Spec]:
 def describe(spec: Spec) -> str:
     """A spec for people to read, such as `(float32[batch, 10], int)`."""
     match spec["kind"]:
-        case "tensor":
+        case "tensor" | "sequence":
             sizes = ["..."] if spec["shape"] is None else spec["shape"]
-            return f"{spec['dtype']}[{', '.join('?' if n is None else str(n) for n in sizes)}]"
-        case "sequence":
-            return f"list of {describe({**spec, 'kind': 'tensor'})}"
+            array = f"{spec['dtype']}[{', '.join('?' if n is None else str(n) for n in sizes)}]"
+            return array if spec["kind"] == "tensor" else f"list of {array}"
         case "numbers":
             return f"list of {spec['type']}"
         case "each":
@@ -120,7 +233,7 @@ def describe(spec: Spec) -> str:
     return spec["type"]
 
 
-def encode_array(array: Any) -> dict[str, Any]:
+def encode_array(array: np.ndarray) -> EncodedArray:
     array = np.asarray(array)
     data = array.astype(array.dtype.newbyteorder("<")).tobytes()
     return {
@@ -130,17 +243,17 @@ def encode_array(array: Any) -> dict[str, Any]:
     }
 
 
-def decode_array(encoded: Mapping[str, Any]) -> np.ndarray:
+def decode_array(encoded: EncodedArray) -> np.ndarray:
     dtype = np.dtype(encoded["dtype"])
     flat = np.frombuffer(base64.b64decode(encoded["base64"]), dtype.newbyteorder("<"))
     return flat.astype(dtype).reshape(encoded["shape"])
 
 
-def fingerprint(value: Any) -> str:
+def fingerprint(value: object) -> str:
     """A digest of an object's contents that is the same in every process."""
-    seen: dict[int, tuple[Any, str]] = {}  # holding each object keeps its id taken
+    seen: dict[int, tuple[object, str]] = {}  # holding each object keeps its id taken
 
-    def digest(item: Any) -> str:
+    def digest(item: object) -> str:
         if id(item) not in seen:
             seen[id(item)] = item, "cycle"
             label, parts = _contents(item)
@@ -154,7 +267,7 @@ def fingerprint(value: Any) -> str:
     return digest(value)
 
 
-def _contents(item: Any) -> tuple[str, list[Any]]:
+def _contents(item: object) -> tuple[str, list[object]]:
     """What tells an object from others of its type: a label, and the objects that it holds."""
     if item is None or type(item) in (bool, int, float, complex, str, bytes):
         return repr(item), []

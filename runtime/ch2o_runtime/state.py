@@ -4,19 +4,27 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
-from ch2o_runtime.arguments import Feed, converter
+from ch2o_runtime.arguments import Feed, PyValue, converter
 from ch2o_runtime.errors import Error
-from ch2o_runtime.signature import Signature, decode_array, leaves, plain_spec
+from ch2o_runtime.signature import EncodedArray, Signature, decode_array, leaves, plain_spec
 
 import numpy as np
+
+if TYPE_CHECKING:
+    import onnxruntime
 
 
 class StateLayout:
     """Where each state enters and leaves the graph. The values are feeds, and never changed."""
 
-    def __init__(self, signature: Signature, inputs: Sequence[Any], positions: Mapping[str, int]):
+    def __init__(
+        self,
+        signature: Signature,
+        inputs: Sequence[onnxruntime.NodeArg],
+        positions: Mapping[str, int],
+    ):
         entries = signature["state"]
         self.initial: Feed = {entry["input"]: _decode(entry["initial"]) for entry in entries}
         self._inputs = {entry["name"]: entry["input"] for entry in entries}
@@ -25,16 +33,16 @@ class StateLayout:
         returned = {leaf["name"] for leaf in leaves(signature["result"])}
         self._also_returned = [entry["input"] for entry in entries if entry["output"] in returned]
 
-    def after(self, outputs: Sequence[Any]) -> Feed:
+    def after(self, outputs: Sequence[PyValue]) -> Feed:
         values = {name: outputs[position] for name, position in self._outputs}
         for name in self._also_returned:  # the caller may write into a result
             values[name] = copy.deepcopy(values[name])
         return values
 
-    def by_name(self, values: Feed) -> dict[str, Any]:
+    def by_name(self, values: Feed) -> dict[str, PyValue]:
         return {name: copy.deepcopy(values[source]) for name, source in self._inputs.items()}
 
-    def checked(self, states: Mapping[str, Any]) -> Feed:
+    def checked(self, states: Mapping[str, PyValue]) -> Feed:
         if not isinstance(states, Mapping):
             raise Error(f"states must be a dict by name, not {type(states).__name__}")
         values = {}
@@ -43,15 +51,21 @@ class StateLayout:
                 raise Error(f"unknown state {name!r}: the model has {list(self._inputs)}")
             source = self._inputs[name]
             spec, initial = self._specs[source], self.initial[source]
-            if isinstance(initial, np.ndarray) and initial.ndim == 0:
+            if spec["kind"] == "tensor" and initial.ndim == 0:
                 spec = {**spec, "shape": []}
                 if type(value) in (bool, int, float) and np.can_cast(
                     type(value), initial.dtype, "same_kind"
                 ):
-                    value = np.array(value, initial.dtype)
+                    value = _scalar(name, value, initial.dtype)
             values[source] = copy.deepcopy(converter(spec, f"state {name!r}")(value))
         return values
 
 
-def _decode(initial: Any) -> Any:
+def _scalar(name: str, number: float, dtype: np.dtype) -> np.ndarray:
+    if dtype.kind in "iu" and not np.iinfo(dtype).min <= number <= np.iinfo(dtype).max:
+        raise Error(f"state {name!r} has dtype {dtype}, which cannot hold {number}")
+    return np.array(number, dtype)
+
+
+def _decode(initial: EncodedArray | list[EncodedArray]) -> np.ndarray | list[np.ndarray]:
     return [*map(decode_array, initial)] if isinstance(initial, list) else decode_array(initial)

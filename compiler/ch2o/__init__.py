@@ -4,10 +4,11 @@ Import ch2o before chainer: it makes Chainer importable on today's NumPy.
 """
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ch2o import compat
 from ch2o.errors import CompileError as CompileError
+from ch2o.errors import InternalError as InternalError
 
 if TYPE_CHECKING:
     from ch2o.backend.saving import save as save
@@ -32,10 +33,10 @@ _HOMES = {
     "save": "ch2o.backend.saving",
     "verify": "ch2o.testing.verification",
 }
-__all__ = ["CompileError", *_HOMES]
+__all__ = ["CompileError", "InternalError", *_HOMES]
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'ch2o' has no attribute {name!r}")
     globals()[name] = value = getattr(importlib.import_module(_HOMES[name]), name)

@@ -6,20 +6,22 @@ import collections
 import collections.abc
 import sys
 import types
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 
-def asscalar(a: np.ndarray) -> Any:
+def asscalar(a: np.ndarray) -> object:
     return a.item()
 
 
-def in1d(ar1: Any, ar2: Any, assume_unique: bool = False, invert: bool = False) -> np.ndarray:
+def in1d(
+    ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False, invert: bool = False
+) -> np.ndarray:
     return np.isin(np.ravel(ar1), ar2, assume_unique=assume_unique, invert=invert)
 
 
-_NUMPY_NAMES: dict[str, Any] = {
+_NUMPY_NAMES: dict[str, object] = {
     "bool": bool,
     "complex": complex,
     "float": float,
@@ -56,7 +58,7 @@ class _ChainerIsMissing:
     """The last of the import system's finders, which is asked only when no other succeeds."""
 
     @staticmethod
-    def find_spec(name: str, path: Any, target: Any = None) -> None:
+    def find_spec(name: str, path: object, target: object = None) -> None:
         # `importlib.util.find_spec` must go on giving None, so only an import gets the advice.
         if name == "chainer" and sys._getframe(2).f_code.co_name == "_find_and_load_unlocked":
             advice = "No module named 'chainer'. Install it with `ch2o install-chainer`."

@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import os
+import traceback
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 _SHOWN_FRAMES = 16
+_INSTALLED = {"site-packages", "dist-packages"}
 
 
 class CompileError(Exception):
     """The model cannot be compiled so that the graph gives Python's answer."""
+
+    __module__ = "ch2o"
+
+
+class InternalError(Exception):
+    """A fault of the compiler, which says nothing about the model."""
 
     __module__ = "ch2o"
 
@@ -40,8 +49,12 @@ class Location:
 
     @property
     def user(self) -> Location:
-        """The innermost frame of the user's own code."""
+        """The innermost frame of the model's code, which may be in a package of models."""
         return next((frame for frame in self.stack() if not frame.internal), self)
+
+    @property
+    def is_users_own(self) -> bool:
+        return not self.internal and _INSTALLED.isdisjoint(self.file.split(os.sep))
 
     def excerpt(self) -> list[str]:
         raw = self.text.rstrip().encode()
@@ -72,16 +85,50 @@ class Unsupported(Exception):
         user = self.location.user
         frames = list(self.location.stack())
         position = frames.index(user)
-        trail = [f"raised in {frame}, in {frame.function}" for frame in frames[:position]]
         # The outermost frame is only the model's definition, which makes no call.
-        trail += [
-            f"called from {frame}, in {frame.function}" for frame in frames[position + 1 : -1]
-        ]
-        if (hidden := len(trail) - _SHOWN_FRAMES) > 1:
-            half = _SHOWN_FRAMES // 2
-            trail[half:-half] = [f"... {hidden} more frames ..."]
-        notes = [f"  {line}" for line in (self.way_out, *trail) if line]
+        callers = frames[position + 1 : -1]
+        trail = [f"  raised in {frame}, in {frame.function}" for frame in frames[:position]]
+        trail += [f"  called from {frame}, in {frame.function}" for frame in callers]
+        own = None if user.is_users_own else next((f for f in callers if f.is_users_own), None)
+        cut = len(trail) if own is None else frames.index(own)
+        notes = [f"  {self.way_out}"] if self.way_out else []
+        notes += [*_shortened(trail[:cut]), *(own.excerpt() if own else ())]
+        notes += _shortened(trail[cut:])
         return "\n".join([f"{user}: {self.cause}", *user.excerpt(), *notes])
+
+
+def _shortened(trail: list[str]) -> list[str]:
+    hidden, half = len(trail) - _SHOWN_FRAMES, _SHOWN_FRAMES // 2
+    if hidden <= 1:
+        return trail
+    return [*trail[:half], f"  ... {hidden} more frames ...", *trail[-half:]]
+
+
+def internal_error(error: BaseException, location: Location | None) -> InternalError:
+    """The report of an exception that the compiler did not mean to raise."""
+    said = traceback.format_exception_only(error)[0].strip()
+    where = Unsupported(
+        f"ch2o itself failed while compiling this ({said})",
+        "This is a fault in ch2o. Please report it, with the traceback.",
+        location,
+    )
+    failure = InternalError(where.describe())
+    failure.__cause__ = error
+    return failure
+
+
+@contextlib.contextmanager
+def own_faults(locate: Callable[[], Location | None] = lambda: None) -> Iterator[None]:
+    """Let only a `CompileError` or an `InternalError` out of some of the compiler's work."""
+    try:
+        yield
+    except (CompileError, InternalError):
+        raise
+    except Unsupported as refusal:
+        refusal.location = refusal.location or locate()
+        raise report([refusal]) from None
+    except Exception as error:
+        raise internal_error(error, locate()) from error
 
 
 def report(refusals: Sequence[Unsupported]) -> CompileError:

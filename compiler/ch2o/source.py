@@ -13,12 +13,13 @@ import importlib.util
 import linecache
 import os
 import sys
-import warnings
+import threading
 from collections.abc import Iterator
 from types import CodeType
-from typing import Any
 
 from ch2o.errors import Unsupported
+from ch2o.process import quiet
+from ch2o.pyvalue import PyValue
 
 import gast
 
@@ -35,7 +36,7 @@ class _Text:
         self._modules: dict[tuple[int, int], CodeType] = {}
         self._tree: ast.Module | None = None
 
-    def find(self, code: CodeType, module_globals: dict[str, Any]) -> gast.AST | None:
+    def find(self, code: CodeType, module_globals: dict[str, PyValue]) -> gast.AST | None:
         """The definition that compiles to `code`, if this text has one."""
         if self._tree is None:
             self._tree = ast.parse(self.text)
@@ -52,7 +53,7 @@ class _Text:
         return None
 
     def _compilations(
-        self, tree: ast.Module, code: CodeType, module_globals: dict[str, Any]
+        self, tree: ast.Module, code: CodeType, module_globals: dict[str, PyValue]
     ) -> Iterator[tuple[CodeType, int]]:
         """The text compiled in each way that may have made `code`, with the -O level."""
         flags = code.co_flags & _FUTURE_FLAGS | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
@@ -70,7 +71,7 @@ class _Text:
                 alone = ast.Module([statement], [])
                 yield compiled(alone, sys.flags.optimize), sys.flags.optimize
 
-    def _as_run(self, module_globals: dict[str, Any]) -> ast.Module:
+    def _as_run(self, module_globals: dict[str, PyValue]) -> ast.Module:
         """The tree, with its asserts rewritten if pytest imported the module."""
         assert self._tree is not None
         if (pytest_rewriter := module_globals.get("@pytest_ar")) is None:
@@ -88,9 +89,12 @@ class _WithoutAsserts(gast.NodeTransformer):
 
 
 _texts: dict[str, _Text] = {}
+_parsing = threading.Lock()  # CPython 3.11 may fail if two threads build syntax trees at once
 
 
-def definition(code: CodeType, module_globals: dict[str, Any]) -> gast.FunctionDef | gast.Lambda:
+def definition(
+    code: CodeType, module_globals: dict[str, PyValue]
+) -> gast.FunctionDef | gast.Lambda:
     """The tree of a function or lambda. It is shared between callers: do not change it."""
     file = code.co_filename
     stamp = _stamp(file)
@@ -103,7 +107,7 @@ def definition(code: CodeType, module_globals: dict[str, Any]) -> gast.FunctionD
         found_text = True
         source = known if known is not None and known.text == text else _Text(text, stamp)
         try:
-            with warnings.catch_warnings(action="ignore"):  # the import has shown them once
+            with _parsing, quiet():  # the import has shown the warnings once
                 node = source.find(code, module_globals)
         except (SyntaxError, ValueError):
             continue
@@ -143,7 +147,7 @@ def _stamp(file: str) -> tuple[int, int] | None:
     return status.st_mtime_ns, status.st_size
 
 
-def _candidates(file: str, module_globals: dict[str, Any]) -> Iterator[str]:
+def _candidates(file: str, module_globals: dict[str, PyValue]) -> Iterator[str]:
     """Texts that may be the source of code compiled under the name `file`."""
     paths = [file]
     # Frozen modules, and bytecode that was compiled elsewhere, have another name than their file.
@@ -164,19 +168,19 @@ def _candidates(file: str, module_globals: dict[str, Any]) -> Iterator[str]:
         yield "".join(lines)
 
 
-def _read(path: str, loader: Any) -> bytes | None:
+def _read(path: str, loader: PyValue) -> bytes | None:
     try:
         with open(path, "rb") as stream:
             return stream.read()
     except (OSError, ValueError):
         pass
     try:
-        return loader.get_data(path)  # from a zip archive
+        return bytes(loader.get_data(path))  # from a zip archive
     except (AttributeError, OSError, ValueError):
         return None
 
 
-def _first_line(node: Any) -> int:
+def _first_line(node: ast.stmt | ast.expr) -> int:
     return min(each.lineno for each in [node, *getattr(node, "decorator_list", ())])
 
 
@@ -184,7 +188,7 @@ def _covers(statement: ast.stmt, line: int) -> bool:
     return _first_line(statement) <= line <= (statement.end_lineno or line)
 
 
-def _definitions_at(tree: ast.AST, code: CodeType) -> Iterator[ast.AST]:
+def _definitions_at(tree: ast.AST, code: CodeType) -> Iterator[ast.stmt | ast.expr]:
     waiting = [tree]
     while waiting:
         node = waiting.pop()
@@ -207,7 +211,7 @@ def _namesakes(parent: CodeType, code: CodeType) -> Iterator[tuple[CodeType, Cod
             yield from _namesakes(child, code)
 
 
-def _pick(lambdas: list[Any], parent: CodeType, code: CodeType) -> ast.AST:
+def _pick(lambdas: list[ast.stmt | ast.expr], parent: CodeType, code: CodeType) -> ast.AST:
     """Among lambdas on one line, the one at the columns where `parent` makes a function of it."""
     spans = {each.positions for each in dis.get_instructions(parent) if each.argval is code}
     for node in lambdas:
@@ -219,7 +223,7 @@ def _pick(lambdas: list[Any], parent: CodeType, code: CodeType) -> ast.AST:
     )
 
 
-def _behaviour(value: Any) -> Any:
+def _behaviour(value: object) -> object:
     """What a code object or constant does, apart from where its parts stand in the file."""
     if isinstance(value, CodeType):
         names = value.co_names, value.co_varnames, value.co_freevars, value.co_cellvars

@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any
 
 from ch2o.compile.options import Axes, Options
 from ch2o.compile.pipeline import build
+from ch2o.pyvalue import PyValue
 
 import onnx
 
 
 def compile_model(
-    model: Callable[..., Any],
-    inputs: Sequence[Any] | Mapping[str, Any],
+    model: Callable[..., PyValue],
+    inputs: Sequence[PyValue] | Mapping[str, PyValue],
     *,
     dynamic_axes: Mapping[str, Axes] | None = None,
     fixed: Collection[str] = (),
     input_names: Sequence[str] | None = None,
     output_names: Sequence[str] | None = None,
     opset: int = 18,
-    overrides: Mapping[Any, Any] | None = None,
+    overrides: Mapping[PyValue, PyValue] | None = None,
     train: bool = False,
     optimize: bool = True,
 ) -> onnx.ModelProto:

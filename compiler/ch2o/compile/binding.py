@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 from ch2o.compile.options import unique
 from ch2o.errors import CompileError
 from ch2o.framework import FRAMEWORKS
+from ch2o.pyvalue import PyValue
 
+Examples = Sequence[PyValue] | Mapping[str, PyValue]
 _Parameter = inspect.Parameter
 _ANYTHING = inspect.Signature(
     [_Parameter("input", _Parameter.VAR_POSITIONAL), _Parameter("inputs", _Parameter.VAR_KEYWORD)]
@@ -20,13 +21,13 @@ _ANYTHING = inspect.Signature(
 @dataclasses.dataclass(frozen=True)
 class Argument:
     name: str
-    example: Any
+    example: PyValue
     passed: str  # "position", "keyword" or "default"
     keyword_only: bool = False
     starred: bool = False  # one of `*args`, so its name is ours to choose
 
 
-def entry_point(model: Any) -> Any:
+def entry_point(model: PyValue) -> PyValue:
     """The function or method whose parameters the model takes."""
     if not callable(model):
         raise CompileError(f"the model must be a link or a function, not a {type(model).__name__}")
@@ -38,7 +39,7 @@ def entry_point(model: Any) -> Any:
     return next((entry for entry in entries if entry is not None), model)
 
 
-def bind(model: Any, inputs: Any) -> list[Argument]:
+def bind(model: PyValue, inputs: Examples) -> list[Argument]:
     """The arguments in the order of the parameters, with the defaults that were left out."""
     if not isinstance(inputs, list | tuple | Mapping):
         raise CompileError(
@@ -76,7 +77,7 @@ def bind(model: Any, inputs: Any) -> list[Argument]:
     return arguments
 
 
-def signature_of(model: Any) -> inspect.Signature:
+def signature_of(model: PyValue) -> inspect.Signature:
     """A decorator's own parameters count, unless it only passes `*args` on."""
     function = entry_point(model)
     try:

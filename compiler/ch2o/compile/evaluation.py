@@ -3,29 +3,39 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import dataclasses
 import functools
-import inspect
-import sys
-from collections.abc import Iterator
-from typing import Any
+import logging
+from collections.abc import Callable, Collection, Iterator
 
 from ch2o import libraries, source
 from ch2o.compile import binding
+from ch2o.compile.containers import GraphMatch, strict_ones
 from ch2o.compile.inputs import Inputs
 from ch2o.compile.options import Options
 from ch2o.compile.results import Outputs
-from ch2o.compile.state import Memory, State
-from ch2o.errors import Location, Unsupported, report
-from ch2o.framework import FRAMEWORKS
+from ch2o.compile.state import KeptPlaces, State
+from ch2o.errors import (
+    CompileError,
+    InternalError,
+    Location,
+    Unsupported,
+    internal_error,
+    own_faults,
+    report,
+)
+from ch2o.framework import FRAMEWORKS, named_parts
 from ch2o.graph.builder import Builder
 from ch2o.graph.ir import Value
 from ch2o.interpreter.machine import Interpreter
 from ch2o.interpreter.state.plan import Plan
-from ch2o.interpreter.state.signals import LimitExceeded, Raised, Restart
+from ch2o.interpreter.state.signals import Fault, LimitExceeded, Raised, Restart
+from ch2o.process import Headroom
+from ch2o.pyvalue import PyValue
 from ch2o_runtime.signature import Spec
 
-_PYTHON_FRAMES = 30_000  # each call of the model takes a few dozen of ours
+_log = logging.getLogger("ch2o")
 
 
 @dataclasses.dataclass
@@ -43,97 +53,132 @@ class Evaluation:
 
 
 def evaluate(
-    model: Any, examples: Any, options: Options, plan: Plan, differentiable: bool
+    model: PyValue,
+    examples: binding.Examples,
+    options: Options,
+    plan: Plan,
+    differentiable: bool,
+    prepare: Callable[[Interpreter], None] | None = None,
 ) -> Evaluation:
-    libraries.load()
-    arguments, memory = binding.bind(model, examples), Memory(model)
-    settled = 0
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(_deep_recursion())
+    """`prepare` is called before each call of the model, with the builder active."""
+    arguments = binding.bind(model, examples)
+    with own_faults(lambda: _definition(model)), contextlib.ExitStack() as stack:
+        libraries.load()
         for framework in FRAMEWORKS:
             stack.enter_context(framework.mode(model, options.train, differentiable))
+        headroom = stack.enter_context(Headroom())
+        job = _Job(model, arguments, options, differentiable, prepare, headroom)
+        kept, settled = KeptPlaces(model), 0
         while True:
-            vm = Interpreter(plan, _names(model), options.overrides or {})
-            with Builder(differentiable).activate() as builder, contextlib.suppress(Restart):
-                inputs = Inputs(vm, options, arguments)
-                builder.location = _definition(model)
-                with _reporting(vm):
-                    memory.enter(vm, inputs.taken)
-                    result = vm.call(model, inputs.args, inputs.keywords)
-                if plan.initialisations > settled:
-                    # The sizes that made lazy parameters are pinned again only if those force it.
-                    settled, plan.pins, plan.unrolled = plan.initialisations, {}, set()
-                    continue
-                builder.location = vm.last_return or builder.location
-                with _reporting(vm):
-                    states = vm.attempt(functools.partial(memory.leave, vm))
-                    outputs = vm.attempt(functools.partial(Outputs, vm, result, inputs))
-                inputs.finish()
-                weights = {key: array.tensor.value for key, array in vm.heap.arrays.items()}
-                return Evaluation(
-                    builder,
-                    inputs,
-                    outputs.spec,
-                    outputs.values,
-                    outputs.kinds,
-                    states,
-                    weights,
-                    builder.location,
-                )
+            try:
+                evaluation = job.run(plan, kept, settled)
+                break
+            except _Initialised:
+                # The sizes that made lazy parameters are pinned again only if those force it.
+                settled, plan.pins, plan.unrolled = plan.initialisations, {}, set()
+                _log.debug("restart: lazy parameters have been initialised")
+            except Restart as restart:
+                place = restart.location.user if restart.location else "the start"
+                _log.debug("restart at %s: %s", place, restart.reason)
+        is_same = functools.partial(job.gives_again, evaluation, plan, kept)
+        evaluation.inputs.make_strict(strict_ones(evaluation.inputs.suspects(), is_same))
+        return evaluation
+
+
+class _Initialised(Exception):
+    """An evaluation has made lazy parameters, which the next one will find in place."""
+
+
+@dataclasses.dataclass
+class _Job:
+    """What all the evaluations of one compilation share."""
+
+    model: PyValue
+    arguments: list[binding.Argument]
+    options: Options
+    differentiable: bool
+    prepare: Callable[[Interpreter], None] | None
+    headroom: Headroom
+
+    def run(
+        self, plan: Plan, kept: KeptPlaces, settled: int, swapped: Collection[int] = ()
+    ) -> Evaluation:
+        vm = Interpreter(plan, _names(self.model), self.options.overrides or {}, self.headroom)
+        with Builder(self.differentiable).activate() as builder:
+            inputs = Inputs(vm, self.options, self.arguments, swapped)
+            builder.location = _definition(self.model)
+            with _reporting(vm):
+                kept.enter(vm, inputs.taken)
+                if self.prepare is not None:
+                    self.prepare(vm)
+                result = vm.call(self.model, inputs.args, inputs.keywords)
+            if plan.initialisations > settled:
+                raise _Initialised
+            builder.location = vm.last_return or builder.location
+            with _reporting(vm):
+                states = vm.attempt(functools.partial(kept.leave, vm))
+                outputs = vm.attempt(functools.partial(Outputs, vm, result, inputs))
+            inputs.finish()
+        weights = {key: array.tensor.value for key, array in vm.heap.arrays.items()}
+        spec, values, kinds = outputs.spec, outputs.values, outputs.kinds
+        return Evaluation(builder, inputs, spec, values, kinds, states, weights, builder.location)
+
+    def gives_again(
+        self, first: Evaluation, plan: Plan, kept: KeptPlaces, swapped: Collection[int]
+    ) -> bool:
+        """Whether swapping some lists and tuples among the arguments changes nothing."""
+        _log.debug("trying the other container for %s", first.inputs.labels(swapped))
+        plan = Plan(**{name: copy.copy(held) for name, held in vars(plan).items()} | {"undo": []})
+        try:
+            second = self.run(plan, kept.copy(), plan.initialisations, swapped)
+        except (Restart, _Initialised, CompileError, InternalError):
+            return False
+        finally:
+            for undo in reversed(plan.undo):
+                undo()
+        match = GraphMatch()
+        return (
+            first.result == second.result
+            and match.graphs(first.builder.graph, second.builder.graph)
+            and match.values(_ends(first), _ends(second))
+        )
+
+
+def _ends(evaluation: Evaluation) -> list[Value]:
+    return [*evaluation.outputs.values(), *(state.output for state in evaluation.states)]
 
 
 @contextlib.contextmanager
 def _reporting(vm: Interpreter) -> Iterator[None]:
+    """Make one error of what went wrong. What follows a refusal may be only its consequence."""
+    certain = []
     try:
         yield
     except Raised as raised:
-        if not vm.refusals:  # otherwise it may be only their consequence
-            vm.mistakes.append(raised)
+        certain.append(raised.as_refusal(on_every_call=True))
+    except Fault as fault:
+        if not vm.refusals:
+            vm.plan.exclude_degenerate(vm.usually_true)
+            raise internal_error(fault.error, fault.location) from fault.error
     except Unsupported as refusal:
         if not isinstance(refusal, LimitExceeded):
             vm.refuse(refusal)
         refusal.location = refusal.location or vm.last_return
         vm.refusals.append(refusal)
-    if problems := vm.refusals or [mistake.as_refusal() for mistake in vm.mistakes]:
+    mistakes = [mistake.as_refusal(on_every_call=False) for mistake in vm.mistakes]
+    if problems := vm.refusals or mistakes + certain:
         vm.plan.exclude_degenerate(vm.usually_true)
         raise report(problems) from problems[0].__cause__
 
 
-@contextlib.contextmanager
-def _deep_recursion() -> Iterator[None]:
-    limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(limit, _PYTHON_FRAMES))
-    try:
-        yield
-    finally:
-        sys.setrecursionlimit(limit)
-
-
-def named_parts(model: Any) -> Iterator[tuple[str, Any]]:
-    """Paths for the parts of the model, or of the models that it holds or closes over."""
-    root = getattr(model, "__self__", model)
-    holders = {"": root}
-    if not any(True for framework in FRAMEWORKS for _ in framework.named_parts(root)):
-        held = getattr(root, "__dict__", {})
-        if inspect.isfunction(root):
-            with contextlib.suppress(ValueError):
-                found = inspect.getclosurevars(root)
-                held = {**found.globals, **found.nonlocals}
-        holders = {f"/{name}": held[name] for name in sorted(held)}
-    for prefix, holder in holders.items():
-        for framework in FRAMEWORKS:
-            for path, part in framework.named_parts(holder):
-                yield (prefix + path).rstrip("/") or "/", part
-
-
-def _names(model: Any) -> dict[int, str]:
+def _names(model: PyValue) -> dict[int, str]:
     names: dict[int, str] = {}
     for path, part in named_parts(model):
         names.setdefault(id(part), path)
     return names
 
 
-def _definition(model: Any) -> Location | None:
+def _definition(model: PyValue) -> Location | None:
     """Where to point when a fault lies outside any statement of the model."""
     entry = binding.entry_point(model)
     code = getattr(entry, "__code__", None) or getattr(type(entry).__call__, "__code__", None)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import collections
+import functools
 import math
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping
+from typing import Literal, NamedTuple
 
 from ch2o.compile.binding import Argument
 from ch2o.compile.options import Options, unique
@@ -17,26 +18,47 @@ from ch2o.graph.sizes import Dim
 from ch2o.interpreter.machine import Interpreter
 from ch2o.interpreter.objects import lists
 from ch2o.interpreter.state.plan import LARGE_INT
-from ch2o.interpreter.state.values import NUMBERS, Array, Entries, Items
+from ch2o.interpreter.state.values import NUMBERS, Array, Entries, Items, Series, retuple
+from ch2o.pyvalue import PyValue
 from ch2o.tensor import PYTHON, SCALAR, Tensor, TensorList, ops
-from ch2o_runtime.signature import Spec, fingerprint
+from ch2o_runtime.signature import (
+    ConstantSpec,
+    DictSpec,
+    NumberSpec,
+    ObjectSpec,
+    Parameter,
+    Pin,
+    Spec,
+    TensorSpec,
+    TupleSpec,
+    fingerprint,
+)
 
 import numpy as np
 
 _REQUESTED = "requested"
+_NOT_WRITTEN = "the compiled model leaves its caller's arguments as they are"
 
 
-def _as_array(example: Any) -> tuple[np.ndarray, type] | None:
+class _Container(NamedTuple):
+    """A list or tuple among the arguments."""
+
+    label: str
+    value: PyValue
+    spec: TensorSpec | NumberSpec | TupleSpec
+
+
+def _as_array(example: PyValue) -> tuple[np.ndarray, type] | None:
     """The contents and kind of an example that is a tensor."""
     kind: type = SCALAR if isinstance(example, np.generic) else np.ndarray
     if framework := framework_of(type(example)):
         example, kind = framework.to_array(example), framework.tensor_class
     if not isinstance(example, np.ndarray | np.generic) or isinstance(example, str):
         return None
-    return example, kind  # type: ignore[return-value]
+    return np.asanyarray(example), kind
 
 
-def constant_spec(value: Any) -> Spec:
+def constant_spec(value: PyValue) -> ConstantSpec | ObjectSpec:
     plain = value is None or type(value) in (bool, int, str)
     if plain or (type(value) is float and math.isfinite(value)):
         return {"kind": "constant", "value": value}
@@ -44,34 +66,42 @@ def constant_spec(value: Any) -> Spec:
 
 
 class Inputs:
-    def __init__(self, vm: Interpreter, options: Options, arguments: list[Argument]) -> None:
+    """The containers at the positions `swapped` become tuples if lists, and lists if tuples."""
+
+    def __init__(
+        self, vm: Interpreter, options: Options, arguments: list[Argument], swapped: Collection[int]
+    ) -> None:
         self.vm, self.options = vm, options
         self.values: dict[str, Value] = {}
         self.axis_names: dict[Dim, str] = {}
-        self.pins: list[dict[str, Any]] = []
+        self.pins: list[Pin] = []
         self.taken = {*(options.input_names or ()), *(options.output_names or ())}
         self._given_names = list(options.input_names or ())
         self._named_axes: dict[str, tuple[Dim, int]] = {}
-        self._dicts: list[tuple[Any, Spec]] = []
+        self._dicts: list[tuple[PyValue, DictSpec]] = []
+        self._containers: list[_Container] = []
+        self._swapped = swapped
+        self._mutables: list[tuple[str, PyValue]] = []
         self._unused_axes = set(options.dynamic_axes or ())
         self._reserved = {argument.name for argument in arguments}
 
-        self.args: list[Any] = []
-        self.keywords: dict[str, Any] = {}
-        self.parameters: list[dict[str, Any]] = []
+        self.args: list[PyValue] = []
+        self.keywords: dict[str, PyValue] = {}
+        self.parameters: list[Parameter] = []
         for argument in arguments:
             self._add(argument)
         self._check_names(arguments)
 
     def _add(self, argument: Argument) -> None:
         name, example = argument.name, argument.example
+        spec: Spec
         if argument.passed == "default" or name in self.options.fixed:
             value, spec = self.vm.heap.wrap(example), constant_spec(example)
         else:
             self._reserved.discard(name)
             value, spec = self._convert(example, name)
             if argument.starred:
-                name = spec.get("name", name)
+                name = str(spec.get("name", name))
         if argument.passed == "position":
             self.args.append(value)
         elif argument.passed == "keyword":
@@ -93,45 +123,92 @@ class Inputs:
         """Note what the evaluation showed."""
         for mapping, spec in self._dicts:
             spec["any_order"] = id(mapping) not in self.vm.order_matters
+        builder = current()
+        for label, mutable in self._mutables:
+            stale = self.vm.heap.staleness(mutable)
+            if stale and not any(f"`{label}`, but" in note for note in builder.warnings):
+                builder.warn(f"argument `{label}`: {stale.cause}, but {_NOT_WRITTEN}")
 
-    def _convert(self, example: Any, label: str) -> tuple[Any, Spec]:
+    def suspects(self) -> list[int]:
+        """The positions of the containers whose class may have mattered."""
+        noted = self.vm.containers.noted
+        return [i for i, each in enumerate(self._containers) if id(each.value) in noted]
+
+    def labels(self, positions: Iterable[int]) -> list[str]:
+        return [self._containers[position].label for position in positions]
+
+    def make_strict(self, positions: Iterable[int]) -> None:
+        for position in positions:
+            _, value, spec = self._containers[position]
+            spec["strict"] = True
+            if spec["kind"] == "tuple" and hasattr(value, "_fields"):
+                spec["fields"] = list(value._fields)
+
+    def _watch_writes(self, mutable: PyValue, label: str) -> PyValue:
+        warning = f"this changes the argument `{label}`, but {_NOT_WRITTEN}"
+        self.vm.heap.write_backs[id(mutable)] = functools.partial(current().warn, warning)
+        self._mutables.append((label, mutable))
+        return mutable
+
+    def _array(self, tensor: Tensor, label: str) -> PyValue:
+        if tensor.kind in (PYTHON, SCALAR):
+            return tensor
+        return self._watch_writes(self.vm.heap.born(Array(tensor)), label)
+
+    def _convert(self, example: PyValue, label: str) -> tuple[PyValue, Spec]:
         heap = self.vm.heap
         if tensor := _as_array(example):
             value = self._declare(label, [tensor[0]])
-            held = Tensor(value, tensor[1])
-            return held if tensor[1] is SCALAR else heap.born(Array(held)), self._spec(
-                "tensor", value
-            )
+            return self._array(Tensor(value, tensor[1]), label), self._spec("tensor", value)
         if type(example) in NUMBERS:
             return self._number(example, label)
-        if type(example) is list and (uniform := self._uniform_list(example, label)):
-            return heap.new(list, uniform[0]), uniform[1]
         if type(example) is list or isinstance(example, tuple):
-            pairs = [self._convert(item, f"{label}_{i}") for i, item in enumerate(example)]
-            items, specs = [item for item, _ in pairs], [spec for _, spec in pairs]
-            if isinstance(example, list):
-                return heap.new_list(items), {"kind": "list", "items": specs}
-            return tuple.__new__(type(example), items), {"kind": "tuple", "items": specs}
+            return self._container(example, label)
         is_dict = type(example) in (dict, collections.OrderedDict)
         if is_dict and all(constant_spec(key)["kind"] == "constant" for key in example):
             entries = {key: self._convert(item, f"{label}_{key}") for key, item in example.items()}
             mapping = heap.new(type(example), Entries((k, pair[0]) for k, pair in entries.items()))
-            spec = {"kind": "dict", "items": [[key, pair[1]] for key, pair in entries.items()]}
+            spec: DictSpec = {"kind": "dict", "items": [(k, v[1]) for k, v in entries.items()]}
             self._dicts.append((mapping, spec))
-            return mapping, spec
+            return self._watch_writes(mapping, label), spec
         example = str(example) if isinstance(example, np.str_) else example
-        return heap.wrap(example), constant_spec(example)
+        return self._watch_writes(heap.wrap(example), label), constant_spec(example)
 
-    def _number(self, example: Any, label: str) -> tuple[Any, Spec]:
+    def _container(self, example: PyValue, label: str) -> tuple[PyValue, Spec]:
+        run: lists.Run
+        spec: TensorSpec | NumberSpec | TupleSpec
+        is_list = isinstance(example, list)
+        if is_list and (uniform := self._uniform_list(example, label)):
+            run, spec = uniform
+        else:
+            pairs = [self._convert(item, f"{label}_{i}") for i, item in enumerate(example)]
+            run = tuple(item for item, _ in pairs)
+            spec = {"kind": "list" if is_list else "tuple", "items": [each for _, each in pairs]}
+        if is_list != (len(self._containers) in self._swapped):
+            value = self._watch_writes(self.vm.heap.new(list, lists.retyped(run, Items)), label)
+        elif isinstance(run, Series):
+            value = lists.retyped(run, tuple)
+        else:
+            value = retuple(tuple if is_list else type(example), list(run))
+        if isinstance(run, Series):
+            self._mutables.append((label, run.cell))
+        self._containers.append(_Container(label, value, spec))
+        self.vm.containers.watched.add(id(value))
+        return value, spec
+
+    def _number(self, example: PyValue, label: str) -> tuple[PyValue, Spec]:
         value = self._declare(label, [_numbers(example, label)])
-        spec = {"kind": "scalar", "name": value.name, "type": type(example).__name__}
+        spec: Spec = {"kind": "scalar", "name": str(value.name), "type": type(example).__name__}
         return example if self._pin_value(value, example) else Tensor(value, PYTHON), spec
 
-    def _uniform_list(self, example: list[Any], label: str) -> tuple[Any, Spec] | None:
+    def _uniform_list(
+        self, example: list[PyValue], label: str
+    ) -> tuple[lists.Run, TensorSpec | NumberSpec] | None:
+        spec: TensorSpec | NumberSpec
         classes = set(map(type, example))
         if len(classes) == 1 and classes <= set(NUMBERS):
             value = self._declare(label, [_numbers(example, label)], numbers=True)
-            spec = {"kind": "numbers", "name": value.name, "type": type(example[0]).__name__}
+            spec = {"kind": "numbers", "name": str(value.name), "type": type(example[0]).__name__}
             if self._pin_value(value, example):
                 return Items(example), spec
             whole = TensorList.unstack(Tensor(value))
@@ -143,7 +220,7 @@ class Inputs:
                 return None
             value = self._declare(label, [array for array, _ in tensors], sequence=True)
             spec, length = self._spec("sequence", value), TensorList.of_value(value).length
-            if self._pin(value.name, "length", {"what": "length", "value": len(example)}):
+            if self._pin(spec["name"], "length", "length", len(example)):
                 ops.require(length == len(example), ValueError(f"`{label}` has a pinned length"))
                 length = len(example)
             else:
@@ -151,16 +228,28 @@ class Inputs:
             items = TensorList(value, length, tensors[0][1])
         if isinstance(items.length, Tensor):
             return lists.of_tensors(self.vm, items, dense=True), spec
-        scalars = items.kind in (PYTHON, SCALAR)
-        return Items(x if scalars else self.vm.heap.born(Array(x)) for x in items), spec
+        return Items(self._array(x, label) for x in items), spec
 
-    def _pin(self, name: Any, aspect: int | str, pin: dict[str, Any], source: Any = None) -> bool:
-        if source := source or self.vm.plan.pins.get((name, aspect)):
-            self.pins.append({"input": name, **pin, "source": source})
+    def _pin(
+        self,
+        name: str,
+        aspect: int | str,
+        what: Literal["axis", "length", "value"],
+        value: float | list[float],
+        requested: bool = False,
+    ) -> bool:
+        """Record a pin, if the user or the plan wants it."""
+        source = _REQUESTED if requested else self.vm.plan.pins.get((name, aspect))
+        if source and what == "axis":
+            self.pins.append(
+                Pin(input=name, what=what, axis=int(aspect), value=value, source=source)
+            )
+        elif source:
+            self.pins.append(Pin(input=name, what=what, value=value, source=source))
         return bool(source)
 
-    def _pin_value(self, value: Value, example: Any) -> bool:
-        if not self._pin(value.name, "value", {"what": "value", "value": example}):
+    def _pin_value(self, value: Value, example: PyValue) -> bool:
+        if not self._pin(str(value.name), "value", "value", example):
             current().pinnable[value, "value"] = example
             return False
         x, wanted = Tensor(value), np.array(example)
@@ -186,13 +275,12 @@ class Inputs:
         chosen = self._chosen_axes(name, label, first.ndim)
         shape: list[Dim | None] = []
         for axis, size in enumerate(first.shape):
-            pin = {"what": "length"} if numbers else {"what": "axis", "axis": axis}
-            requested = _REQUESTED if chosen is not None and axis not in chosen else None
+            requested = chosen is not None and axis not in chosen
             if requested and any(example.shape[axis] != size for example in examples):
                 raise CompileError(
                     f"axis {axis} of `{name}` varies in the example: it must be dynamic"
                 )
-            if self._pin(name, axis, {**pin, "value": size}, requested):
+            if self._pin(name, axis, "length" if numbers else "axis", size, requested):
                 if chosen and not requested:
                     source = self.pins[-1]["source"]
                     current().warn(f"axis {axis} of `{name}` cannot be dynamic: {source} pins it")
@@ -238,12 +326,12 @@ class Inputs:
             )
         return {axis % rank: given_name for axis, given_name in axes.items()}
 
-    def _spec(self, kind: str, value: Value) -> Spec:
+    def _spec(self, kind: Literal["tensor", "sequence"], value: Value) -> TensorSpec:
         shape = [dim if isinstance(dim, int) else self.axis_names.get(dim) for dim in value.shape]
-        return {"kind": kind, "name": value.name, "dtype": value.dtype.name, "shape": shape}
+        return {"kind": kind, "name": str(value.name), "dtype": value.dtype.name, "shape": shape}
 
 
-def _numbers(example: Any, label: str) -> np.ndarray:
+def _numbers(example: PyValue, label: str) -> np.ndarray:
     items = example if isinstance(example, list) else [example]
     if any(type(item) is int and abs(item) >= LARGE_INT for item in items):
         raise CompileError(f"input `{label}` is too large: an int must be below 2**62")

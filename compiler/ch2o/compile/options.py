@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
 
 from ch2o.backend.legalize import OPSETS
 from ch2o.errors import CompileError
+from ch2o.pyvalue import PyValue
 
 Axes = Mapping[int, str | None] | Sequence[int]
 
@@ -19,7 +19,7 @@ class Options:
     input_names: Sequence[str] | None = None
     output_names: Sequence[str] | None = None
     opset: int = 18
-    overrides: Mapping[Any, Any] | None = None
+    overrides: Mapping[PyValue, PyValue] | None = None
     train: bool = False
     optimize: bool = True
 

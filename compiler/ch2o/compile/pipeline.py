@@ -5,47 +5,52 @@ from __future__ import annotations
 import json
 import warnings
 from collections.abc import Callable
-from typing import Any
 
 from ch2o.backend.checks import lower_guards
 from ch2o.backend.export import export
 from ch2o.backend.legalize import legalize
+from ch2o.compile.binding import Examples
 from ch2o.compile.evaluation import Evaluation, evaluate
 from ch2o.compile.options import Options, unique
 from ch2o.compile.results import renamed
-from ch2o.errors import CompileError, Unsupported, report
+from ch2o.errors import CompileError, own_faults
 from ch2o.graph.ir import Graph
 from ch2o.graph.operators import draws
 from ch2o.graph.passes import Pass, run_passes
 from ch2o.graph.rewriting import remove_dead
+from ch2o.interpreter.machine import Interpreter
 from ch2o.interpreter.state.plan import Plan
 from ch2o.optimize import PASSES, PRUNE
+from ch2o.pyvalue import PyValue
 from ch2o.tensor.core import as_tensor
 from ch2o_runtime import signature
 
+import numpy as np
 import onnx
 
 _NAMES_SHOWN = 4
 
 
 def build(
-    model: Any, inputs: Any, options: Options, extend: Callable[[Evaluation], None] | None = None
+    model: PyValue,
+    inputs: Examples,
+    options: Options,
+    extend: Callable[[Evaluation], None] | None = None,
+    prepare: Callable[[Interpreter], None] | None = None,
 ) -> onnx.ModelProto:
     """With `extend`, gradient stops are recorded, and it may change the results and the states.
 
     It is called with the builder active and the graph pruned. A state that it adds must have a
-    named input that is not yet among the graph's.
+    named input that is not yet among the graph's. `prepare` is as for `evaluate`.
     """
     plan = Plan()
     try:
-        evaluation = evaluate(model, inputs, options, plan, extend is not None)
-        with evaluation.builder.activate():
+        evaluation = evaluate(model, inputs, options, plan, extend is not None, prepare)
+        with evaluation.builder.activate() as builder, own_faults(lambda: builder.location):
             proto = _finish(evaluation, options, extend)
-    except BaseException as error:
+    except BaseException:
         for undo in reversed(plan.undo):
             undo()
-        if isinstance(error, Unsupported):
-            raise report([error]) from None
         raise
     notes = list(evaluation.builder.warnings)
     if plan.initialised:
@@ -101,24 +106,24 @@ def _finish(
         )
     if clashes := set(names) & set(inputs.values):
         raise CompileError(f"the name {min(clashes)!r} is given to an input and an output")
-    states = [
+    states: list[signature.StateEntry] = [
         {
-            "name": state.input.name,
-            "input": state.input.name,
+            "name": str(state.input.name),
+            "input": str(state.input.name),
             "output": unique(f"{state.input.name}.next", inputs.taken),
             "initial": _encoded(state.initial),
         }
         for state in evaluation.states
     ]
     guard = unique("guard", inputs.taken) if guarded else None
-    described = {
+    described: signature.Signature = {
         "version": signature.VERSION,
         "parameters": inputs.parameters,
         "result": renamed(evaluation.result, dict(zip(evaluation.outputs, names))),
         "state": states,
         "pins": inputs.pins,
         "minimums": [
-            {"input": value.name, "axis": axis, "value": least, "source": str(at and at.user)}
+            {"input": str(value.name), "axis": axis, "value": least, "source": str(at and at.user)}
             for (value, axis), (least, at) in builder.minimums.items()
         ],
         "guard": guard,
@@ -130,9 +135,8 @@ def _finish(
     return proto
 
 
-def _encoded(initial: Any) -> Any:
-    return (
-        list(map(_encoded, initial))
-        if isinstance(initial, list)
-        else signature.encode_array(initial)
-    )
+def _encoded(
+    initial: np.ndarray | list[np.ndarray],
+) -> signature.EncodedArray | list[signature.EncodedArray]:
+    encode = signature.encode_array
+    return list(map(encode, initial)) if isinstance(initial, list) else encode(initial)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Literal
 
 from ch2o.compile.inputs import Inputs, constant_spec
 from ch2o.compile.options import unique
@@ -16,9 +17,10 @@ from ch2o.interpreter.joins.packing import Packed, Packer
 from ch2o.interpreter.machine import Interpreter
 from ch2o.interpreter.state.heap import CONTENTS, refuse
 from ch2o.interpreter.state.values import CONTAINERS, Entries, Items, Namespace, Range, Text
+from ch2o.pyvalue import PyValue
 from ch2o.tensor import PYTHON, Tensor, TensorList, ops
 from ch2o.tensor.core import PYTHON_TYPES
-from ch2o_runtime.signature import Spec
+from ch2o_runtime.signature import Constant, Option, Spec, TensorSpec, TupleSpec
 
 import numpy as np
 
@@ -28,22 +30,22 @@ _RETURN_PLAINLY = "Return arrays, numbers, None and strings, in tuples, lists an
 class _ResultPacker(Packer):
     """Looks into every container, and into the attributes of the object that is returned."""
 
-    def __init__(self, vm: Interpreter, result: Any) -> None:
+    def __init__(self, vm: Interpreter, result: PyValue) -> None:
         super().__init__(vm, -1)
         self._returned = result
 
-    def describe(self, value: Any, depth: int = 0) -> Form:
+    def describe(self, value: PyValue, depth: int = 0) -> Form:
         return super().describe(self._listed(value), depth)
 
-    def pack(self, value: Any, form: Form) -> Packed:
+    def pack(self, value: PyValue, form: Form) -> Packed:
         return super().pack(self._listed(value), form)
 
-    def _listed(self, value: Any) -> Any:
+    def _listed(self, value: PyValue) -> PyValue:
         if isinstance(value, Namespace):
             return self.vm.call(dict, [value])
         return self.vm.call(tuple, [value]) if isinstance(value, range | Range) else value
 
-    def expands(self, value: Any) -> bool:
+    def expands(self, value: PyValue) -> bool:
         is_object = hasattr(value, "__dict__") and not callable(value)
         return isinstance(value, CONTAINERS) or (value is self._returned and is_object)
 
@@ -60,7 +62,7 @@ def _is_nested(form: Form) -> bool:
 
 
 class Outputs:
-    def __init__(self, vm: Interpreter, result: Any, inputs: Inputs) -> None:
+    def __init__(self, vm: Interpreter, result: PyValue, inputs: Inputs) -> None:
         self.values: dict[str, Value] = {}
         self.kinds: dict[str, type] = {}
         self._flags: dict[str, Value] = {}
@@ -73,9 +75,10 @@ class Outputs:
         self.spec = self._lay_out(form, row, "output", False)
         self.values |= self._flags
 
-    def _type_of(self, value: Value) -> Spec:
+    def _typed(self, kind: Literal["tensor", "sequence"], name: str) -> TensorSpec:
+        value = self.values[name]
         shape = [dim if isinstance(dim, int) else self._axis_names.get(dim) for dim in value.shape]
-        return {"dtype": value.dtype.name, "shape": shape}
+        return {"kind": kind, "name": name, "dtype": value.dtype.name, "shape": shape}
 
     def _add(self, label: str, value: Value, kind: type) -> str:
         name = unique(label, self._taken)
@@ -90,7 +93,7 @@ class Outputs:
             name = self._add(label, row[0], form.kind)
             if form.kind is PYTHON:
                 return {"kind": "scalar", "name": name, "type": PYTHON_TYPES[form.dtype].__name__}
-            return {"kind": "tensor", "name": name, **self._type_of(row[0])}
+            return self._typed("tensor", name)
         if isinstance(form, Many):
             return self._series(form, row, label, in_list)
         if isinstance(form, Union):
@@ -99,14 +102,17 @@ class Outputs:
             return self._lay_out(form.parts[0], row[: len(form.parts[0].slots)], label, in_list)
         if isinstance(form, Group) and issubclass(form.cls, tuple):
             items = self._parts(form, range(len(form.parts)), row, label, in_list)
-            spec = {"kind": "list" if form.cls is Items else "tuple", "items": list(items.values())}
-            return spec | (
-                {"fields": list(form.cls._fields)} if hasattr(form.cls, "_fields") else {}
-            )
-        if _is_nested(form) or (isinstance(form, Group) and form.cls is Entries):
-            items = self._parts(form, form.keys, row, label, in_list)  # type: ignore[attr-defined]
+            kind: Literal["list", "tuple"] = "list" if form.cls is Items else "tuple"
+            whole = TupleSpec(kind=kind, items=list(items.values()))
+            # A struct sequence, such as what `torch.max` gives, has only the second.
+            fields = getattr(form.cls, "_fields", getattr(form.cls, "__match_args__", ()))
+            if fields and len(fields) == len(items):
+                whole["fields"] = list(fields)
+            return whole
+        if isinstance(form, Instance | Group) and (_is_nested(form) or form.cls is Entries):
+            items = self._parts(form, form.keys, row, label, in_list)
             if items or not _is_nested(form):
-                return {"kind": "dict", "items": [[_key(key), item] for key, item in items.items()]}
+                return {"kind": "dict", "items": [(_key(key), item) for key, item in items.items()]}
         if isinstance(form, Fixed) and (spec := constant_spec(form.value))["kind"] == "constant":
             return spec
         if isinstance(form, Group) and form.cls is Text:
@@ -117,7 +123,7 @@ class Outputs:
 
     def _parts(
         self, form: Form, keys: Sequence[Hashable], row: Sequence[Value], label: str, in_list: bool
-    ) -> dict[Any, Spec]:
+    ) -> dict[Hashable, Spec]:
         specs, start = {}, 0
         for key, part in zip(keys, form.children):
             own, start = row[start : start + len(part.slots)], start + len(part.slots)
@@ -133,11 +139,7 @@ class Outputs:
             name = self._add(label, vector, PYTHON)
             return {"kind": "numbers", "name": name, "type": PYTHON_TYPES[leaf.dtype].__name__}
         if leaf is not None and form.cls is Items and not in_list:
-            return {
-                "kind": "sequence",
-                "name": self._add(label, row[-2], leaf.kind),
-                **self._type_of(row[-2]),
-            }
+            return self._typed("sequence", self._add(label, row[-2], leaf.kind))
         if any(slot.is_ragged for slot in form.element.slots):
             raise Unsupported(
                 "the result has lists of arrays in a list, and both have run-time lengths",
@@ -171,7 +173,7 @@ class Outputs:
                 f"the result is {' on one path and '.join(map(_described, shown[:2]))} on another",
                 "An output has one type. Return the same structure, dtype and rank on every path.",
             )
-        options = []
+        options: list[Option] = []
         for position, (group, option) in enumerate(zip(ordered, shown)):
             offset = union.offsets[group[0]]
             own = row[offset : offset + len(option.slots)]
@@ -181,7 +183,7 @@ class Outputs:
                 when = unique(f"{label}_is_{position}", self._taken)
                 self._flags[when] = _any_flag(flags, group, in_list)
             options.append({"when": when, "spec": spec})
-        return options[0]["spec"] if len(options) == 1 else {"kind": "one_of", "options": options}  # type: ignore[return-value]
+        return options[0]["spec"] if len(options) == 1 else {"kind": "one_of", "options": options}
 
 
 def _usual_option(flags: Sequence[Value], usually_true: set[Value]) -> int | None:
@@ -219,20 +221,18 @@ def _any_flag(flags: Sequence[Value], positions: list[int], in_list: bool) -> Va
     return (~either if has_last else either).value
 
 
-def _key(key: Any) -> Any:
-    key = key.item() if isinstance(key, np.generic) else key
-    if constant_spec(key)["kind"] != "constant":
+def _key(key: Hashable) -> Constant:
+    spec = constant_spec(key.item() if isinstance(key, np.generic) else key)
+    if spec["kind"] != "constant":
         raise Unsupported(f"a returned dict cannot have the key {key!r}", "Use strings or numbers.")
-    return key
+    return spec["value"]
 
 
-def renamed(spec: Any, names: dict[str, str]) -> Any:
+def renamed(spec: Spec, names: dict[str, str]) -> Spec:
     """The spec with other names for its outputs."""
-    if isinstance(spec, list):
-        return [renamed(each, names) for each in spec]
-    if not isinstance(spec, dict):
-        return spec
-    return {
-        field: names.get(held, held) if field in ("name", "when") else renamed(held, names)
-        for field, held in spec.items()
-    }
+
+    def rename(part: dict[str, object]) -> dict[str, object]:
+        return part | {k: names[str(part[k])] for k in ("name", "when") if part.get(k)}
+
+    result: Spec = json.loads(json.dumps(spec), object_hook=rename)
+    return result

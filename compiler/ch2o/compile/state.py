@@ -1,16 +1,21 @@
 """What a call leaves behind for the next one.
 
-A place that is older than the call is state if the call both reads what it held and changes it.
-Evaluation restarts with such places as inputs, until their types settle.
+A place that is older than the call is state if the call both reads what it held and changes it:
+
+    self.total = self.total + x.sum()      evaluation 1: `total` is 0, and is left a float32
+                                           evaluation 2: it is an int or a float32, and stays so
+
+Evaluation restarts with such places as inputs, until their types settle. While a dict's keys stay
+the same, each of its entries is a place of its own.
 """
 
 from __future__ import annotations
 
 import collections
+import copy
 import dataclasses
 import types
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Hashable, Iterable, Iterator
 
 from ch2o.compile.options import unique
 from ch2o.errors import Unsupported
@@ -24,7 +29,8 @@ from ch2o.interpreter.machine import Interpreter
 from ch2o.interpreter.state import views
 from ch2o.interpreter.state.heap import CONTENTS, STALE, Heap, Place, refuse
 from ch2o.interpreter.state.signals import Restart
-from ch2o.interpreter.state.values import Array, identical
+from ch2o.interpreter.state.values import UNSET, Array, Entries, identical
+from ch2o.pyvalue import PyValue
 from ch2o.tensor import TensorList
 from ch2o.tensor.core import as_tensor
 
@@ -43,14 +49,30 @@ class State:
     initial: np.ndarray | list[np.ndarray]
 
 
+_Identity = tuple[int, Hashable, Hashable]  # of a `_Kept`
+
+
 @dataclasses.dataclass
 class _Kept:
-    owner: Any  # the real object
+    owner: PyValue  # the real object
     key: Hashable
-    name: str
+    entry: Hashable = UNSET  # its key, if it is only one entry of a dict's contents
+    name: str = ""
     form: Form = forms.NOTHING
     types: list[Type] = dataclasses.field(default_factory=list)
     widenings: int = 0
+
+    @property
+    def identity(self) -> _Identity:
+        return id(self.owner), self.key, self.entry
+
+    def part_of(self, held: PyValue) -> PyValue:
+        return held if self.entry is UNSET else held[self.entry]
+
+    def put(self, heap: Heap, value: PyValue) -> None:
+        place = self.place(heap)
+        whole = value if self.entry is UNSET else Entries({**heap.peek(place), self.entry: value})
+        store(heap, place, whole, True)
 
     def place(self, heap: Heap) -> Place:
         owner = heap.wrap(self.owner)
@@ -58,23 +80,29 @@ class _Kept:
         return id(owner), self.key
 
 
-def _real(owner: Any) -> Any:
+def _real(owner: PyValue) -> PyValue:
     return owner.origin if isinstance(owner, Array) else owner
 
 
-class Memory:
+class KeptPlaces:
     """The places that are known to be state. It outlives restarts."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: PyValue) -> None:
         self._model = model
-        self._kept: dict[Place, _Kept] = {}
+        self._kept: dict[_Identity, _Kept] = {}
         self._aliasing = Aliasing()
+
+    def copy(self) -> KeptPlaces:
+        twin = KeptPlaces(self._model)
+        twin._kept = {key: copy.copy(kept) for key, kept in self._kept.items()}
+        twin._aliasing = Aliasing(dict(self._aliasing.older), set(self._aliasing.siblings))
+        return twin
 
     def enter(self, vm: Interpreter, taken: set[str]) -> None:
         """Put the graph's state inputs in their places."""
         heap = vm.heap
-        self._states: dict[Place, list[State]] = {}
-        cells: dict[Any, Any] = {key: [] for key in self._kept}
+        self._states: dict[_Identity, list[State]] = {}
+        cells: dict[_Identity, list[PyValue]] = {key: [] for key in self._kept}
         starts = {key: self._pack_first(vm, kept) for key, kept in self._kept.items()}
         for key, kept in self._kept.items():
             states = self._states[key] = []
@@ -86,7 +114,7 @@ class Memory:
             row = [state.input for state in states]
             current().graph.inputs += row
             row = _with_true_lengths(kept.form, row)
-            store(heap, kept.place(heap), unpack(heap, kept.form, row, cells[key]), True)
+            kept.put(heap, unpack(heap, kept.form, row, cells[key]))
         older = {entry: heap.wrap(real) for entry, real in self._aliasing.older.items()}
         Aliasing(older, self._aliasing.siblings).link(heap, cells)
 
@@ -94,7 +122,7 @@ class Memory:
         """Take apart what a place held before the first call, after widening its form to `last`."""
         heap = Heap(vm.heap.names)
         heap.arrays = vm.heap.arrays
-        packer, value = Packer(vm, 0), heap.original(kept.place(heap))
+        packer, value = Packer(vm, 0), kept.part_of(heap.original(kept.place(heap)))
         packer.heap = heap
         if last is not None:
             kept.form = forms.loosened(forms.join(kept.form, packer.describe(value), last))
@@ -112,7 +140,7 @@ class Memory:
         self._kept |= found
         starts, ends = {}, {}
         for key, kept in self._kept.items():
-            before, last = (kept.form, kept.types), heap.peek(kept.place(heap))
+            before, last = (kept.form, kept.types), kept.part_of(heap.peek(kept.place(heap)))
             starts[key] = self._pack_first(vm, kept, forms.loosened(packer.describe(last)))
             ends[key] = packer.pack(last, kept.form)
             columns = zip(kept.form.slots, starts[key].slots, ends[key].slots)
@@ -136,38 +164,50 @@ class Memory:
             reals = {(cell, id(_real(a))): _real(a) for (cell, _), a in found_now.older.items()}
             self._aliasing.older |= reals
         if changed or len(self._aliasing) > known:
-            raise Restart
+            names = [kept.name for kept in (found or self._kept).values()]
+            raise Restart(f"{'new state' if found else 'wider types for state'}: {names}")
         for key, states in self._states.items():
             for state, end in zip(states, ends[key].slots):
                 state.output = slots.filled(end, state.input.type)
         return [state for states in self._states.values() for state in states]
 
-    def _discover(self, vm: Interpreter) -> dict[Place, _Kept]:
-        heap, found = vm.heap, {}
+    def _discover(self, vm: Interpreter) -> dict[_Identity, _Kept]:
+        heap = vm.heap
+        found: list[_Kept] = []
         for place in [place for place in heap.entries if heap.age_of(place[0]) < 0]:
             owner, key = heap.owners[place[0]], place[1]
             if key is STALE or key is views.REBOUND:
                 _expect_unread(heap, place)
-            elif (id(_real(owner)), key) not in self._kept:
+            elif _Kept(_real(owner), key).identity not in self._kept:
                 if isinstance(owner, Array) and key is CONTENTS:
                     _expect_unshared(heap, owner)
-                if place in heap.inherited_reads and not _same(
-                    heap.original(place), heap.peek(place)
-                ):
-                    found[id(_real(owner)), key] = _Kept(_real(owner), key, "")
+                found += (
+                    kept for kept in self._changes(heap, place) if kept.identity not in self._kept
+                )
         # What an attribute held at first may never be seen again once the attribute is state.
-        found = {key: kept for key, kept in found.items() if kept.key is not CONTENTS} or found
+        found = [kept for kept in found if kept.key is not CONTENTS] or found
         paths = _paths(self._model, heap.names) if found else {}
-        for kept in found.values():
-            path = paths.get(id(kept.owner), "").rstrip("/")
-            plain = kept.key is CONTENTS or isinstance(kept.owner, types.CellType)
-            kept.name = (path or "/state") if plain else f"{path}/{kept.key}"
-        return found
+        for kept in found:
+            kept.name = _name(heap, kept, paths.get(id(kept.owner), ""))
+        return {kept.identity: kept for kept in found}
+
+    def _changes(self, heap: Heap, place: Place) -> Iterator[_Kept]:
+        """What is state in a place: nothing, all of it, or some entries."""
+        owner, key = _real(heap.owners[place[0]]), place[1]
+        entries = [each for each in self._kept if each[:2] == (id(owner), key)]
+        if not entries and place not in heap.inherited_reads:
+            return
+        first, last = heap.original(place), heap.peek(place)
+        if type(first) is type(last) is Entries and _same(tuple(first), tuple(last)):
+            yield from (_Kept(owner, key, k) for k in first if not _same(first[k], last[k]))
+        elif not _same(first, last):
+            for each in entries:
+                del self._kept[each]
+                self._aliasing.forget(each)
+            yield _Kept(owner, key)
 
 
-def _same(a: Any, b: Any) -> bool:
-    if isinstance(a, dict) and type(a) is type(b) and type(a) is not dict:
-        return _same(tuple(a.items()), tuple(b.items()))
+def _same(a: PyValue, b: PyValue) -> bool:
     if isinstance(a, tuple) and type(a) is type(b) and len(a) == len(b):
         return all(map(_same, a, b))
     return identical(a, b)
@@ -202,16 +242,22 @@ def _with_true_lengths(form: Form, row: list[Value]) -> list[Value]:
     return row
 
 
-def _initial(start: Any, of: Type) -> np.ndarray | list[np.ndarray]:
+def _initial(start: slots.Filling, of: Type) -> np.ndarray | list[np.ndarray]:
+    if not of.sequence:
+        return _initial_array(start, of)
     if not isinstance(start, Value):
-        return [] if of.sequence else np.zeros([dim or 0 for dim in of.shape], of.dtype)  # type: ignore[misc]
-    if start.stored is not None:
+        return []
+    if (node := start.made_by("SequenceConstruct")) is None:
+        raise Unsupported("state that starts as nested lists of different lengths", "Use arrays.")
+    return [_initial_array(each, each.type) for each in node.inputs]
+
+
+def _initial_array(start: slots.Filling, of: Type) -> np.ndarray:
+    if isinstance(start, Value) and start.stored is not None:
         return start.stored
-    node = start.node
-    if node is not None and node.op == "SequenceConstruct":
-        return [_initial(each, each.type) for each in node.inputs]  # type: ignore[misc]
-    if node is not None and node.op == "ConstantOfShape":
-        return np.zeros(start.shape, start.dtype)
+    if not isinstance(start, Value) or start.made_by("ConstantOfShape"):
+        shape = start.shape if isinstance(start, Value) else of.shape
+        return np.zeros([dim if isinstance(dim, int) else 0 for dim in shape], of.dtype)
     raise Unsupported("state that starts as nested lists of different lengths", "Use arrays.")
 
 
@@ -237,7 +283,24 @@ def _labels(form: Form, name: str) -> list[str]:
     )
 
 
-def _paths(model: Any, names: dict[int, str]) -> dict[int, str]:
+def _name(heap: Heap, kept: _Kept, path: str) -> str:
+    """`path` is that of the owner."""
+    if kept.entry is not UNSET:
+        start = kept.part_of(heap.original(kept.place(heap)))
+        is_buffer = isinstance(start, Array) and start.tensor.value.weights is None
+        whole = path or "/state"
+        return is_buffer and heap.names.get(id(start.origin)) or _joined(whole, kept.entry)
+    if kept.key is CONTENTS or isinstance(kept.owner, types.CellType):
+        return path or "/state"
+    return _joined(path, kept.key)
+
+
+def _joined(path: str, key: Hashable) -> str:
+    """A framework whose paths do not start with a slash separates their parts by dots."""
+    return f"{path}{'.' if path[:1].strip('/') else '/'}{key}"
+
+
+def _paths(model: PyValue, names: dict[int, str]) -> dict[int, str]:
     """A path for each object that the model's attributes and closure lead to."""
     paths: dict[int, str] = {}
     waiting = collections.deque([(getattr(model, "__self__", model), "")])
@@ -246,13 +309,12 @@ def _paths(model: Any, names: dict[int, str]) -> dict[int, str]:
         if id(item) in paths or isinstance(item, type | types.ModuleType | str | int | float):
             continue
         path = paths[id(item)] = names.get(id(item), path).rstrip("/")
+        parts: Iterable[tuple[Hashable, PyValue]]
         if isinstance(item, types.FunctionType):
-            parts = list(zip(item.__code__.co_freevars, item.__closure__ or ()))
+            parts = zip(item.__code__.co_freevars, item.__closure__ or ())
         elif isinstance(item, list | tuple):
-            parts = list(enumerate(item))  # type: ignore[arg-type]
+            parts = enumerate(item)
         else:
-            parts = list(
-                (item if isinstance(item, dict) else getattr(item, "__dict__", {})).items()
-            )
-        waiting += [(part, f"{path}/{key}") for key, part in parts]
+            parts = (item if isinstance(item, dict) else getattr(item, "__dict__", {})).items()
+        waiting += [(part, _joined(path, key)) for key, part in parts]
     return paths

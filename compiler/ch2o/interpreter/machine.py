@@ -1,15 +1,29 @@
-"""The state of one evaluation, and the operations that libraries build on."""
+"""The state of one evaluation, and the operations that libraries build on.
+
+Every operation runs inside `Interpreter.attempt`, which lets it be written for values of one type:
+
+    h = None if n == 0 else x        `h` is a choice: None or an array, by a run-time flag
+    y = h + 1                        the sum decides `h`, which raises `Undecided`
+
+`attempt` undoes what the sum has written, does it again for each value of the flag, and joins the
+results with an `If`. Here the first raises, so that side becomes a check that fails the run.
+
+`attempt` also sorts whatever else comes out of an operation:
+
+    Unsupported      is noted, and the result is UNKNOWN, so that one pass finds many refusals
+    an exception     becomes `Raised` if Python would raise it, and `Fault` if it is our accident
+    any signal       passes on
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any
 
 from ch2o import source
 from ch2o.errors import Location, Unsupported
 from ch2o.graph.builder import current
-from ch2o.graph.ir import Value
-from ch2o.interpreter.calls import dispatch
+from ch2o.graph.ir import Node, Value
+from ch2o.interpreter.calls import blame, container_uses
 from ch2o.interpreter.joins import branching
 from ch2o.interpreter.joins.widening import Guess
 from ch2o.interpreter.objects import attributes, iteration, operators
@@ -24,6 +38,7 @@ from ch2o.interpreter.state.signals import (
     Raised,
     Signal,
     Undecided,
+    signal_of,
 )
 from ch2o.interpreter.state.values import (
     UNKNOWN,
@@ -36,10 +51,17 @@ from ch2o.interpreter.state.values import (
     Poison,
     narrow,
 )
+from ch2o.interpreter.syntax import try_with
+from ch2o.process import Headroom
+from ch2o.pyvalue import PyValue
 from ch2o.tensor import NeedsStatic, Tensor
 from ch2o.tensor.core import as_tensor
 
+import gast
+
 _MOST_REFUSALS = 20
+_PYTHON_FRAMES = 100  # of ours, that each call of the model's may take
+_SPARE_CALLS = 10  # whose frames serve long expressions and nested blocks
 
 
 class Interpreter:
@@ -50,24 +72,36 @@ class Interpreter:
     operation that it started, except in an `attempt` of its own.
     """
 
-    def __init__(self, plan: Plan, names: dict[int, str], overrides: Mapping[Any, Any]) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        names: dict[int, str],
+        overrides: Mapping[PyValue, PyValue],
+        headroom: Headroom,
+    ) -> None:
         self.plan, self.heap, self.overrides = plan, Heap(names), dict(overrides)
+        self.headroom = headroom
         self.frames: list[Frame] = []
         self.refusals: list[Unsupported] = []
         self.mistakes: list[Raised] = []  # under run-time conditions
         self.handling: list[Raised] = []
+        # What handlers that raise again may turn a node's failure into.
+        self.raised_instead: dict[Node, set[type[BaseException]]] = {}
+        self.containers = container_uses.Watch()
+        self.contexts: tuple[try_with.NativeContext, ...] = ()  # those that are entered
+        self.static_steps = 0  # items that `next` has taken from what must be unrolled
         self.usually_true: set[Value] = set()  # the flags that rule out degenerate cases
         self.loops: list[LoopRecord] = []
         self.open_loops: list[LoopRecord] = []
         self.seeds: dict[Hashable, dict[Place, Guess]] = {}
         self.rolled: set[Hashable] = set()  # the sites of loops that would not unroll
-        self.sites: dict[Hashable, Any] = {}
+        self.sites: dict[Hashable, PyValue] = {}
         self.trips: Hashable = ()  # which trip of each unrolled loop this is
         self.copies = 1  # how many times those loops repeat the current code
         self.order_matters: set[int] = set()  # the ids of dicts that were iterated over
         self.last_return: Location | None = None  # where faults of the result are reported
 
-    def at(self, frame: Frame, node: Any) -> None:
+    def at(self, frame: Frame, node: gast.AST) -> None:
         home, line = frame.home, node.lineno
         columns = node.col_offset, node.end_col_offset if node.end_lineno == line else None
         text = source.line_text(home.file, line)
@@ -80,7 +114,7 @@ class Interpreter:
         location = current().location
         return location and tuple((at.file, at.line, at.columns) for at in location.stack())
 
-    def attempt(self, operation: Callable[[], Any]) -> Any:
+    def attempt(self, operation: Callable[[], PyValue]) -> PyValue:
         """Run an operation. If it is refused, note that and give UNKNOWN."""
         builder, heap = current(), self.heap
         location, question = builder.location, None
@@ -91,14 +125,12 @@ class Interpreter:
             question = undecided
         except Abandoned:
             return UNKNOWN
-        except (Signal, MemoryError):
+        except Signal:
             raise
         except Unsupported as refusal:
             return self.refuse(refusal)
-        except RecursionError:
-            raise LimitExceeded("the code is nested too deeply", "", builder.location) from None
         except Exception as error:
-            raise Raised.by_definition(error, builder.location) from None
+            raise signal_of(error, builder.location) from None
         finally:
             heap.commit() if question is None else heap.rollback()
             builder.location = location
@@ -110,7 +142,7 @@ class Interpreter:
                 return self.attempt(operation)
         return branching.fork(self, question, operation)
 
-    def refuse(self, refusal: Unsupported) -> Any:
+    def refuse(self, refusal: Unsupported) -> PyValue:
         refusal.location = refusal.location or current().location
         if isinstance(refusal, NeedsStatic):
             self.plan.make_static(refusal.sources, self.loops, refusal.location)
@@ -123,7 +155,7 @@ class Interpreter:
             raise LimitExceeded(refusal.cause, refusal.way_out, refusal.location)
         return UNKNOWN
 
-    def decide(self, value: Any) -> Any:
+    def decide(self, value: PyValue) -> PyValue:
         """The value as one type."""
         value = narrow(value)
         if isinstance(value, Choice):
@@ -140,7 +172,7 @@ class Interpreter:
             else value
         )
 
-    def any_option(self, value: Any, test: Callable[[Any], Flag]) -> Flag:
+    def any_option(self, value: PyValue, test: Callable[[PyValue], Flag]) -> Flag:
         """A test of a value's type, answered from a choice's own flags."""
         value = narrow(value)
         if not isinstance(value, Choice):
@@ -153,7 +185,7 @@ class Interpreter:
             either = either | (flag & answer)
         return narrow(either)
 
-    def present(self, value: Any, missing: Callable[[], Exception]) -> Any:
+    def present(self, value: PyValue, missing: Callable[[], Exception]) -> PyValue:
         """What a place holds. Where it holds nothing, the model raises."""
         if isinstance(value, Choice):
             for flag, option in value.options:
@@ -169,37 +201,48 @@ class Interpreter:
     def fail_if(self, condition: Flag, error: Exception) -> None:
         branching.fail_if(condition, Raised(error, current().location, "python"))
 
-    def branch(self, condition: Flag, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+    def branch(
+        self, condition: Flag, then: Callable[[], PyValue], otherwise: Callable[[], PyValue]
+    ) -> PyValue:
         return branching.branch(self, condition, then, otherwise)
 
     def contents(self, array: Array) -> Tensor:
         return views.contents(self.heap, array)
 
-    def call(self, function: Any, args: Sequence[Any] = (), keywords: Any = None) -> Any:
-        return self.attempt(lambda: dispatch.call(self, function, list(args), keywords or {}))
+    def call(
+        self,
+        function: PyValue,
+        args: Sequence[PyValue] = (),
+        keywords: Mapping[str, PyValue] | None = None,
+    ) -> PyValue:
+        self.headroom.reach(_PYTHON_FRAMES * (len(self.frames) + _SPARE_CALLS))
+        self.containers.note_call(function, args, keywords or {})
+        return self.attempt(lambda: blame.call(self, function, list(args), dict(keywords or {})))
 
-    def call_method(self, instance: Any, name: str, *args: Any) -> Any:
+    def call_method(self, instance: PyValue, name: str, *args: PyValue) -> PyValue:
         return self.call(self.get_attribute(instance, name), args)
 
-    def get_attribute(self, instance: Any, name: str, default: Any = UNSET) -> Any:
-        return self.attempt(lambda: attributes.get(self, self.decide(instance), name, default))
+    def get_attribute(self, instance: PyValue, name: str, default: PyValue = UNSET) -> PyValue:
+        self.containers.note(instance)
+        with try_with.catching(self, AttributeError if default is not UNSET else ()):
+            return self.attempt(lambda: attributes.get(self, self.decide(instance), name, default))
 
-    def set_attribute(self, instance: Any, name: str, value: Any) -> None:
+    def set_attribute(self, instance: PyValue, name: str, value: PyValue) -> None:
         """UNSET deletes it."""
         self.attempt(lambda: attributes.assign(self, self.decide(instance), name, value))
 
-    def truth(self, value: Any) -> Flag:
+    def truth(self, value: PyValue) -> Flag:
         return operators.truth(self, value)
 
-    def binary(self, name: str, a: Any, b: Any, in_place: bool = False) -> Any:
+    def binary(self, name: str, a: PyValue, b: PyValue, in_place: bool = False) -> PyValue:
         """An arithmetic operator or a comparison, by its name in `operator`."""
         return operators.binary(self, name, a, b, in_place)
 
-    def special(self, name: str, instance: Any, *args: Any) -> Any:
+    def special(self, name: str, instance: PyValue, *args: PyValue) -> PyValue:
         """Call a method that Python looks up on the class, such as `__len__`."""
         return self.attempt(lambda: operators.special(self, name, self.decide(instance), args))
 
-    def for_each(self, iterable: Any, body: Callable[[Any], Flag]) -> None:
+    def for_each(self, iterable: PyValue, body: Callable[[PyValue], Flag]) -> None:
         """Run `body` on each item, until it gives a true flag."""
         iteration.for_each(self, iterable, body)
 

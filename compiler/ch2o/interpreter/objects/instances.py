@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import types
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ch2o.framework import framework_of
 from ch2o.interpreter.objects import attributes, native_calls
 from ch2o.interpreter.state.values import Closure, Defined, Text, type_of
+from ch2o.pyvalue import PyValue
 
 if TYPE_CHECKING:
     from ch2o.interpreter.machine import Interpreter
@@ -18,27 +19,19 @@ _COMPILED = (Defined, Closure, types.FunctionType, staticmethod)
 def can_make(vm: Interpreter, cls: type) -> bool:
     if isinstance(attributes.lookup(vm, type(cls), "__call__"), _COMPILED):
         return False  # the metaclass decides
-    if framework_of(cls):
-        return False
-    return issubclass(cls, BaseException) or isinstance(
-        attributes.lookup(vm, cls, "__new__"), _COMPILED
-    )
+    return not framework_of(cls) and isinstance(attributes.lookup(vm, cls, "__new__"), _COMPILED)
 
 
-def make(vm: Interpreter, cls: type, args: list[Any], keywords: dict[str, Any]) -> Any:
-    if issubclass(cls, BaseException):
-        instance = vm.heap.born(cls.__new__(cls))
-        instance.args = messages(vm, args)
-    else:
-        new = attributes.bind(vm, attributes.lookup(vm, cls, "__new__"), cls, cls)
-        instance = vm.call(new, [cls, *args], keywords)
+def make(vm: Interpreter, cls: type, args: list[PyValue], keywords: dict[str, PyValue]) -> PyValue:
+    new = attributes.bind(vm, attributes.lookup(vm, cls, "__new__"), cls, cls)
+    instance = vm.call(new, [cls, *args], keywords)
     initialise = attributes.lookup(vm, cls, "__init__")
     if isinstance(initialise, _COMPILED) and issubclass(type_of(instance), cls):
         vm.call(initialise, [instance, *args], keywords)
     return instance
 
 
-def messages(vm: Interpreter, args: Any) -> tuple[Any, ...]:
+def messages(vm: Interpreter, args: PyValue) -> tuple[PyValue, ...]:
     """An exception's arguments. What is known only at run time is left out of the text."""
     reals = [native_calls.text(vm, lambda real: real, arg) for arg in args]
     return tuple(str(real.template) if isinstance(real, Text) else real for real in reals)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Collection, Hashable, Sequence
-from typing import Any
 
 from ch2o.errors import Location
 from ch2o.graph.builder import current
@@ -34,25 +33,25 @@ class Plan:
     fails_if_degenerate: bool = False
     initialised: list[str] = dataclasses.field(default_factory=list)  # paths of lazy parameters
     initialisations: int = 0
-    undo: list[Callable[[], Any]] = dataclasses.field(default_factory=list)  # of initialising them
+    undo: list[Callable[[], object]] = dataclasses.field(default_factory=list)  # of making them
 
-    def note_number(self, number: Any) -> None:
+    def note_number(self, number: object) -> None:
         """A static number is about to become a run-time one."""
         if type(number) is int and abs(number) >= LARGE_INT and not self.has_large_ints:
             self.has_large_ints = True
-            raise Restart
+            raise Restart("an int is near the limit of 64 bits, so every sum is to be checked")
 
     def exclude_degenerate(self, met: Collection[Value]) -> None:
         """Start again without the degenerate cases, if those met may be what does not compile."""
         if met and not self.fails_if_degenerate:
             self.fails_if_degenerate = True
-            raise Restart
+            raise Restart("a degenerate case may not compile, so it is to fail the run")
 
     def unroll(self, loops: Sequence[LoopRecord]) -> None:
         """Start again with those of the loops unrolled that can be."""
         if sites := {loop.site for loop in loops if loop.optional} - self.unrolled:
             self.unrolled |= sites
-            raise Restart
+            raise Restart(f"{len(sites)} enclosing loop(s) are to be unrolled")
 
     def make_static(
         self, needed: list[Aspect], loops: Sequence[LoopRecord], location: Location | None
@@ -68,4 +67,4 @@ class Plan:
         pins = [(v.name or "", how) for v, how in needed + sources(*counts) if (v, how) in pinnable]
         if pins:
             self.pins.update(dict.fromkeys(pins, str(location.user) if location else "requested"))
-            raise Restart
+            raise Restart(f"a value must be static, so {pins} is to be pinned", location)

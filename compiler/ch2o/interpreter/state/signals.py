@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dis
+import types
 from collections.abc import Sequence
+from typing import Literal
 
 from ch2o.errors import Location, ShapeMismatch, Unsupported
 from ch2o.graph.builder import current
@@ -19,48 +21,75 @@ class Signal(Exception):
 class Raised(Signal):
     """The model raises `error` whenever it gets here.
 
-    Its `source` is "model" for a `raise` or `assert`, "python" for what Python or a library would
-    raise, and "rule" for an accident in a rule, which Python may or may not share.
+    Its `source` is "model" for a `raise` or an `assert`, and "python" for what Python or a library
+    would raise.
     """
 
-    def __init__(self, error: BaseException, location: Location | None, source: str) -> None:
+    def __init__(
+        self, error: BaseException, location: Location | None, source: Literal["model", "python"]
+    ) -> None:
         self.error, self.location, self.source = error, location, source
+        self.caught_as = error  # the library's own exception, where a rule words it otherwise
         # Generators whose consumer raised it: they do not catch it.
         self.bypasses: list[object] = []
 
-    @staticmethod
-    def by_definition(error: Exception, location: Location | None) -> Raised:
-        trace = error.__traceback__
-        while trace is not None and trace.tb_next is not None:
-            trace = trace.tb_next
-        deliberate = trace is not None and trace.tb_frame.f_code.co_code[trace.tb_lasti] == _RAISE
-        accident = not deliberate or isinstance(error, AssertionError | NotImplementedError)
-        return Raised(error, location, "rule" if accident else "python")
+    @property
+    def message(self) -> str:
+        """The error's text. A `__str__` of the user's is not run: the heap has its attributes."""
+        methods = (vars(cls).get("__str__") for cls in type(self.error).__mro__)
+        usable = (each for each in methods if isinstance(each, types.WrapperDescriptorType))
+        return str(self.error) if self.source == "python" else str(next(usable)(self.error))
+
+    @property
+    def has_our_wording(self) -> bool:
+        """Whether a rule made the error, so that its arguments are not Python's."""
+        trace = self.caught_as.__traceback__
+        return trace is None or _is_meant(trace)
 
     @property
     def is_slip(self) -> bool:
         """Whether it is better reported than left to fail the runs that reach it."""
-        if self.source == "model" or "NoneType" in str(self.error):
+        if self.source == "model" or "NoneType" in self.message:
             return False
         slips = AttributeError | ShapeMismatch
-        return (
-            self.source == "rule" or isinstance(self.error, slips) or type(self.error) is NameError
-        )
+        return isinstance(self.error, slips) or type(self.error) is NameError
 
-    def as_refusal(self) -> Unsupported:
+    def as_refusal(self, on_every_call: bool) -> Unsupported:
         name = next(c for c in type(self.error).__mro__ if c.__module__ != "ch2o.errors").__name__
-        said = f"{name}: {self.error}" if str(self.error) else name
-        if self.source == "rule":
-            refusal = Unsupported(
-                f"this cannot be compiled with these arguments ({said})",
-                "Check that it runs in Python. If so, write it with other arguments or functions.",
-                self.location,
-            )
-        else:
+        said = f"{name}: {self.message}" if self.message else name
+        if on_every_call:
+            cause = f"the model raises {said}"
             way_out = "This is a mistake in the model or its example: Python would raise it too."
-            refusal = Unsupported(f"the model raises {said}", way_out, self.location)
+        else:
+            cause = f"any call that gets here raises {said}"
+            way_out = "If that is no mistake, write `raise` in its place."
+        refusal = Unsupported(cause, way_out, self.location)
         refusal.__cause__ = self.error
         return refusal
+
+
+class Fault(Signal):
+    """The compiler's own code has raised `error` by accident. Nothing in the model catches it."""
+
+    def __init__(self, error: Exception, location: Location | None) -> None:
+        self.error, self.location = error, location
+
+
+def signal_of(error: Exception, location: Location | None) -> Raised | Fault:
+    """What an exception out of a rule or the interpreter means.
+
+    They say what Python would raise with a `raise` statement. Anything else is an accident.
+    """
+    if error.__traceback__ and _is_meant(error.__traceback__) and type(error) is not AssertionError:
+        return Raised(error, location, "python")
+    return Fault(error, location)
+
+
+def _is_meant(trace: types.TracebackType) -> bool:
+    while trace.tb_next is not None:
+        trace = trace.tb_next
+    is_ours = str(trace.tb_frame.f_globals.get("__name__")).startswith("ch2o.")
+    return is_ours and trace.tb_frame.f_code.co_code[trace.tb_lasti] == _RAISE
 
 
 class Undecided(Signal):
@@ -90,6 +119,9 @@ class Abandoned(Signal):
 
 class Restart(Signal):
     """The plan has changed, and evaluation must start again."""
+
+    def __init__(self, reason: str = "", location: Location | None = None) -> None:
+        self.reason, self.location = reason, location or current().location
 
 
 class LimitExceeded(Unsupported):

@@ -4,6 +4,8 @@ import inspect
 import json
 
 import ch2o
+import ch2o_runtime
+from ch2o.testing.variants import variants
 
 import chainer
 import chainer.functions as F
@@ -115,3 +117,143 @@ def test_an_example_that_python_rejects_proves_nothing():
 def test_inputs_must_be_in_a_list():
     with pytest.raises(TypeError, match="list, tuple or dict, not ndarray"):
         ch2o.verify(lambda x: x, floats(2))
+
+
+def against(model, other, inputs=None, **options):
+    """The report on `model` and the graph of `other`."""
+    inputs = inputs or [floats(4, 3)]
+    graph = ch2o.compile_model(other, inputs, train=True)
+    return ch2o.verify(model, inputs, graph, train=True, **options)
+
+
+def dropout_network():
+    first, second = L.Linear(3, 8), L.Linear(8, 2)
+    return lambda x: second(F.dropout(F.relu(first(x))))
+
+
+def test_other_weights_under_dropout_are_caught_every_time():
+    model = dropout_network()
+    assert against(model, model, generated=1)
+    assert not any(against(model, dropout_network(), generated=0) for _ in range(8))
+
+
+def draws(flip=False, shared=False, poison=0.0):
+    def model(x):
+        first = np.random.randn(*x.shape)
+        second = first if shared else np.random.randn(*x.shape)
+        y = (x[::-1] if flip else x) + 0.001 * np.random.randn(*x.shape)
+        return np.where(np.random.rand() < poison, np.nan, y), first, 1 / second
+
+    return model
+
+
+@pytest.mark.parametrize(
+    "fault, words",
+    [
+        ({"flip": True}, "result[0]: is random, but element"),
+        ({"shared": True}, "how it varies with other elements"),
+        ({"poison": 0.2}, "NaN"),
+    ],
+)
+def test_a_fault_shows_through_noise(fault, words):
+    assert words in str(against(draws(), draws(**fault), generated=0))
+
+
+def test_heavy_tails_and_random_structure_and_failure_raise_no_alarm():
+    def model(x):
+        assert np.random.rand() < 0.8
+        picks = [1 / np.random.randn()]
+        while np.random.rand() < 0.5:
+            picks.append(np.exp(5 * np.random.randn()))
+        return picks, x[np.random.rand(len(x)) < 0.5], np.random.rand(9) < 0.01
+
+    assert against(model, model, generated=1)
+
+
+class Counter:
+    def __init__(self, step=1):
+        self.calls, self.step = (0, "calls"), step
+
+    def __call__(self, x):
+        self.calls = self.calls[0] + self.step, "calls"
+        self.last = x * (self.calls[0] < 100) + self.calls[0] // 100
+        self.twice = self.calls[0] * 2
+        return self.last
+
+
+def test_state_that_no_result_shows_yet_is_compared():
+    assert against(Counter(), Counter())
+    assert "state /calls/0: 1 of 1 elements differ" in str(against(Counter(), Counter(2)))
+    lacking = str(against(Counter(), lambda x: x * 1))
+    assert "state /calls/0: Python carries it" in lacking and "/last" not in lacking
+
+
+@pytest.mark.parametrize("ratio", [0, 0.5])
+def test_running_statistics_are_compared(ratio):
+    def normalized(decay):
+        norm = L.BatchNormalization(3, decay=decay)
+        return lambda x: norm(F.dropout(x, ratio))
+
+    def forgetful(x):
+        return F.batch_normalization(F.dropout(x, ratio), np.ones(3, "f"), np.zeros(3, "f"))
+
+    assert against(normalized(0.9), normalized(0.9), generated=0)
+    for other in normalized(0.5), forgetful:
+        assert "state /norm/avg_var" in str(against(normalized(0.9), other, generated=0))
+
+
+def test_a_mean_that_cancels_is_not_held_to_its_own_size():
+    assert ch2o.verify(
+        chainer.Sequential(L.BatchNormalization(3), L.BatchNormalization(3)),
+        [floats(9, 3)],
+        train=True,
+    )
+
+
+def test_state_that_only_other_values_reveal_is_caught():
+    peak = np.zeros(3, np.float32)
+
+    def model(x):
+        return np.maximum(peak, x.max(0), out=peak) * 1
+
+    assert not against(model, lambda x: np.maximum(0, x.max(0)))
+    assert not peak.any()
+
+
+def test_a_graph_must_serve_more_than_its_example():
+    x = floats(4, 3)
+
+    def same_values(y):
+        assert abs(y.sum() - x.sum()) < 1e-4
+        return y.sum()
+
+    def same_size(y):
+        assert y.size == 12
+        return y.sum()
+
+    for fragile in same_values, same_size:
+        report = against(lambda y: y.sum(), fragile, [x])
+        assert report.calls[0].ok and "rejected" in {call.status for call in report.calls}
+
+
+def test_an_image_that_is_not_square_is_tried():
+    assert not against(lambda x: x / x.shape[0], lambda x: x / x.shape[1], [floats(4, 4)])
+
+
+def test_tokens_keep_their_ends_and_masks_gain_padding():
+    def model(ids, mask):
+        return ids * mask
+
+    inputs = [np.int64([[101, 7, 5, 8, 102]]), np.ones((1, 5), np.int64)]
+    assert not against(model, lambda ids, mask: ids * 1, inputs)
+    graph = ch2o.compile_model(model, inputs)
+    for variant in variants(ch2o_runtime.load(graph).signature, inputs, np.random.default_rng(0)):
+        ids, mask = variant.arguments
+        assert (ids[:, 0] == 101).all() and (ids[:, -1] == 102).all()
+        assert mask[:, 0].all() and (np.diff(mask) <= 0).all()
+
+
+def test_the_gradients_of_a_function_that_calls_a_link_are_compared():
+    link = L.Linear(3, 2)
+    report = ch2o.verify(lambda x: link(x), [floats(4, 3)], backprop=True)
+    assert report and "result[1]['/link/W']" in [each.where for each in report.calls[0].outputs]

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import ch2o_runtime
 from ch2o.cli.main import main
+from ch2o.graph.builder import Builder
 from ch2o.testing.comparison import problems
 
 import chainer
@@ -153,6 +154,32 @@ def test_a_failure_shows_none_of_our_frames_and_keeps_the_file(ch2o, arguments, 
     assert done.json["ok"] is False and words in done.json["error"] in done.err
     assert "Traceback" not in done.err and "ch2o/" not in done.err
     assert Path("model.onnx").read_text() == "earlier"
+
+
+@pytest.mark.parametrize("command", ["compile models.py:Net -i float32[1,3]", "testcase models.py"])
+def test_a_fault_of_ours_is_reported_as_ours(ch2o, monkeypatch, command):
+    monkeypatch.setattr(Builder, "emit", lambda *args, **options: {}["planted"])
+    err = ch2o(f"{command} -o out", 3).err
+    assert "fault in ch2o" in err and "KeyError: 'planted'" in err and "Traceback" in err
+
+
+def test_verbose_shows_restarts_and_passes(ch2o):
+    command = "compile models.py:Net -i float32[1,3]"
+    err = ch2o(f"{command} --verbose").err
+    assert "restart" in err.lower() and "models.py:15" in err and "Relu" in err
+    assert "Relu" not in ch2o(command).err
+
+
+def test_weights_reach_the_link_that_a_function_uses(ch2o):
+    chainer.serializers.save_npz("weights.npz", saved := chainer.Chain(fc=L.Linear(3, 2)))
+    Path("models_in_use.py").write_text(
+        "from models import Net\nnet, other = Net(), Net()\n"
+        "def one(x): return net(x)\ndef two(x): return one(x) + other(x)"
+    )
+    options, x = "-i float32[1,3] --weights weights.npz", floats(2, 3)
+    ch2o(f"compile models_in_use.py:one {options}")
+    assert not problems(np.maximum(saved.fc(x).array, 0), ch2o_runtime.load("model.onnx")(x))
+    assert "this uses Net, Net" in ch2o(f"compile models_in_use.py:two {options}", 1).err
 
 
 def test_a_graph_that_fails_verification_is_not_written(ch2o):

@@ -66,6 +66,10 @@ def test_missing_misshapen_and_unused_weights_are_named(trained, path):
         load_weights(deeper, path)
     with pytest.raises(BadFile, match=r"0/W in .* has shape \(4, 3\), but the model needs \(4, 2"):
         load_weights(network(inputs=2), path)
+    before = contents(model := chainer.ChainList(L.Linear(3, 4), L.BatchNormalization(5)))
+    with pytest.raises(BadFile, match="has shape"):
+        load_weights(model, path)
+    assert contents(model) == before
     with pytest.warns(UserWarning, match="no place for 1/N, 1/avg_mean"):
         load_weights(chainer.Sequential(L.Linear(3, 4)), path)
 

@@ -8,7 +8,7 @@ from typing import TypedDict
 from ch2o.backend.saving import graphs, weight_bytes
 from ch2o.cli.console import count
 from ch2o_runtime import signature as signatures
-from ch2o_runtime.signature import Signature, Spec, describe
+from ch2o_runtime.signature import Minimum, Pin, Signature, StateEntry, describe
 
 import onnx
 
@@ -70,17 +70,17 @@ def section(title: str, lines: list[str]) -> list[str]:
     return [f"{title}:", *(f"  {line}" for line in lines)] if lines else []
 
 
-def _state(state: Spec) -> str:
+def _state(state: StateEntry) -> str:
     return f"{state['name']}: in as {state['input']}, out as {state['output']}"
 
 
-def _pin(pin: Spec) -> str:
+def _pin(pin: Pin) -> str:
     part = f"axis {pin['axis']}" if pin["what"] == "axis" else f"the {pin['what']}"
     cause = "on request" if pin["source"] == "requested" else f"by {pin['source']}"
     return f"{part} of {pin['input']} is {pin['value']}, pinned {cause}"
 
 
-def _minimum(least: Spec) -> str:
+def _minimum(least: Minimum) -> str:
     return "axis {axis} of {input} is {value} or more, for {source}".format_map(least)
 
 
@@ -95,4 +95,4 @@ def _type(kind: onnx.TypeProto) -> str:
     ]
     dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
     shape = sizes if tensor.HasField("shape") else None
-    return describe({"kind": "tensor", "dtype": dtype, "shape": shape})
+    return describe({"kind": "tensor", "name": "", "dtype": dtype.name, "shape": shape})

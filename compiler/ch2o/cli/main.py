@@ -45,8 +45,8 @@ def _execute(options: argparse.Namespace) -> Outcome:
     # Whatever the user's code prints stays out of the report.
     with contextlib.redirect_stdout(sys.stderr), warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: say(f"ch2o: warning: {message}")
-        handler: Callable[[argparse.Namespace], Outcome]
-        handler = getattr(importlib.import_module(f"ch2o.cli.{module}"), function)
+        commands = importlib.import_module(f"ch2o.cli.{module}")
+        handler: Callable[[argparse.Namespace], Outcome] = getattr(commands, function)
         with debug_log() if getattr(options, "verbose", False) else contextlib.nullcontext():
             return handler(options)
 

@@ -68,7 +68,7 @@ def users_code(doing: str) -> Iterator[None]:
     """Report an exception in the user's code with the user's frames only."""
     try:
         yield
-    except (ch2o.CompileError, ch2o.VerificationError):
+    except (ch2o.CompileError, ch2o.InternalError, ch2o.VerificationError):
         raise
     except SystemExit as stop:
         raise Failure(f"{doing} failed: it called sys.exit({stop.code!r})") from None

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import inspect
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from ch2o import libraries
+from ch2o.errors import Unsupported
 from ch2o.framework import framework_of
 from ch2o.pyvalue import PyValue
 
@@ -49,9 +51,10 @@ def is_array(value: PyValue) -> bool:
 
 
 def array_of(value: PyValue) -> np.ndarray | None:
-    """The memory of an array or a tensor; None for anything else."""
+    """The memory of an array, or of a tensor that NumPy can hold; None for anything else."""
     if framework := framework_of(type(value)):
-        return framework.to_array(value)
+        with contextlib.suppress(Unsupported):
+            return framework.to_array(value)
     return np.asarray(value) if isinstance(value, np.ndarray | np.generic) else None
 
 

@@ -75,7 +75,7 @@ def write_case(
             for role, values in ("input", data.inputs), ("output", data.outputs):
                 for i, (name, value) in enumerate(values.items()):
                     files.add(file := subfolder / f"{role}_{i}.pb")
-                    (staged / file).write_bytes(_encode(name, value))
+                    (staged / file).write_bytes(_encode(name, value).SerializeToString())
 
         for file in files:
             (folder / file).parent.mkdir(exist_ok=True)
@@ -90,10 +90,10 @@ def write_case(
             subfolder.rmdir()
 
 
-def _encode(name: str, value: GraphValue) -> bytes:
+def _encode(name: str, value: GraphValue) -> onnx.SequenceProto | onnx.TensorProto:
     if isinstance(value, list):
-        return numpy_helper.from_list(value, name, onnx.SequenceProto.TENSOR).SerializeToString()
-    return numpy_helper.from_array(value, name).SerializeToString()
+        return numpy_helper.from_list(value, name, onnx.SequenceProto.TENSOR)
+    return numpy_helper.from_array(value, name)
 
 
 def read_values(folder: Path, role: str, declared: Sequence[Declared]) -> dict[str, GraphValue]:

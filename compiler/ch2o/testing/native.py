@@ -7,11 +7,11 @@ import copy
 import dataclasses
 import inspect
 import random
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from ch2o import libraries
 from ch2o.framework import FRAMEWORKS, Framework, framework_of, frameworks_of
+from ch2o.process import quiet
 from ch2o.pyvalue import PyValue
 from ch2o.testing.comparison import array_of, flatten, is_array, like, plain
 from ch2o.testing.snapshot import Snapshot
@@ -113,7 +113,7 @@ class Native:
 
     def _outcome(self, inputs: Arguments) -> PyValue:
         with contextlib.ExitStack() as scope:
-            scope.enter_context(warnings.catch_warnings(action="ignore"))
+            scope.enter_context(quiet())
             for framework in FRAMEWORKS:
                 scope.enter_context(framework.mode(self.model, self.train, self.backprop))
             try:

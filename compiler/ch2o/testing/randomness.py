@@ -111,7 +111,9 @@ def _judge(
     tests: list[_Scores] = []
     leaves: list[_Leaf] = []
     for key in dict.fromkeys(key for sample in last[0] + fresh[0] for key in sample):
-        sides = [[sample.get(key) for sample in a + b] for a, b in zip(last, fresh)]
+        sides: list[list[PyValue]] = [
+            [sample.get(key) for sample in a + b] for a, b in zip(last, fresh)
+        ]
         if any(isinstance(each, Attributes) for each in sides[0]):
             continue  # the graph may give more of them
         tests.append(_kinds(key, fresh))
@@ -217,7 +219,7 @@ class _Leaf:
 
 def _finite(values: np.ndarray) -> np.ndarray:
     """In the same order, with NaN last."""
-    return np.nan_to_num(np.clip(values, -_HUGE, _HUGE), nan=2 * _HUGE)
+    return np.where(np.isnan(values), 2 * _HUGE, np.clip(values, -_HUGE, _HUGE))
 
 
 def _dependence(leaves: list[_Leaf]) -> Iterator[_Scores]:

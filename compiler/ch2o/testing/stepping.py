@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Mapping, MutableMapping
 import ch2o_runtime
 from ch2o.backend.saving import graphs
 from ch2o_runtime.errors import split_node_name
+from ch2o_runtime.signature import leaves
 
 import numpy as np
 import onnx
@@ -86,7 +87,7 @@ def _dtype(kind: onnx.TypeProto) -> np.dtype:
 class _Block:
     def __init__(self, graph: onnx.GraphProto, model: onnx.ModelProto, reached: _Reached) -> None:
         self.graph = graph
-        self._constants = {t.name: onnx.numpy_helper.to_array(t) for t in graph.initializer}
+        self._constants: _Scope = {t.name: onnx.numpy_helper.to_array(t) for t in graph.initializer}
         self._steps: list[_Straight | _Control] = []
         for control, nodes in itertools.groupby(graph.node, _is_control):
             if control:
@@ -95,7 +96,7 @@ class _Block:
                 self._steps.append(_Straight(list(nodes), model))
 
     def run(self, outer: _Scope, inputs: list[_Typed], observe: Observer) -> list[_Typed]:
-        own = {value.name: given for value, given in zip(self.graph.input, inputs)}
+        own: _Scope = {value.name: given for value, given in zip(self.graph.input, inputs)}
         scope = collections.ChainMap(own, self._constants, outer)
         for step in self._steps:
             step.run(scope, observe)
@@ -119,10 +120,10 @@ class _Straight:
         if self._loaded is None:
             self._loaded = self._load(values)
         result, spec = self._loaded(*values), self._loaded.signature["result"]
-        pairs = zip(result, spec["items"]) if spec["kind"] == "tuple" else [(result, spec)]
-        for value, item in pairs:
-            is_sequence = item["kind"] == "sequence"
-            scope[item["name"]] = _Sequence(value, item["dtype"]) if is_sequence else value
+        for value, item in zip(result if spec["kind"] == "tuple" else [result], leaves(spec)):
+            scope[item["name"]] = (
+                _Sequence(value, item["dtype"]) if item["kind"] == "sequence" else value
+            )
 
     def _load(self, values: list[_Typed]) -> ch2o_runtime.Model:
         inputs = [

@@ -12,12 +12,12 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from ch2o.pyvalue import PyValue
 from ch2o.testing.comparison import array_of, like
 from ch2o.testing.native import Arguments
-from ch2o_runtime.signature import Signature, Spec
+from ch2o_runtime.signature import LeafSpec, Signature, Spec, TensorSpec
 
 import numpy as np
 
@@ -102,20 +102,25 @@ class _Maker:
         return [self._vary(spec, value) for spec, value in zip(specs.values(), example)]
 
     def _vary(self, spec: Spec, value: PyValue) -> PyValue:
-        kind, name = spec["kind"], spec.get("name")
-        if kind in ("tuple", "list"):
-            return like(value, [self._vary(*pair) for pair in zip(spec["items"], value)])
-        if kind == "dict":
-            return {key: self._vary(item, value[key]) for key, item in spec["items"]}
-        if kind in ("constant", "object", "opaque") or (name, "value", None) in self._pins:
-            return value
-        if kind == "tensor":
-            return self._tensor(spec, value)
-        if kind == "scalar":
-            return self._scalar(value)
-        length = len(value) if (name, "length", None) in self._pins else self._resize(len(value), 0)
-        items = list(itertools.islice(itertools.cycle(value), length))
-        return like(value, items if kind == "numbers" else [self._tensor(spec, x) for x in items])
+        match spec["kind"]:
+            case "tuple" | "list":
+                return like(value, [self._vary(*pair) for pair in zip(spec["items"], value)])
+            case "dict":
+                return {key: self._vary(item, value[key]) for key, item in spec["items"]}
+            case "tensor":
+                return self._tensor(spec, value)
+            case "sequence":
+                return like(value, [self._tensor(spec, x) for x in self._items(spec, value)])
+            case "scalar" if (spec["name"], "value", None) not in self._pins:
+                return self._scalar(value)
+            case "numbers" if (spec["name"], "value", None) not in self._pins:
+                return like(value, self._items(spec, value))
+        return value
+
+    def _items(self, spec: LeafSpec, items: Sequence[PyValue]) -> list[PyValue]:
+        pinned = (spec["name"], "length", None) in self._pins
+        length = len(items) if pinned else self._resize(len(items), 0)
+        return list(itertools.islice(itertools.cycle(items), length))
 
     def _scalar(self, value: bool | int | float) -> bool | int | float:
         if isinstance(value, bool):
@@ -124,7 +129,7 @@ class _Maker:
             return value + 1 if self._odd else value - (value > 1)
         return value * self._scale * float(self._rng.uniform(0.7, 1))
 
-    def _tensor(self, spec: Spec, value: PyValue) -> PyValue:
+    def _tensor(self, spec: TensorSpec, value: PyValue) -> PyValue:
         if (example := array_of(value)) is None:
             return value
         array = example

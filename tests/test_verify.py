@@ -142,7 +142,7 @@ def draws(flip=False, shared=False, poison=0.0):
         first = np.random.randn(*x.shape)
         second = first if shared else np.random.randn(*x.shape)
         y = (x[::-1] if flip else x) + 0.001 * np.random.randn(*x.shape)
-        return np.where(np.random.rand() < poison, np.nan, y), first, 1 / second
+        return np.where(np.random.rand() < poison, np.nan, y), first, np.exp(second)
 
     return model
 
@@ -199,7 +199,7 @@ def test_running_statistics_are_compared(ratio):
 
     assert against(normalized(0.9), normalized(0.9), generated=0)
     for other in normalized(0.5), forgetful:
-        assert "state /norm/avg_var" in str(against(normalized(0.9), other, generated=0))
+        assert "/norm/avg_var: " in str(against(normalized(0.9), other, generated=0))
 
 
 def test_a_mean_that_cancels_is_not_held_to_its_own_size():

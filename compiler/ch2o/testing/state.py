@@ -22,7 +22,7 @@ from typing import NamedTuple
 
 from ch2o.framework import named_parts
 from ch2o.pyvalue import PyValue
-from ch2o.testing.comparison import array_of, flatten, is_array, like, plain, problems
+from ch2o.testing.comparison import array_of, flatten, is_array, like, plain, problems, summary
 from ch2o.testing.native import Arguments, Native, seeded
 from ch2o.testing.snapshot import attributes
 
@@ -48,19 +48,41 @@ def remembered(native: Native, names: Collection[str]) -> Remembered:
     }
 
 
-def counterparts(python: Remembered, graph: Mapping[str, PyValue]) -> list[str]:
-    """The paths that have a state of their name and type.
+class Pairing(NamedTuple):
+    """Some places of Python's, and the states of the graph that stand for them in any order."""
 
-    A place that holds several types has a state for each, told apart by underscores, and those
-    that are not in use hold nothing of Python's.
-    """
-    return [
-        path
-        for path, value in python.items()
-        if isinstance(state := graph.get(path), np.ndarray)
-        and (state.dtype, state.ndim) == (value.dtype, value.ndim)
-        and f"{path}_" not in graph
+    paths: list[str]
+    names: list[str]
+
+    def __str__(self) -> str:
+        return f"state {' or '.join(self.paths)}"
+
+
+def pairings(model: PyValue, python: Remembered, graph: Mapping[str, PyValue]) -> list[Pairing]:
+    """By name, and then by type for the layers' buffers, whose states may have no telling name."""
+    # A place that holds several types has a state for each, told apart by underscores, and those
+    # that are not in use hold nothing of Python's.
+    states = {name: each for name, each in graph.items() if isinstance(each, np.ndarray)}
+    named = [
+        Pairing([path], [path])
+        for path, each in python.items()
+        if path in states and f"{path}_" not in graph
+        if (states[path].dtype, states[path].ndim) == (each.dtype, each.ndim)
     ]
+    alike: dict[str, Pairing] = collections.defaultdict(lambda: Pairing([], []))
+    for path in {id(part): path for path, part in reversed(list(named_parts(model)))}.values():
+        if path in python and path not in graph:
+            alike[summary(python[path])].paths.insert(0, path)
+    for name in sorted(states.keys() - python.keys()):
+        alike[summary(states[name])].names.append(name)
+    return named + [each for each in alike.values() if len(each.paths) == len(each.names)]
+
+
+def values(state: Mapping[str, PyValue], keys: list[str]) -> PyValue:
+    """One side of a pairing, in a form that does not depend on the order of its keys."""
+    held: list[PyValue] = [state.get(key) for key in keys]
+    comparable = len(set(map(summary, held))) == 1 and held[0] is not None
+    return np.sort(held, axis=0) if comparable and len(held) > 1 else held[0]
 
 
 def unmatched(

@@ -241,7 +241,10 @@ class Verifier(contextlib.ExitStack):
             given = _answered(given, lambda: self._run_graph(calls))
         # A call that fails leaves Python's model half changed, and the graph's state as it was.
         intact = next((i for i, pair in enumerate(zip(wanted, given)) if _any_failed(pair)), None)
-        compared = [state.counterparts(a.state, b.state) for a, b in zip(wanted, given)][:intact]
+        compared = [
+            state.pairings(self.native.model, want.state, got.state)
+            for want, got in zip(wanted[:intact], given)
+        ]
         compared += [[]] * (len(calls) - len(compared))
         sampled = {}
         if self._random and not all(map(_any_failed, zip(wanted, given))):
@@ -269,38 +272,40 @@ class Verifier(contextlib.ExitStack):
             reports.append(report)
         return reports
 
-    def _tolerance(self, want: _Observed, paths: list[str], where: str) -> Tolerance:
+    def _tolerance(self, want: _Observed, pairings: list[state.Pairing], where: str) -> Tolerance:
         if _in_result(where):
             return Tolerance(self.tolerance, self.floor(want.result))
-        leaves = [leaf for _, leaf in flatten([want.result, *map(want.state.get, paths)])]
+        held = [want.state[path] for each in pairings for path in each.paths]
+        leaves = [leaf for _, leaf in flatten([want.result, held])]
         floats = [x for x in leaves if isinstance(x, np.ndarray) and x.dtype.kind == "f"]
         return Tolerance(self.tolerance, _CANCELLED * max(map(magnitude, floats), default=0))
 
     def _differences(
-        self, want: _Observed, got: _Observed, paths: list[str]
+        self, want: _Observed, got: _Observed, pairings: list[state.Pairing]
     ) -> Iterator[Comparison]:
-        yield from compare(want.result, got.result, *self._tolerance(want, paths, "result"))
-        tolerance = self._tolerance(want, paths, "state")
-        for path in paths:
-            yield from compare(want.state[path], got.state.get(path), *tolerance, f"state {path}")
+        yield from compare(want.result, got.result, *self._tolerance(want, pairings, "result"))
+        tolerance = self._tolerance(want, pairings, "state")
+        for each in pairings:
+            pair = state.values(want.state, each.paths), state.values(got.state, each.names)
+            yield from compare(*pair, *tolerance, str(each))
 
     def _sample(
         self,
         calls: Sequence[Labelled],
         wanted: list[_Observed],
-        compared: list[list[str]],
+        compared: list[list[state.Pairing]],
         thorough: bool,
     ) -> dict[randomness.Key, Comparison]:
-        def sample(observed: list[_Observed]) -> randomness.Sample:
+        def sample(observed: list[_Observed], side: int) -> randomness.Sample:
             parts: randomness.Sample = {}
-            for i, (each, paths) in enumerate(zip(observed, compared)):
+            for i, (each, pairings) in enumerate(zip(observed, compared)):
                 parts |= {(i, where): x for where, x in randomness.parts(each.result, "result")}
-                parts |= {(i, f"state {path}"): each.state.get(path) for path in paths}
+                parts |= {(i, str(p)): state.values(each.state, p[side]) for p in pairings}
             return parts
 
         return randomness.compare_distributions(
-            lambda: sample(self._run_python(calls)),
-            lambda: sample(self._run_graph(calls)),
+            lambda: sample(self._run_python(calls), 0),
+            lambda: sample(self._run_graph(calls), 1),
             lambda key: self._tolerance(wanted[key[0]], compared[key[0]], key[1]),
             thorough,
         )
@@ -321,12 +326,13 @@ class Verifier(contextlib.ExitStack):
         report: CallReport,
         calls: Sequence[Labelled],
         want: _Observed,
-        paths: list[str],
+        pairings: list[state.Pairing],
         generated: bool,
     ) -> None:
         def errors(others: Sequence[Labelled]) -> dict[str, float]:
             again = self._run_python(others)[-1]
-            found = () if again.failed else self._differences(want, again, paths)
+            own = [state.Pairing(each.paths, each.paths) for each in pairings]
+            found = () if again.failed else self._differences(want, again, own)
             return {each.where: each.error or 0 for each in found if each.problem}
 
         if errors(calls):

@@ -9,7 +9,9 @@ from __future__ import annotations
 from typing import Any
 
 from ch2o.graph.builder import Scope, current
+from ch2o.graph.control import Loop
 from ch2o.graph.ir import BOOL, INT64, Graph, Node, Type, Value
+from ch2o.graph.passes import Pass, run_passes
 from ch2o.graph.rewriting import rewrite
 
 import numpy as np
@@ -19,11 +21,15 @@ _TOKEN = Type(INT64, ())
 
 def lower_guards(graph: Graph) -> bool:
     """Lower in place, and tell whether the graph gained the token as its last output."""
+    count = len(graph.outputs)
+    run_passes(graph, Pass("lower_checks", _lower))
+    return len(graph.outputs) > count
+
+
+def _lower(graph: Graph) -> None:
     rewrite(graph, _lower_pure)
-    token = _thread(graph, None)
-    if token is not None:
+    if (token := _thread(graph, None)) is not None:
         graph.outputs.append(token)
-    return token is not None
 
 
 def _one(op: str, inputs: list[Value], result: Type, **attributes: Any) -> Value:
@@ -71,19 +77,13 @@ def _thread(graph: Graph, token: Value | None) -> Value | None:
 
 
 def _thread_through(node: Node, token: Value) -> Value:
-    result = Value(_TOKEN, node)
-    if node.op == "If":
-        for branch in node.subgraphs:
-            branch.outputs.append(_thread(branch, token) or token)
-        node.outputs.append(result)
-        return result
-    (body,) = node.subgraphs
-    carried = len(node.inputs) - 2
-    node.inputs.append(token)
-    body.inputs.append(Value(_TOKEN))
-    body.outputs.insert(carried + 1, _thread(body, body.inputs[-1]) or token)
-    node.outputs.insert(carried, result)
-    return result
+    if node.op == "Loop":
+        loop, top = Loop(node), Value(_TOKEN)
+        return loop.carry(start=token, top=top, end=_thread(loop.body, top) or token)
+    for branch in node.subgraphs:
+        branch.outputs.append(_thread(branch, token) or token)
+    node.outputs.append(Value(_TOKEN, node))
+    return node.outputs[-1]
 
 
 def _start_after(node: Node, token: Value) -> None:

@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
+from ch2o.errors import Unsupported
 from ch2o.graph.builder import SMALL_CONSTANT
 from ch2o.graph.ir import Graph, Node, Value
 from ch2o.graph.sizes import Dim
@@ -14,11 +15,15 @@ import numpy as np
 import onnx
 from onnx import helper
 
+# Protobuf parses 100 levels of messages. A subgraph takes 3, and the type of a sequence in it 7.
+MOST_NESTING = 30
+
 
 def export(
     graph: Graph, output_names: Sequence[str], axis_names: dict[Dim, str], opset: int
 ) -> onnx.ModelProto:
     """Inputs must have names. `axis_names` names the run-time sizes of inputs and outputs."""
+    _check_nesting(graph, 0)
     imports = [helper.make_opsetid("", opset)]
     model = onnx.ModelProto(
         producer_name="ch2o",
@@ -27,6 +32,20 @@ def export(
     )
     _Writer(model.graph, axis_names).write_main(graph, output_names)
     return model
+
+
+def _check_nesting(graph: Graph, depth: int) -> None:
+    for node in graph.nodes:
+        if depth == MOST_NESTING and node.subgraphs:
+            raise Unsupported(
+                f"the graph's branches and loops are nested more than {MOST_NESTING} deep, "
+                "and protobuf parses no deeper",
+                "Nest less deeply, or compile without the passes (`optimize=False`), "
+                "which put some loops in a branch.",
+                node.location,
+            )
+        for subgraph in node.subgraphs:
+            _check_nesting(subgraph, depth + 1)
 
 
 def _element_type(dtype: np.dtype) -> int:

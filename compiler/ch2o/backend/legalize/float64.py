@@ -61,6 +61,15 @@ def _hard_sigmoid(x: Term, alpha: float = 0.2, beta: float = 0.5) -> Term:
     return (x * alpha + beta).apply("Max", 0).apply("Min", 1)
 
 
+def _log_softmax(x: Term, axis: int = -1) -> Term:
+    """The kernel gives finite numbers for a row that holds NaN."""
+    axis %= len(x.shape)
+    row = Type(x.dtype, (*x.shape[:axis], 1, *x.shape[axis + 1 :]))
+    shifted = x - emit("ReduceMax", [x, constant([axis])], row, keepdims=1)
+    total = emit("ReduceSum", [shifted.apply("Exp"), constant([axis])], row, keepdims=1)
+    return shifted - total.apply("Log")
+
+
 def _global_pool(reduction: str) -> Callable[[Term], Term]:
     def pool(x: Term) -> Term:
         axes = range(2, len(x.shape))
@@ -84,6 +93,7 @@ FORMULAS: dict[str, Callable[..., Term]] = {
     "HardSigmoid": _hard_sigmoid,
     "HardSwish": lambda x: x * _hard_sigmoid(x, 1 / 6),
     "LeakyRelu": _leaky_relu,
+    "LogSoftmax": _log_softmax,
     "PRelu": _leaky_relu,
     "Selu": _selu,
     "Sinh": lambda x: x.apply("Tanh") * _cosh(x),

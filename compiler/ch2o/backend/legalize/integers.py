@@ -61,8 +61,6 @@ def _is_never_below(value: Value, least: int) -> bool:
 
 def _divide(node: Node, a: Term, b: Term) -> Term | None:
     """The least integer divided by -1 would kill the process."""
-    if a.value.const is not None and a.value.const.size == 1 and a.value.const.item() == 1:
-        return (a + 1) / b / 2  # onnxruntime turns `1 / b * c` into `c / b`, for integers too
     if b.value.const is not None and (b.value.const != -1).all():
         return None
     if _is_never_below(b.value, 0) or _is_never_below(a.value, np.iinfo(a.dtype).min + 1):

@@ -1,33 +1,18 @@
 """Each operator of the kernel table runs on each dtype, and awkward ones give the right answer."""
 
-from ch2o.backend.export import export
-from ch2o.backend.legalize import OPSETS, legalize
+from ch2o.backend.legalize import OPSETS
 from ch2o.backend.legalize.kernels import KERNELS
-from ch2o.graph.builder import Builder
-from ch2o.graph.ir import Type, Value
-from ch2o.tensor import Tensor, ops
+from ch2o.graph.ir import Type
+from ch2o.tensor import ops
 from ch2o.tensor.core import node
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from onnxruntime.capi.onnxruntime_pybind11_state import get_all_opkernel_def
 
+from backend.graphs import answer, build, run
 from numpy_rules.samples import INTEGERS, real, whole
-
-
-def run(function, *arrays, opset=18):
-    """The result of a function of tensors, and the warnings."""
-    with Builder().activate() as builder:
-        graph = builder.graph
-        graph.inputs = [Value(Type(a.dtype, a.shape), name=f"x{i}") for i, a in enumerate(arrays)]
-        graph.outputs = [function(*map(Tensor, graph.inputs)).value]
-        legalize(graph, opset)
-        model = export(graph, ["y"], {}, opset)
-    onnx.checker.check_model(model, full_check=True)
-    session = onnxruntime.InferenceSession(model.SerializeToString())
-    return session.run(None, {f"x{i}": a for i, a in enumerate(arrays)})[0], list(builder.warnings)
 
 
 def test_the_table_lists_only_kernels_that_exist():
@@ -55,8 +40,8 @@ ACTIVATIONS = {
 @pytest.mark.parametrize("op", ACTIVATIONS)
 def test_float64_keeps_its_digits(op):
     x = real(50, dtype="f8") * 9
-    y, warnings = run(lambda x: ops.unary(op, x), x)
-    np.testing.assert_allclose(y, ACTIVATIONS[op](x), rtol=1e-13, atol=1e-15)
+    model, warnings = build(lambda x: ops.unary(op, x), x)
+    np.testing.assert_allclose(answer(model, x), ACTIVATIONS[op](x), rtol=1e-13, atol=1e-15)
     assert not warnings
 
 
@@ -67,14 +52,15 @@ def convolved(x, w):
 @pytest.mark.parametrize(("dtype", "warns"), [("f2", False), ("f8", True)])
 def test_only_lost_digits_are_warned_of(dtype, warns):
     x, w = real(1, 1, 4, dtype=dtype), real(1, 1, 2, dtype=dtype)
-    y, warnings = run(convolved, x, w)
+    model, warnings = build(convolved, x, w)
+    y = answer(model, x, w)
     assert y.dtype == dtype
     np.testing.assert_allclose(y[0, 0], np.correlate(x[0, 0], w[0, 0]), atol=1e-2)
     assert any("computed in float32" in warning for warning in warnings) == warns
 
 
 def test_float16_overflows_between_operators():
-    assert run(lambda x: x * x / x, np.array([300], "f2"))[0] == np.inf
+    assert run(lambda x: x * x / x, np.array([300], "f2")) == np.inf
 
 
 @pytest.mark.parametrize("dtype", INTEGERS)
@@ -84,9 +70,7 @@ def test_integer_operators_without_a_kernel(dtype):
         return ops.unary("Floor", ops.unary("Relu", product))
 
     a, b = whole(2, 3, dtype=dtype), whole(4, 3, dtype=dtype)
-    np.testing.assert_array_equal(
-        run(layer, a, b)[0], np.maximum(a @ b.T + b[0, 0], 0), strict=True
-    )
+    np.testing.assert_array_equal(run(layer, a, b), np.maximum(a @ b.T + b[0, 0], 0), strict=True)
 
 
 @pytest.mark.parametrize("opset", [19, 20, OPSETS[-1]])
@@ -96,7 +80,7 @@ def test_newer_opsets_give_the_same(opset):
         return node("DFT", [y], y.value.type, axis=2)
 
     arrays = real(1, 1, 2, 2), real(1, 2, 2, 2)
-    np.testing.assert_array_equal(run(sampled, *arrays, opset=opset)[0], run(sampled, *arrays)[0])
+    np.testing.assert_array_equal(run(sampled, *arrays, opset=opset), run(sampled, *arrays))
 
 
 def test_an_opset_out_of_range_is_an_error():

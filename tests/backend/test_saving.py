@@ -71,7 +71,7 @@ def test_a_full_disk_or_a_kill_leaves_the_earlier_file(tmp_path, killed, externa
     # Past the size limit a write fails as on a full disk, or the signal kills the writer.
     writer = f"""
 import resource, signal, onnx, onnx_ir
-from ch2o.graph import saving
+from ch2o.backend import saving
 saving._INLINE_LIMIT = {1000 if external else 10**9}
 signal.signal(signal.SIGXFSZ, signal.{"SIG_DFL" if killed else "SIG_IGN"})
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

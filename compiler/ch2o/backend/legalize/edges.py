@@ -1,0 +1,61 @@
+"""Kernels that are wrong for an empty axis or for one special number."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from ch2o.backend.legalize.editing import operand
+from ch2o.graph import sizes
+from ch2o.graph.ir import BOOL, Node, Value
+from ch2o.tensor import Tensor, ops
+from ch2o.tensor.core import as_tensor
+from ch2o.tensor.core import node as emit
+from ch2o.tensor.elementary import widened
+
+import numpy as np
+
+_READ_AS_THE_END = 2**31 - 1, 2**63 - 1
+
+
+def mend_edge(node: Node) -> Sequence[Value] | None:
+    if node.op == "Slice":
+        _clamp_backward_stop(node)
+    elif node.op == "ReduceMean" and node.inputs[0].dtype.kind == "f":
+        return _mean_of_nothing(node)
+    elif node.op == "ReduceMin" and node.inputs[0].dtype == BOOL:
+        return _all_by_any(node)
+    return None
+
+
+def _clamp_backward_stop(node: Node) -> None:
+    """Going backwards, the largest int32 or int64 as a stop is read as "to the first element"."""
+    x, stops, axes, steps = Tensor(node.inputs[0]), *(operand(node, i) for i in (2, 3, 4))
+    if stops is None or steps is None or (steps.const is not None and (steps.const > 0).all()):
+        return
+    if stops.const is not None and not np.isin(stops.const, _READ_AS_THE_END).any():
+        return
+    places = ops.arange(0, stops.shape[0]) if axes is None else axes
+    lengths = ops.cast(ops.take(ops.int_vector(x.shape), places, 0), stops.dtype)
+    node.inputs[2] = ops.minimum(stops, lengths).value
+
+
+def _mean_of_nothing(node: Node) -> Sequence[Value] | None:
+    """It is NaN, and the kernel gives 0."""
+    x, axes = Tensor(node.inputs[0]), operand(node, 1)
+    if axes is not None and (axes.const is None or not axes.const.size):
+        return None
+    reduced = range(x.ndim) if axes is None or axes.const is None else axes.const.tolist()
+    if all(sizes.at_most(1, x.dims[axis]) for axis in reduced):
+        return None
+    wide = widened(x)  # float16 could hold neither the sum nor the count
+    result = node.outputs[0].type._replace(dtype=wide.dtype)
+    total = emit("ReduceSum", [wide, axes], result, **node.attributes)
+    count = as_tensor(math.prod(ops.length(x, axis) for axis in reduced), wide.dtype)
+    return [ops.cast(total / count, x.dtype).value]
+
+
+def _all_by_any(node: Node) -> Sequence[Value]:
+    """Older releases give false as the least of no truths."""
+    operands = [~Tensor(node.inputs[0]), *node.inputs[1:]]
+    return [(~emit("ReduceMax", operands, node.outputs[0].type, **node.attributes)).value]

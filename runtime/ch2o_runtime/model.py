@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import copy
 import os
+import secrets
 import threading
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,6 +18,17 @@ from ch2o_runtime.state import StateLayout
 import onnxruntime
 
 _ONLY_FATAL = 4  # onnxruntime would also log each failure that it raises
+_OLDEST_TRUSTED = 1, 32  # the release of onnxruntime whose faults the compiler works around
+
+if hasattr(os, "register_at_fork"):  # not on Windows
+    # onnxruntime takes its seed from the clock once, so forked workers would all draw alike.
+    os.register_at_fork(after_in_child=lambda: onnxruntime.set_seed(secrets.randbits(31)))
+
+
+def _new_run_options() -> onnxruntime.RunOptions:
+    options = onnxruntime.RunOptions()
+    options.log_severity_level = _ONLY_FATAL
+    return options
 
 
 class Model:
@@ -35,8 +48,7 @@ class Model:
         except (KeyError, TypeError, ValueError) as error:
             raise Error(f"the model's signature does not fit its graph: {error!r}") from None
         self._unused = fed - {value.name for value in session.get_inputs()}
-        self._run_options = onnxruntime.RunOptions()
-        self._run_options.log_severity_level = _ONLY_FATAL
+        self._run_options = _new_run_options()
         self._states = self._layout.initial
         self._lock = threading.Lock()
 
@@ -59,6 +71,14 @@ class Model:
         """Call the model on those fields of `batch` that it has parameters for."""
         return self(**{name: batch[name] for name in self._binder.feeders if name in batch})
 
+    def cancel(self) -> None:
+        """End this model's running calls, from another thread: they raise `Error`.
+
+        Its state stays as it was. Later calls work, as do those of other streams.
+        """
+        running, self._run_options = self._run_options, _new_run_options()
+        running.terminate = True
+
     def get_states(self) -> dict[str, Any]:
         """A copy of each state, by name."""
         return self._layout.by_name(self._states)
@@ -78,6 +98,7 @@ class Model:
         """A model with fresh state of its own, which shares this one's session and weights."""
         stream = copy.copy(self)
         stream._states, stream._lock = self._layout.initial, threading.Lock()
+        stream._run_options = _new_run_options()
         return stream
 
     def graph_inputs(self, /, *args: Any, **kwargs: Any) -> dict[str, Any]:
@@ -87,10 +108,13 @@ class Model:
 
     def run_graph(self, feed: Mapping[str, Any]) -> list[Any]:
         """Run on the graph's own inputs, state included, and give all its outputs, flat."""
+        options = self._run_options
         try:
-            return self.session.run(self._outputs, feed, self._run_options)
+            outputs: list[Any] = self.session.run(self._outputs, feed, options)
         except Exception as failure:  # onnxruntime's exceptions share no narrower base
-            raise Error(explain(failure)) from None
+            cause = "the call was cancelled" if options.terminate else explain(failure)
+            raise Error(cause) from None
+        return outputs
 
     def _bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         feed = self._binder.bind(args, kwargs)
@@ -111,6 +135,13 @@ def load(
     `threads` is the number that one call may use; the default is one for each core.
     `providers` (the CPU by default) and `session_options` go to onnxruntime.
     """
+    if tuple(map(int, onnxruntime.__version__.split(".")[:2])) < _OLDEST_TRUSTED:
+        warnings.warn(
+            f"onnxruntime {onnxruntime.__version__} is known to give wrong answers for some "
+            f"graphs, without an error: install {'.'.join(map(str, _OLDEST_TRUSTED))} or later",
+            RuntimeWarning,
+            stacklevel=2,
+        )
     options = session_options
     if options is None:
         options = onnxruntime.SessionOptions()

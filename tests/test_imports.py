@@ -10,7 +10,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 LAYERS = [
-    ["compat", "errors", "source"],
+    ["compat", "archives", "errors", "framework", "process", "pyvalue", "source"],
     ["graph"],
     ["tensor"],
     ["optimize", "autodiff", "backend"],
@@ -23,12 +23,20 @@ LAYERS = [
 RANK = {part: rank for rank, layer in enumerate(LAYERS) for part in layer}
 
 
+def executed(node):
+    """The nodes of a tree, but those that serve only annotations."""
+    yield node
+    for child in ast.iter_child_nodes(node):
+        if not (isinstance(child, ast.If) and ast.unparse(child.test) == "TYPE_CHECKING"):
+            yield from executed(child)
+
+
 def imports(source_root):
     """Each module, with the full name of everything that it imports."""
     for path in sorted((ROOT / source_root).rglob("*.py")):
         *package, stem = path.relative_to(ROOT / source_root).with_suffix("").parts
         module = ".".join([*package, stem])
-        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        for node in executed(ast.parse(path.read_text("utf-8"))):
             if isinstance(node, ast.Import):
                 yield from ((module, alias.name) for alias in node.names)
             elif isinstance(node, ast.ImportFrom):

@@ -2,7 +2,7 @@
 
 import runpy
 
-from ch2o.interpreter.syntax import statements
+from ch2o.interpreter.syntax import blocks
 
 import pytest
 
@@ -44,13 +44,13 @@ def nested_endless_loops(depth):
     ],
 )
 def test_twice_the_code_is_not_exponentially_more_work(body, size, growth, tmp_path, monkeypatch):
-    counts, run_first = [], statements._run_first
+    counts, run_first = [], blocks._run_first
 
     def counting(*args):
         counts[-1] += 1
         return run_first(*args)
 
-    monkeypatch.setattr(statements, "_run_first", counting)
+    monkeypatch.setattr(blocks, "_run_first", counting)
     for scale in (size, 2 * size):
         path = tmp_path / f"code_{scale}.py"
         path.write_text(f"def function(n):\n{body(scale)}    return n\n")

@@ -14,7 +14,7 @@ from ch2o.interpreter.objects import dataclass_methods, iteration
 from ch2o.interpreter.state.frames import RESULT, Frame, Home, names_of, parameters
 from ch2o.interpreter.state.signals import LimitExceeded
 from ch2o.interpreter.state.values import DEAD, UNKNOWN, UNSET, Closure, Entries, Flag
-from ch2o.interpreter.syntax import statements
+from ch2o.interpreter.syntax.blocks import run_block
 
 import gast
 
@@ -80,7 +80,7 @@ def _run(
     try:
         for name, value in arguments.items():
             heap.put((id(frame), frame.mangle(name)), value)
-        statements.run_block(vm, frame, _body(node))
+        run_block(vm, frame, _body(node))
         result = heap.read(frame, RESULT)
         if not frame.outlives_return:
             heap.discard(frame)

@@ -18,6 +18,7 @@ RESULT = Key("result", DEAD)
 RETURNED = Key("returned", False)
 LEAVING = Key("leaving", False)  # a return, break or continue is skipping statements
 STOPPED = Key("stopped", False)  # of a loop: a break or return has ended it
+ANNOTATED = Key("annotated", ())  # of a class body
 
 FUNCTIONS = (gast.FunctionDef, gast.AsyncFunctionDef, gast.Lambda)
 COMPREHENSIONS = (gast.ListComp, gast.SetComp, gast.DictComp, gast.GeneratorExp)
@@ -63,6 +64,12 @@ class Frame:
 
     def __post_init__(self) -> None:
         self.names = names_of(self.node)
+
+    def capture(self) -> None:
+        """Note that a closure may read these names after the call has returned."""
+        self.outlives_return = True
+        if self.parent is not None:
+            self.parent.capture()
 
     def mangle(self, name: str) -> str:
         private = name.startswith("__") and not name.endswith("__") and self.home.class_name

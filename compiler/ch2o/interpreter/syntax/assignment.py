@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ch2o.interpreter.objects import lists
-from ch2o.interpreter.state.frames import Frame
-from ch2o.interpreter.state.values import UNKNOWN, UNSET, Array, Choice, Poison, from_tensor, narrow
-from ch2o.interpreter.syntax import expressions
+from ch2o.interpreter.state.frames import ANNOTATED, Frame
+from ch2o.interpreter.state.values import UNKNOWN, UNSET, Array, from_tensor, narrow
+from ch2o.interpreter.syntax.nodes import OPERATORS, evaluate, handles
+from ch2o.pyvalue import PyValue
 
 import gast
 import numpy as np
@@ -16,22 +17,18 @@ if TYPE_CHECKING:
     from ch2o.interpreter.machine import Interpreter
 
 
-def needs_checking(value: Any) -> bool:
-    return value is UNSET or isinstance(value, Choice | Poison)
-
-
-def assign(vm: Interpreter, frame: Frame, target: Any, value: Any) -> None:
+def assign(vm: Interpreter, frame: Frame, target: gast.AST, value: PyValue) -> None:
     """UNSET deletes."""
     if isinstance(target, gast.Name):
         if value is UNSET:
-            expressions.evaluate(vm, frame, target)
+            evaluate(vm, frame, target)
         vm.heap.write(*frame.resolve(target.id), value)
     elif isinstance(target, gast.Attribute):
-        instance = expressions.evaluate(vm, frame, target.value)
+        instance = evaluate(vm, frame, target.value)
         vm.at(frame, target)
         vm.set_attribute(instance, frame.mangle(target.attr), value)
     elif isinstance(target, gast.Subscript):
-        operands = [expressions.evaluate(vm, frame, part) for part in (target.value, target.slice)]
+        operands = [evaluate(vm, frame, part) for part in (target.value, target.slice)]
         vm.at(frame, target)
         if value is UNSET:
             vm.special("__delitem__", *operands)
@@ -44,7 +41,7 @@ def assign(vm: Interpreter, frame: Frame, target: Any, value: Any) -> None:
             assign(vm, frame, element.value if isinstance(element, gast.Starred) else element, item)
 
 
-def _unpack(vm: Interpreter, elements: list[Any], value: Any) -> Any:
+def _unpack(vm: Interpreter, elements: list[gast.AST], value: PyValue) -> PyValue:
     star = next((i for i, each in enumerate(elements) if isinstance(each, gast.Starred)), None)
     value, wanted = narrow(value), len(elements)
     if type(value) is tuple and star is None and len(value) == wanted:
@@ -52,19 +49,19 @@ def _unpack(vm: Interpreter, elements: list[Any], value: Any) -> Any:
     indexable = isinstance(value, Array) and star is None
     whole = value if indexable else vm.call(list, [value])
 
-    def split() -> tuple[Any, ...]:
+    def split() -> tuple[PyValue, ...]:
         count = vm.decide(vm.call(len, [whole]))
         wrong = count != wanted if star is None else count < wanted - 1
         vm.fail_if(
             from_tensor(wrong), ValueError(f"wrong number of values to unpack into {wanted}")
         )
-        indices: list[Any] = list(range(wanted))
+        indices: list[PyValue] = list(range(wanted))
         if star is not None:
             after = wanted - star - 1
             indices[star:] = [slice(star, -after or None), *range(-after, 0)]
         return tuple(vm.special("__getitem__", whole, index) for index in indices)
 
-    def decided() -> tuple[Any, ...]:
+    def decided() -> tuple[PyValue, ...]:
         if not indexable:
             lists.run_of(vm, whole)
         return split()
@@ -73,28 +70,44 @@ def _unpack(vm: Interpreter, elements: list[Any], value: Any) -> Any:
     return items if isinstance(items, tuple) else [UNKNOWN] * wanted
 
 
-def update(vm: Interpreter, frame: Frame, node: Any) -> None:
-    """An augmented assignment."""
-    target, name = node.target, expressions.OPERATORS[type(node.op)]
+@handles(gast.AugAssign)
+def _update(vm: Interpreter, frame: Frame, node: gast.AugAssign) -> None:
+    target, name = node.target, OPERATORS[type(node.op)]
 
-    def combined(old: Any) -> Any:
-        operand = expressions.evaluate(vm, frame, node.value)
+    def combined(old: PyValue) -> PyValue:
+        operand = evaluate(vm, frame, node.value)
         vm.at(frame, node)
         return vm.binary(name, old, operand, in_place=True)
 
     if isinstance(target, gast.Name):
-        return assign(vm, frame, target, combined(expressions.evaluate(vm, frame, target)))
-    owner = expressions.evaluate(vm, frame, target.value)
+        return assign(vm, frame, target, combined(evaluate(vm, frame, target)))
+    owner = evaluate(vm, frame, target.value)
     if isinstance(target, gast.Attribute):
         vm.at(frame, target)
         attribute = frame.mangle(target.attr)
         return vm.set_attribute(owner, attribute, combined(vm.get_attribute(owner, attribute)))
-    index = expressions.evaluate(vm, frame, target.slice)
+    index = evaluate(vm, frame, target.slice)
     vm.at(frame, target)
     old = vm.special("__getitem__", owner, index)
-    operand = expressions.evaluate(vm, frame, node.value)
+    operand = evaluate(vm, frame, node.value)
     vm.at(frame, node)
     if isinstance(old, Array) and isinstance(owner, Array) and owner.tensor.kind is np.ndarray:
         # The assignment below writes the same elements, so the view need not.
         old = vm.attempt(lambda: vm.heap.born(Array(vm.contents(old), dense=False)))
     vm.special("__setitem__", owner, index, vm.binary(name, old, operand, in_place=True))
+
+
+@handles(gast.Assign, gast.AnnAssign)
+def _assign(vm: Interpreter, frame: Frame, node: gast.Assign | gast.AnnAssign) -> None:
+    if isinstance(node, gast.AnnAssign) and isinstance(frame.node, gast.ClassDef):
+        vm.heap.write(frame, ANNOTATED, (*vm.heap.read(frame, ANNOTATED), node.target.id))
+    if node.value is not None:
+        value = evaluate(vm, frame, node.value)
+        for target in [node.target] if isinstance(node, gast.AnnAssign) else node.targets:
+            assign(vm, frame, target, value)
+
+
+@handles(gast.Delete)
+def _delete(vm: Interpreter, frame: Frame, node: gast.Delete) -> None:
+    for target in node.targets:
+        assign(vm, frame, target, UNSET)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ch2o.errors import Unsupported
 from ch2o.interpreter.objects import iteration, lists, native_calls, operators, prelude
@@ -13,14 +12,16 @@ from ch2o.interpreter.state.frames import LEAVING, RETURNED, STOPPED, Frame, par
 from ch2o.interpreter.state.values import (
     UNKNOWN,
     UNSET,
-    Closure,
+    Choice,
     Entries,
     Flag,
+    Poison,
     Series,
     Super,
-    narrow,
 )
 from ch2o.interpreter.syntax import assignment
+from ch2o.interpreter.syntax.nodes import OPERATORS, condition, evaluate, handles
+from ch2o.pyvalue import PyValue
 from ch2o.tensor import PYTHON, Tensor
 
 import gast
@@ -28,122 +29,71 @@ import gast
 if TYPE_CHECKING:
     from ch2o.interpreter.machine import Interpreter
 
-OPERATORS = {
-    gast.Add: "add",
-    gast.Sub: "sub",
-    gast.Mult: "mul",
-    gast.MatMult: "matmul",
-    gast.Div: "truediv",
-    gast.FloorDiv: "floordiv",
-    gast.Mod: "mod",
-    gast.Pow: "pow",
-    gast.LShift: "lshift",
-    gast.RShift: "rshift",
-    gast.BitAnd: "and",
-    gast.BitOr: "or",
-    gast.BitXor: "xor",
-    gast.Eq: "eq",
-    gast.NotEq: "ne",
-    gast.Lt: "lt",
-    gast.LtE: "le",
-    gast.Gt: "gt",
-    gast.GtE: "ge",
-}
 _UNARY = {gast.UAdd: "__pos__", gast.USub: "__neg__", gast.Invert: "__invert__"}
-_CONVERSIONS: dict[int, Callable[[Any], Any]] = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
-_EVALUATORS: dict[type, Callable[[Interpreter, Frame, Any], Any]] = {}
+_CONVERSIONS: dict[int, Callable[[PyValue], PyValue]] = {
+    ord("s"): str,
+    ord("r"): repr,
+    ord("a"): ascii,
+}
 
 
-def _evaluates(*classes: type) -> Callable[[Any], Any]:
-    def register(function: Any) -> Any:
-        _EVALUATORS.update(dict.fromkeys(classes, function))
-        return function
-
-    return register
-
-
-def evaluate(vm: Interpreter, frame: Frame, node: Any) -> Any:
-    if evaluator := _EVALUATORS.get(type(node)):
-        return evaluator(vm, frame, node)
-    vm.at(frame, node)
-    return vm.refuse(Unsupported(f"`{type(node).__name__}` expressions cannot be compiled"))
-
-
-def condition(vm: Interpreter, frame: Frame, node: Any) -> Flag:
-    """An expression's truth, without ever merging operands of different types."""
-    if isinstance(node, gast.BoolOp):
-        stops = isinstance(node.op, gast.Or)
-        flag = condition(vm, frame, node.values[0])
-        for operand in node.values[1:]:
-            sides = (lambda: stops), (lambda operand=operand: condition(vm, frame, operand))
-            flag = vm.truth(vm.branch(flag, *(sides if stops else sides[::-1])))
-        return flag
-    if isinstance(node, gast.UnaryOp) and isinstance(node.op, gast.Not):
-        return operators.negation(vm, condition(vm, frame, node.operand))
-    value = evaluate(vm, frame, node)
-    if type(value) is bool:
-        return value
-    vm.at(frame, node)
-    return vm.truth(value)
-
-
-@_evaluates(gast.Constant)
-def _constant(vm: Interpreter, frame: Frame, node: Any) -> Any:
+@handles(gast.Constant)
+def _constant(vm: Interpreter, frame: Frame, node: gast.AST) -> PyValue:
     return node.value
 
 
-@_evaluates(gast.Name)
-def _name(vm: Interpreter, frame: Frame, node: Any) -> Any:
+@handles(gast.Name)
+def _name(vm: Interpreter, frame: Frame, node: gast.AST) -> PyValue:
     owner, key = frame.resolve(node.id)
     value = vm.heap.read(owner, key)
     if value is UNSET and isinstance(frame.node, gast.ClassDef) and frame.parent:
         return _name(vm, frame.parent, node)
     if value is UNSET and owner is frame.home.globals:
         value = frame.builtin(node.id, UNSET)
-    if not assignment.needs_checking(value):
+    if not (value is UNSET or isinstance(value, Choice | Poison)):
         return value
     vm.at(frame, node)
     error = NameError if owner is frame.home.globals else UnboundLocalError
     return vm.present(value, lambda: error(f"name {node.id!r} is not defined"))
 
 
-@_evaluates(gast.NamedExpr)
-def _named(vm: Interpreter, frame: Frame, node: Any) -> Any:
+@handles(gast.NamedExpr)
+def _named(vm: Interpreter, frame: Frame, node: gast.AST) -> PyValue:
     value = evaluate(vm, frame, node.value)
     assignment.assign(vm, frame, node.target, value)
     return value
 
 
-@_evaluates(gast.Attribute)
-def _attribute(vm: Interpreter, frame: Frame, node: Any) -> Any:
+@handles(gast.Attribute)
+def _attribute(vm: Interpreter, frame: Frame, node: gast.AST) -> PyValue:
     instance = evaluate(vm, frame, node.value)
     vm.at(frame, node)
     return vm.get_attribute(instance, frame.mangle(node.attr))
 
 
-@_evaluates(gast.Subscript)
-def _subscript(vm: Interpreter, frame: Frame, node: Any) -> Any:
+@handles(gast.Subscript)
+def _subscript(vm: Interpreter, frame: Frame, node: gast.AST) -> PyValue:
     container, index = evaluate(vm, frame, node.value), evaluate(vm, frame, node.slice)
     vm.at(frame, node)
     return vm.special("__getitem__", container, index)
 
 
-@_evaluates(gast.Slice)
-def _slice(vm: Interpreter, frame: Frame, node: Any) -> Any:
+@handles(gast.Slice)
+def _slice(vm: Interpreter, frame: Frame, node: gast.AST) -> PyValue:
     return slice(
         *(part and evaluate(vm, frame, part) for part in (node.lower, node.upper, node.step))
     )
 
 
-@_evaluates(gast.BinOp)
-def _binary(vm: Interpreter, frame: Frame, node: Any) -> Any:
+@handles(gast.BinOp)
+def _binary(vm: Interpreter, frame: Frame, node: gast.AST) -> PyValue:
     left, right = evaluate(vm, frame, node.left), evaluate(vm, frame, node.right)
     vm.at(frame, node)
     return vm.binary(OPERATORS[type(node.op)], left, right)
 
 
-@_evaluates(gast.UnaryOp)
-def _unary(vm: Interpreter, frame: Frame, node: Any) -> Any:
+@handles(gast.UnaryOp)
+def _unary(vm: Interpreter, frame: Frame, node: gast.AST) -> PyValue:
     if isinstance(node.op, gast.Not):
         return condition(vm, frame, node)
     operand, name = evaluate(vm, frame, node.operand), _UNARY[type(node.op)]
@@ -153,15 +103,17 @@ def _unary(vm: Interpreter, frame: Frame, node: Any) -> Any:
     return vm.special(name, operand)
 
 
-def _short_circuit(vm: Interpreter, value: Any, stops: bool, rest: Callable[[], Any]) -> Any:
+def _short_circuit(
+    vm: Interpreter, value: PyValue, stops: bool, rest: Callable[[], PyValue]
+) -> PyValue:
     """`value` if its truth is `stops`, and otherwise `rest()`."""
     flag = vm.truth(value)
     kept = stops if isinstance(value, Tensor) and value.kind is PYTHON and flag is value else value
     return vm.branch(flag, *((lambda: kept, rest) if stops else (rest, lambda: kept)))
 
 
-@_evaluates(gast.BoolOp)
-def _boolean(vm: Interpreter, frame: Frame, node: Any) -> Any:
+@handles(gast.BoolOp)
+def _boolean(vm: Interpreter, frame: Frame, node: gast.AST) -> PyValue:
     value = evaluate(vm, frame, node.values[0])
     for operand in node.values[1:]:
         vm.at(frame, node)
@@ -170,9 +122,9 @@ def _boolean(vm: Interpreter, frame: Frame, node: Any) -> Any:
     return value
 
 
-@_evaluates(gast.Compare)
-def _compare(vm: Interpreter, frame: Frame, node: Any) -> Any:
-    def compare_from(position: int, left: Any) -> Any:
+@handles(gast.Compare)
+def _compare(vm: Interpreter, frame: Frame, node: gast.AST) -> PyValue:
+    def compare_from(position: int, left: PyValue) -> PyValue:
         op, right = node.ops[position], evaluate(vm, frame, node.comparators[position])
         vm.at(frame, node)
         if isinstance(op, gast.Is | gast.IsNot):
@@ -190,8 +142,8 @@ def _compare(vm: Interpreter, frame: Frame, node: Any) -> Any:
     return compare_from(0, evaluate(vm, frame, node.left))
 
 
-@_evaluates(gast.IfExp)
-def _conditional(vm: Interpreter, frame: Frame, node: Any) -> Any:
+@handles(gast.IfExp)
+def _conditional(vm: Interpreter, frame: Frame, node: gast.AST) -> PyValue:
     test = condition(vm, frame, node.test)
     vm.at(frame, node)
     return vm.branch(
@@ -199,10 +151,10 @@ def _conditional(vm: Interpreter, frame: Frame, node: Any) -> Any:
     )
 
 
-@_evaluates(gast.List, gast.Tuple, gast.Set)
-def _display(vm: Interpreter, frame: Frame, node: Any) -> Any:
+@handles(gast.List, gast.Tuple, gast.Set)
+def _display(vm: Interpreter, frame: Frame, node: gast.AST) -> PyValue:
     if any(isinstance(element, gast.Starred) for element in node.elts):
-        items: Any = vm.heap.new_list()
+        items: PyValue = vm.heap.new_list()
         for element in node.elts:
             starred = isinstance(element, gast.Starred)
             value = evaluate(vm, frame, element.value if starred else element)
@@ -218,8 +170,8 @@ def _display(vm: Interpreter, frame: Frame, node: Any) -> Any:
     return vm.call(set if isinstance(node, gast.Set) else tuple, [items])
 
 
-@_evaluates(gast.Dict)
-def _dict(vm: Interpreter, frame: Frame, node: Any) -> Any:
+@handles(gast.Dict)
+def _dict(vm: Interpreter, frame: Frame, node: gast.AST) -> PyValue:
     result = vm.heap.new_dict()
     for key, value in zip(node.keys, node.values):
         operands = [evaluate(vm, frame, part) for part in (key, value) if part is not None]
@@ -228,98 +180,19 @@ def _dict(vm: Interpreter, frame: Frame, node: Any) -> Any:
     return result
 
 
-@_evaluates(gast.ListComp, gast.SetComp, gast.DictComp, gast.GeneratorExp)
-def _comprehension(vm: Interpreter, frame: Frame, node: Any) -> Any:
-    iterable = evaluate(vm, frame, node.generators[0].iter)
-    vm.at(frame, node)
-    if isinstance(node, gast.GeneratorExp):
-        capture(frame)
-        iterator = vm.attempt(lambda: iteration.iterator_of(vm, iterable))
-        return vm.attempt(lambda: iteration.generator(vm, _generate, frame, _Tree(node), iterator))
-    items: Any = vm.heap.new_dict() if isinstance(node, gast.DictComp) else vm.heap.new_list()
-
-    def add(item: Any) -> bool:
-        if isinstance(items, list):
-            return iteration.append(vm, items, item)
-        vm.at(frame, node.key)
-        vm.special("__setitem__", items, *item)
-        return False
-
-    _generate(vm, add, frame, _Tree(node), iterable)
-    vm.at(frame, node)
-    return vm.call(set, [items]) if isinstance(node, gast.SetComp) else items
-
-
-@dataclasses.dataclass(frozen=True)
-class _Tree:
-    node: Any
-
-
-def _generate(
-    vm: Interpreter, on_yield: Callable[[Any], Flag], outer: Any, tree: _Tree, first: Any
-) -> None:
-    node, outer = tree.node, vm.decide(outer)
-    frame = vm.heap.born(Frame(node, outer.title, outer.home, outer, outer.caller, outer.link))
-
-    def element() -> Flag:
-        if isinstance(node, gast.DictComp):
-            return on_yield((evaluate(vm, frame, node.key), evaluate(vm, frame, node.value)))
-        return on_yield(evaluate(vm, frame, node.elt))
-
-    def filtered(level: int, tests: list[Any]) -> Flag:
-        if tests:
-            test = condition(vm, frame, tests[0])
-            return vm.branch(test, lambda: filtered(level, tests[1:]), lambda: False)
-        if level + 1 == len(node.generators):
-            return element()
-        return clause(level + 1, evaluate(vm, frame, node.generators[level + 1].iter))
-
-    def clause(level: int, iterable: Any) -> Flag:
-        def trip(item: Any) -> Flag:
-            vm.heap.write(frame, STOPPED, False)
-            assignment.assign(vm, frame, node.generators[level].target, item)
-            stop = filtered(level, node.generators[level].ifs)
-            vm.heap.write(frame, STOPPED, stop)
-            return stop
-
-        vm.at(frame, node.generators[level].iter)
-        vm.for_each(iterable, trip)
-        return narrow(vm.heap.read(frame, STOPPED))
-
-    vm.frames.append(frame)
-    try:
-        clause(0, first)
-    finally:
-        vm.frames.pop()
-
-
-def capture(frame: Frame | None) -> None:
-    while frame is not None:
-        frame.outlives_return, frame = True, frame.parent
-
-
-@_evaluates(gast.Lambda)
-def closure(vm: Interpreter, frame: Frame, node: Any) -> Closure:
-    capture(frame)
-    defaults = tuple(evaluate(vm, frame, default) for default in node.args.defaults)
-    pairs = zip(node.args.kwonlyargs, node.args.kw_defaults)
-    by_name = Entries((name.id, evaluate(vm, frame, d)) for name, d in pairs if d is not None)
-    return Closure(node, frame, defaults, by_name)
-
-
-@_evaluates(gast.Call)
-def _call(vm: Interpreter, frame: Frame, node: Any) -> Any:
+@handles(gast.Call)
+def _call(vm: Interpreter, frame: Frame, node: gast.AST) -> PyValue:
     function = evaluate(vm, frame, node.func)
     if function is super and not node.args:
         return _super(vm, frame, node)
-    groups: list[Any] = []
+    groups: list[PyValue] = []
     for arg in node.args:
         starred = isinstance(arg, gast.Starred)
         value = evaluate(vm, frame, arg.value if starred else arg)
         if starred:
             vm.at(frame, arg)
         groups.append(iteration.collect(vm, value) if starred else (value,))
-    named: list[Any] = []
+    named: list[PyValue] = []
     for keyword in node.keywords:
         value = evaluate(vm, frame, keyword.value)
         named.append(
@@ -327,13 +200,13 @@ def _call(vm: Interpreter, frame: Frame, node: Any) -> Any:
         )
     vm.at(frame, node)
 
-    def call() -> Any:
+    def call() -> PyValue:
         runs = [vm.decide(group) for group in groups]
         if function is eval and len(runs) == 1 and not named:
             return _eval(vm, frame, node, *runs[0])
         if function is zip and len(runs) == 1 and isinstance(runs[0], Series) and not named:
             return vm.call(prelude.unzip, [vm.heap.new(list, runs[0])])
-        keywords: dict[str, Any] = {}
+        keywords: dict[str, PyValue] = {}
         for group in named:
             for name, value in (
                 group if type(group) is Entries else lists.run_of(vm, group)
@@ -346,7 +219,7 @@ def _call(vm: Interpreter, frame: Frame, node: Any) -> Any:
     return vm.attempt(call)
 
 
-def _eval(vm: Interpreter, frame: Frame, call: Any, text: Any) -> Any:
+def _eval(vm: Interpreter, frame: Frame, call: gast.AST, text: PyValue) -> PyValue:
     """`eval` of a static string, in the scope of the call."""
     source = native_calls.static_value(vm, text, "the text to evaluate")
     tree = native_calls.run(gast.parse, source.lstrip(" \t"), mode="eval").body
@@ -367,7 +240,7 @@ def _is_visible_to_eval(frame: Frame, name: str) -> bool:
     return any(isinstance(node, gast.Name) and node.id == name for node in gast.walk(frame.node))
 
 
-def _super(vm: Interpreter, frame: Frame, node: Any) -> Any:
+def _super(vm: Interpreter, frame: Frame, node: gast.AST) -> PyValue:
     vm.at(frame, node)
     while not hasattr(frame.node, "args") and frame.parent is not None:
         frame = frame.parent
@@ -377,14 +250,14 @@ def _super(vm: Interpreter, frame: Frame, node: Any) -> Any:
     return vm.attempt(lambda: Super(cls, vm.decide(instance)))
 
 
-@_evaluates(gast.JoinedStr)
-def _joined(vm: Interpreter, frame: Frame, node: Any) -> Any:
+@handles(gast.JoinedStr)
+def _joined(vm: Interpreter, frame: Frame, node: gast.AST) -> PyValue:
     parts = [evaluate(vm, frame, part) for part in node.values]
     return vm.attempt(lambda: native_calls.text(vm, lambda *texts: "".join(texts), *parts))
 
 
-@_evaluates(gast.FormattedValue)
-def _formatted(vm: Interpreter, frame: Frame, node: Any) -> Any:
+@handles(gast.FormattedValue)
+def _formatted(vm: Interpreter, frame: Frame, node: gast.AST) -> PyValue:
     value = evaluate(vm, frame, node.value)
     spec = evaluate(vm, frame, node.format_spec) if node.format_spec else ""
     convert = _CONVERSIONS.get(node.conversion, lambda real: real)
@@ -393,7 +266,7 @@ def _formatted(vm: Interpreter, frame: Frame, node: Any) -> Any:
     )
 
 
-def _yield_one(vm: Interpreter, frame: Frame, value: Any) -> Flag:
+def _yield_one(vm: Interpreter, frame: Frame, value: PyValue) -> Flag:
     """Run the consumer's body. If it stops, so does the generator."""
     assert frame.on_yield is not None
     stop = frame.on_yield(value)
@@ -404,16 +277,24 @@ def _yield_one(vm: Interpreter, frame: Frame, value: Any) -> Flag:
     return stop
 
 
-@_evaluates(gast.Yield, gast.YieldFrom)
-def _yield(vm: Interpreter, frame: Frame, node: Any) -> Any:
+@handles(gast.Yield, gast.YieldFrom)
+def _yield(vm: Interpreter, frame: Frame, node: gast.AST) -> PyValue:
     vm.at(frame, node)
     return vm.refuse(Unsupported("the value of a `yield` cannot be used", "Make it a statement."))
 
 
-def run_yield(vm: Interpreter, frame: Frame, node: Any) -> None:
+def run_yield(vm: Interpreter, frame: Frame, node: gast.AST) -> None:
     value = evaluate(vm, frame, node.value) if node.value else None
     vm.at(frame, node)
     if isinstance(node, gast.Yield):
         _yield_one(vm, frame, value)
     else:
         vm.for_each(value, lambda item: _yield_one(vm, frame, item))
+
+
+@handles(gast.Expr)
+def _expression(vm: Interpreter, frame: Frame, node: gast.AST) -> None:
+    if isinstance(node.value, gast.Yield | gast.YieldFrom):
+        run_yield(vm, frame, node.value)
+    else:
+        evaluate(vm, frame, node.value)

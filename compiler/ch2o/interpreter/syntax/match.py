@@ -5,12 +5,14 @@ from __future__ import annotations
 import collections.abc
 import functools
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ch2o.interpreter.objects import operators
 from ch2o.interpreter.state.frames import Frame
 from ch2o.interpreter.state.values import Flag, Marker, type_of
-from ch2o.interpreter.syntax import expressions, statements
+from ch2o.interpreter.syntax.blocks import run_block
+from ch2o.interpreter.syntax.nodes import condition, evaluate, handles
+from ch2o.pyvalue import PyValue
 
 import gast
 
@@ -19,20 +21,21 @@ if TYPE_CHECKING:
 
 _ABSENT = Marker("absent")
 _MATCH_THEMSELVES = (bool, bytes, dict, float, frozenset, int, list, set, str, tuple)
-Step = Callable[[], Any]
+Step = Callable[[], PyValue]
 
 
-def run_match(vm: Interpreter, frame: Frame, node: Any) -> None:
-    subject, matcher = expressions.evaluate(vm, frame, node.subject), _Matcher(vm, frame)
+@handles(gast.Match)
+def _match(vm: Interpreter, frame: Frame, node: gast.Match) -> None:
+    subject, matcher = evaluate(vm, frame, node.subject), _Matcher(vm, frame)
 
-    def run_from(cases: list[Any]) -> None:
+    def run_from(cases: list[gast.AST]) -> None:
         if not cases:
             return
         case = cases[0]
         steps: list[Step] = [lambda: matcher.match(case.pattern, subject)]
         if case.guard:
-            steps.append(lambda: expressions.condition(vm, frame, case.guard))
-        body = functools.partial(statements.run_block, vm, frame, case.body)
+            steps.append(lambda: condition(vm, frame, case.guard))
+        body = functools.partial(run_block, vm, frame, case.body)
         vm.branch(matcher.all(steps), body, lambda: run_from(cases[1:]))
 
     run_from(node.cases)
@@ -48,17 +51,17 @@ class _Matcher:
         first = self.vm.truth(steps[0]())
         return self.vm.truth(self.vm.branch(first, lambda: self.all(steps[1:]), lambda: False))
 
-    def capture(self, name: str | None, value: Any) -> bool:
+    def capture(self, name: str | None, value: PyValue) -> bool:
         if name is not None:
             self.vm.heap.write(*self.frame.resolve(name), value)
         return True
 
-    def match(self, pattern: Any, subject: Any) -> Any:
+    def match(self, pattern: gast.AST, subject: PyValue) -> PyValue:
         vm = self.vm
         vm.at(self.frame, pattern)
         match pattern:
             case gast.MatchValue():
-                return vm.binary("eq", subject, expressions.evaluate(vm, self.frame, pattern.value))
+                return vm.binary("eq", subject, evaluate(vm, self.frame, pattern.value))
             case gast.MatchSingleton():
                 return operators.is_same(vm, subject, pattern.value)
             case gast.MatchAs():
@@ -76,13 +79,13 @@ class _Matcher:
                 return self.all(self._mapping(pattern, subject))
         return self.all(self._instance(pattern, subject))
 
-    def _is_a(self, subject: Any, cls: Any, unless: Any = ()) -> Step:
-        def test(value: Any) -> bool:
+    def _is_a(self, subject: PyValue, cls: PyValue, unless: PyValue = ()) -> Step:
+        def test(value: PyValue) -> bool:
             return issubclass(type_of(value), cls) and not issubclass(type_of(value), unless)
 
         return lambda: self.vm.attempt(lambda: self.vm.any_option(subject, test))
 
-    def _part(self, pattern: Any, read: Step) -> Step:
+    def _part(self, pattern: gast.AST, read: Step) -> Step:
         def step() -> Flag:
             value = read()
             present = operators.negation(self.vm, operators.is_same(self.vm, value, _ABSENT))
@@ -90,7 +93,7 @@ class _Matcher:
 
         return step
 
-    def _sequence(self, patterns: list[Any], subject: Any) -> list[Step]:
+    def _sequence(self, patterns: list[gast.AST], subject: PyValue) -> list[Step]:
         vm, count = self.vm, len(patterns)
         star = next((i for i, p in enumerate(patterns) if isinstance(p, gast.MatchStar)), count)
         test, least = ("eq", count) if star == count else ("ge", count - 1)
@@ -107,9 +110,9 @@ class _Matcher:
                 steps.append(self._part(pattern, read))
         return steps
 
-    def _mapping(self, pattern: Any, subject: Any) -> list[Step]:
+    def _mapping(self, pattern: gast.AST, subject: PyValue) -> list[Step]:
         vm = self.vm
-        keys = [expressions.evaluate(vm, self.frame, key) for key in pattern.keys]
+        keys = [evaluate(vm, self.frame, key) for key in pattern.keys]
 
         def rest() -> bool:
             others = vm.call(dict, [subject])
@@ -121,8 +124,8 @@ class _Matcher:
         parts = map(self._part, pattern.patterns, reads)
         return [self._is_a(subject, collections.abc.Mapping), *parts, *[rest] * bool(pattern.rest)]
 
-    def _instance(self, pattern: Any, subject: Any) -> list[Step]:
-        cls = expressions.evaluate(self.vm, self.frame, pattern.cls)
+    def _instance(self, pattern: gast.AST, subject: PyValue) -> list[Step]:
+        cls = evaluate(self.vm, self.frame, pattern.cls)
         steps = [self._is_a(subject, cls)]
         if pattern.patterns and cls in _MATCH_THEMSELVES:
             return [*steps, lambda: self.match(pattern.patterns[0], subject)]

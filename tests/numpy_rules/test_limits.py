@@ -1,8 +1,6 @@
 """What is refused, what runs at compile time, and that the manual lists what is supported."""
 
 import builtins
-import pathlib
-import re
 
 from ch2o.interpreter import registry
 from ch2o.libraries import load
@@ -12,10 +10,10 @@ import numpy as np
 import pytest
 
 from numpy_rules.samples import real
+from numpy_rules.table import CASES, MANUAL, manual_with_list
 from support import assert_matches, op_types, refusal
 
 load()
-HERE = pathlib.Path(__file__).parent
 MODULES = {"": np, "linalg.": np.linalg, "fft.": np.fft, "random.": np.random}
 MODULES["lib.stride_tricks."] = np.lib.stride_tricks
 
@@ -29,6 +27,12 @@ def writes_through_a_possible_copy(x):
     y = x.T + 1
     y.reshape(-1)[0] = 5
     return y
+
+
+def writes_to_a_stretched_array(x):
+    rows, _ = np.broadcast_arrays(x[0].copy(), x)
+    rows[0] = 1
+    return rows
 
 
 @pytest.mark.parametrize(
@@ -45,6 +49,9 @@ def writes_through_a_possible_copy(x):
         (lambda x: np.sum(x, axis=x.argmax()), "must be known at compile time"),
         (trapping, "cannot trap"),
         (writes_through_a_possible_copy, "share"),
+        (writes_to_a_stretched_array, "Change a copy"),
+        (lambda x: np.broadcast_to(x, (2, 2, 2)).fill(0), "read-only"),
+        (lambda x: x.diagonal().sort(), "read-only"),
     ],
 )
 def test_refusals(function, cause):
@@ -91,24 +98,18 @@ def supported():
     return names
 
 
-def listed():
-    page = (HERE.parents[1] / "docs" / "numpy.md").read_text()
-    section = page.partition("## What is supported")[2].partition("\n## ")[0]
-    return {
-        name for row in re.findall(r"^\|.*", section, re.M) for name in re.findall("`(.+?)`", row)
-    }
-
-
-def test_the_manual_lists_exactly_what_is_supported():
-    names, manual = supported(), listed()
-    assert [name for name in sorted(manual) if names.get(name) is False] == []
+def test_the_table_has_every_function_that_has_a_rule_and_no_other():
+    names, listed = supported(), {name for name, _ in CASES}
+    del names["random.seed"]  # its rule only refuses
+    assert [name for name in sorted(listed) if names.get(name) is False] == []
     spellings = {}
     for name in filter(names.get, names):
         prefix, _, last = name.rpartition(".")
-        target = (
-            vars(MODULES[prefix and prefix + "."])[last]
-            if prefix not in ("ufunc",) and name[0] != "."
-            else name
-        )
+        is_member = prefix == "ufunc" or name[0] == "."
+        target = name if is_member else vars(MODULES[prefix and prefix + "."])[last]
         spellings.setdefault(target, set()).add(name)
-    assert [sorted(group) for group in spellings.values() if not group & manual] == []
+    assert [sorted(group) for group in spellings.values() if not group & listed] == []
+
+
+def test_the_manual_lists_the_table():
+    assert MANUAL.read_text("utf-8") == manual_with_list(), "run tests/numpy_rules/table.py"

@@ -66,6 +66,19 @@ def congruential(seeds):
         lambda x, n: x[::n],
         lambda x, n: len(x[1:1:n]),
     ),
+    rows(
+        [longs(5, 1), longs(300, 6), longs(-(2**63), 6)],
+        lambda k: (np.gcd(k[0], k[1]), np.lcm(k, k[0])),
+        lambda k: np.percentile(k, 25),
+    ),
+    rows(
+        [longs(5, 1), longs(300, 6), longs(-1, -200)],
+        lambda k: np.array([k[0], 1], "i1"),
+        lambda k: (np.array(k[0], "i1"), np.array([k[0]], "u1"), np.full(2, float(k[0]), "u1")),
+        lambda k: np.clip(np.ones(2, "u1"), int(k[1]), int(k[0])),
+        needs_numpy_2=True,
+    ),
+    rows([(2,)], lambda n: (len(n * "ab"), len("ab" * n))),
     rows([(0,), (5,)], lambda n: np.zeros((0, 3)).reshape(n, 3)),
 )
 def test_table(function, calls, tolerance):

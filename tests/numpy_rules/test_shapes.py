@@ -70,7 +70,7 @@ windows = np.lib.stride_tricks.sliding_window_view
     ),
     rows(
         CUBES,
-        lambda x: x.reshape(len(x), -1),
+        lambda x: (x.reshape(len(x), -1), x.reshape(None)),
         lambda x: (x.reshape(-1, 2), np.reshape(x, x.shape[::-1], order="F"), x.ravel("F")),
         lambda x: (x.reshape(np.array(x.shape)[::-1]), np.ravel(x), x.flatten()),
         lambda x: (x.T, x.transpose(1, 0, 2), x.transpose(), np.transpose(x, (2, 0, 1))),

@@ -41,13 +41,15 @@ def widths(pad_width: Any, ndim: int) -> list[tuple[Int, Int]]:
     def width(value: Any) -> Int:
         ops.dim_of(value)  # raises unless it is an integer
         count = as_tensor(value, INT64)
-        return ops.checked(count, count >= 0, ValueError("pad widths cannot be negative"))
+        ops.require(count >= 0, ValueError("pad widths cannot be negative"))
+        return count
 
-    return [(width(before), width(after)) for before, after in _pairs(pad_width, ndim)]
+    pairs = _pairs(pad_width, max(ndim, 1))  # they are checked even if there is no axis to pad
+    return [(width(before), width(after)) for before, after in pairs][:ndim]
 
 
 def pad(x: Tensor, pad_width: Any, mode: Any = "constant", **options: Any) -> Tensor:
-    if callable(mode):
+    if not isinstance(mode, str):
         raise Unsupported("padding by a function", "Use one of the named modes, or concatenate.")
     if mode not in _OPTIONS:
         raise ValueError(f"mode {mode!r} is not supported")

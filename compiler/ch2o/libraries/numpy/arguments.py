@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 import operator
-from typing import Any
+from typing import Any, NoReturn
 
 from ch2o.errors import Unsupported
 from ch2o.graph.ir import FLOAT64, INT64
@@ -11,7 +12,7 @@ from ch2o.interpreter.state.signals import holds
 from ch2o.tensor import PYTHON, SCALAR, Int, Operand, Tensor, TensorList, ops, static
 from ch2o.tensor.arrangement import flatten
 from ch2o.tensor.assembly import assemble
-from ch2o.tensor.core import as_tensor
+from ch2o.tensor.core import as_tensor, is_weak
 from ch2o.tensor.elementary import trunc
 
 import numpy as np
@@ -24,6 +25,34 @@ SEVERAL: type = list if VALUE_BASED else tuple  # what a function gives several 
 def is_foreign(value: Any) -> bool:
     """Whether it holds a framework's tensors, which NumPy takes for Python objects."""
     return isinstance(value, Tensor | TensorList) and value.kind not in (PYTHON, SCALAR, np.ndarray)
+
+
+def has_array_method(value: Any) -> bool:
+    """Whether it holds tensors that have `__array__`, as PyTorch's do and Chainer's do not."""
+    return is_foreign(value) and hasattr(value.kind, "__array__")
+
+
+def converted(value: Any) -> Any:
+    """With such tensors as arrays, for the few functions that do no more than convert them."""
+    if isinstance(value, list | tuple):
+        return [converted(item) for item in value]
+    if not has_array_method(value):
+        return value
+    if isinstance(value, TensorList):
+        return dataclasses.replace(value, kind=np.ndarray)
+    return ops.stop_gradient(value).of_kind(np.ndarray)
+
+
+def refuse_foreign(value: Tensor | TensorList) -> NoReturn:
+    name = value.kind.__name__
+    if has_array_method(value):
+        raise Unsupported(
+            f"a {name} cannot be compiled as an operand of NumPy", "Call `.numpy()` first."
+        )
+    raise Unsupported(
+        f"NumPy takes a {name} for a Python object, not for an array",
+        "Pass its `.array`, or use the framework's own function.",
+    )
 
 
 def dtype_of(spec: Any, default: Any = np.float64) -> np.dtype:
@@ -41,6 +70,17 @@ def array(value: Any, dtype: Any = None) -> Tensor:
     return assemble(_convertible(value, dtype), dtype).of_kind(np.ndarray)
 
 
+def element(value: Any, dtype: np.dtype) -> Tensor:
+    """What is stored by `x[0] = value`. A NumPy scalar is checked here, as it is in a list."""
+    return assemble(_convertible(value, dtype, is_item=True), dtype).of_kind(np.ndarray)
+
+
+def cast_unsafely(value: Any, dtype: Any) -> Tensor:
+    """What is stored by `np.copyto`, which checks only that a Python int is in range."""
+    x = array(value)
+    return array(value if is_weak(value) and x.dtype.kind != "f" else x, dtype)
+
+
 def typed_by_items(value: Any, dtype: Any = None) -> Any:
     """A list of run-time length, or `[]` if it has no items to take a dtype and a shape from."""
     if not isinstance(value, TensorList) or is_foreign(value):
@@ -50,32 +90,39 @@ def typed_by_items(value: Any, dtype: Any = None) -> Any:
     return value if is_alike or holds(value.length > 0, error) else []
 
 
-def _convertible(value: Any, dtype: np.dtype | None) -> Any:
+def _convertible(value: Any, dtype: np.dtype | None, is_item: bool = False) -> Any:
     if isinstance(value, list | tuple):
-        return [_convertible(item, dtype) for item in value]
+        return [_convertible(item, dtype, is_item=True) for item in value]
     if is_foreign(value):
-        raise Unsupported(
-            f"NumPy takes a {value.kind.__name__} for a Python object, not for an array",
-            "Pass its `.array`, or use the framework's own function.",
-        )
-    if not isinstance(value, Tensor | TensorList) or value.kind is not PYTHON or dtype is None:
+        refuse_foreign(value)
+    # For a signed dtype, NumPy makes a Python int of a scalar of its own that is an item.
+    as_python = (
+        dtype is not None and dtype.kind == "i" and (is_item or isinstance(value, TensorList))
+    )
+    if isinstance(value, np.generic) and as_python:
+        return value.item()
+    if not isinstance(value, Tensor | TensorList) or dtype is None:
+        return value
+    if value.kind is not PYTHON and not (value.kind is SCALAR and as_python):
         return value
     if isinstance(value, TensorList):
         return _in_range(value.as_vector(), dtype)
-    return _in_range(value, dtype) if value.const is None else static(value)
+    return _in_range(value, dtype) if value.const is None else value.const.item()
 
 
 def _in_range(number: Tensor, dtype: np.dtype) -> Tensor:
     """Python numbers, which fail where NumPy will not make integers of them."""
-    if dtype.kind not in "iu" or number.dtype.kind == "b" or number.dtype == dtype:
+    if dtype.kind not in "iu" or np.can_cast(number.dtype, dtype):
         return number
     limits = np.iinfo(INT64 if VALUE_BASED and dtype.itemsize < 8 else dtype)
     if number.dtype.kind == "f":
-        fits = (trunc(number) >= limits.min) & (number < float(limits.max + 1))
+        wide = ops.cast(number, FLOAT64)
+        fits = (trunc(wide) >= limits.min) & (wide < float(limits.max + 1))
     elif VALUE_BASED:
         return number
     else:
-        fits = (number >= limits.min) & (number <= min(limits.max, np.iinfo(INT64).max))
+        own = np.iinfo(number.dtype)
+        fits = (number >= max(limits.min, own.min)) & (number <= min(limits.max, own.max))
     return ensure(number, fits, OverflowError(f"a Python number is out of bounds for {dtype}"))
 
 

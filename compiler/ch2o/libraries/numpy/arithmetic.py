@@ -61,18 +61,28 @@ def _right_shift(x: Tensor, bits: Tensor) -> Tensor:
     return _shifted(x ^ sign, bits, "RIGHT") ^ sign
 
 
-def _gcd(a: Tensor, b: Tensor) -> Tensor:
+def _magnitude(x: Tensor) -> Tensor:
+    """Unsigned, since the most negative integer has no absolute value in its own dtype."""
+    return ops.cast(abs(x), f"u{x.dtype.itemsize}")
+
+
+def _unsigned_gcd(a: Tensor, b: Tensor) -> Tensor:
     zeros = (a + b) * 0
     return control.loop(
         None,
-        [abs(a) + zeros, abs(b) + zeros],
+        [a + zeros, b + zeros],
         lambda _, x, y: [ops.where(y == 0, x, y), remainder(x, y)],
         lambda _, y: ops.reduce("Max", y != 0),
     )[0]
 
 
+def _gcd(a: Tensor, b: Tensor) -> Tensor:
+    return ops.cast(_unsigned_gcd(_magnitude(a), _magnitude(b)), a.dtype)
+
+
 def _lcm(a: Tensor, b: Tensor) -> Tensor:
-    return abs(a) // ops.maximum(_gcd(a, b), 1) * abs(b)
+    x, y = _magnitude(a), _magnitude(b)
+    return ops.cast(x // ops.maximum(_unsigned_gcd(x, y), 1) * y, a.dtype)
 
 
 def _reciprocal(x: Tensor) -> Tensor:

@@ -12,6 +12,7 @@ from ch2o.graph.ir import BOOL, FLOAT64
 from ch2o.interpreter.registry import Memory, attribute
 from ch2o.libraries.numpy.arguments import (
     array,
+    converted,
     dtype_of,
     expect_option,
     integers,
@@ -79,7 +80,7 @@ def real(val: Any) -> Tensor:
     return array(val)
 
 
-@preserving_rule(np.imag, attribute(np.ndarray, "imag"))
+@preserving_rule(np.imag, attribute(np.ndarray, "imag"), memory=Memory.READ_ONLY_VIEW)
 def imag(val: Any) -> Tensor:
     return ops.full_like(array(val), 0)
 
@@ -111,7 +112,7 @@ def _is_kept(a: Any, dtype: Any) -> bool:
 
 
 def _asarray_memory(a: Any = None, dtype: Any = None, order: Any = None, **options: Any) -> Memory:
-    if options.get("copy") or not _is_kept(a, dtype):
+    if options.get("copy") or not _is_kept(converted(a), dtype):
         return Memory.FRESH
     return Memory.VIEW_IF_CONTIGUOUS if order == "C" else Memory.VIEW
 
@@ -119,7 +120,7 @@ def _asarray_memory(a: Any = None, dtype: Any = None, order: Any = None, **optio
 @plain_rule(np.asarray, np.asanyarray, memory=_asarray_memory)
 def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Tensor:
     expect_option("order", order, *_ORDERS)
-    return a if _is_kept(a, dtype) else array(typed_by_items(a, dtype), dtype)
+    return a if _is_kept(a, dtype) else array(typed_by_items(converted(a), dtype), dtype)
 
 
 def _array_memory(object: Any = None, dtype: Any = None, **options: Any) -> Memory:
@@ -135,7 +136,7 @@ def new_array(
 
 @array_rule(np.ascontiguousarray, memory=lambda a, dtype=None, **_: _asarray_memory(a, dtype, "C"))
 def ascontiguousarray(a: Any, dtype: Any = None) -> Tensor:
-    return to_rank(array(a, dtype), 1)
+    return to_rank(array(converted(a), dtype), 1)
 
 
 @array_rule(np.copy)

@@ -10,6 +10,7 @@ from ch2o.graph.ir import BOOL, FLOAT64, INT64, Type
 from ch2o.interpreter.registry import Memory, replacement
 from ch2o.libraries.numpy.arguments import (
     array,
+    cast_unsafely,
     dtype_of,
     ensure,
     expect_option,
@@ -32,7 +33,7 @@ import numpy as np
 @array_rule(np.full)
 def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Tensor:
     expect_option("order", order, "C")
-    value = array(fill_value, dtype)
+    value = cast_unsafely(fill_value, dtype)
     if value.ndim:
         return broadcast_exactly(value, shape_of(shape))
     return ops.full(shape_of(shape), value, value.dtype)
@@ -76,14 +77,20 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
     counts = all(x.dtype.kind != "f" for x in (first, last, stride))
     dtype = dtype_of(dtype, np.result_type(INT64, first.dtype, last.dtype, stride.dtype))
     if counts:
-        return ops.cast(ops.arange(*map(integer, (first, last, stride))), dtype)
+        return _counted(ops.arange(*map(integer, (first, last, stride))), dtype)
 
     start, stop, step = bounds
     steps = array(apply(np.divide, apply(np.subtract, stop, start), step), FLOAT64)
     steps = ensure(steps, is_finite(steps), ValueError("arange cannot compute its length"))
-    places = ops.cast(ops.arange(0, ops.cast(ops.unary("Ceil", steps), INT64)), dtype)
+    places = _counted(ops.arange(0, ops.cast(ops.unary("Ceil", steps), INT64)), dtype)
     first, second = ops.cast(first, dtype), ops.cast(apply(np.add, start, step), dtype)
     return first + places * (second - first)
+
+
+def _counted(numbers: Tensor, dtype: np.dtype) -> Tensor:
+    if dtype == BOOL:
+        ops.require(numbers.size <= 2, TypeError("a range of bools has at most 2 elements"))
+    return ops.cast(numbers, dtype)
 
 
 @rule(np.linspace)
@@ -181,13 +188,13 @@ _define_triangle(np.tril, np.tril_indices, np.tril_indices_from, upper=0)
 _define_triangle(np.triu, np.triu_indices, np.triu_indices_from, upper=1)
 
 
-@rule(*both("diagonal"), memory=Memory.MAYBE_SHARED)
+@rule(*both("diagonal"), memory=Memory.READ_ONLY_VIEW)
 def diagonal(a: Any, offset: Any = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
     return arrangement.diagonal(array(a), integer(offset), axis1, axis2)
 
 
 def _diag_memory(v: Any, k: Any = 0) -> Memory:
-    return Memory.MAYBE_SHARED if getattr(v, "ndim", 1) == 2 else Memory.FRESH
+    return Memory.READ_ONLY_VIEW if getattr(v, "ndim", 1) == 2 else Memory.FRESH
 
 
 @rule(np.diag, memory=_diag_memory)

@@ -31,18 +31,22 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
 
     dtype, (x, *given) = resolve(typed_as, [array(a), *(b for b in limits if b is not None)])
     x = ops.cast(x, dtype)
-    low, high = (None if limit is None else _limit(given.pop(0), dtype) for limit in limits)
+    low, high = (
+        None if limit is None else _limit(given.pop(0), dtype, is_upper)
+        for is_upper, limit in enumerate(limits)
+    )
     if low is not None and high is not None and _is_number(low) and _is_number(high):
         return ops.clip(x, low, high)
     x = x if low is None else ops.maximum(x, low)
     return x if high is None else ops.minimum(x, high)
 
 
-def _limit(limit: Any, dtype: np.dtype) -> Tensor:
-    """A Python int beyond an integer dtype limits nothing."""
+def _limit(limit: Any, dtype: np.dtype, is_upper: int) -> Tensor:
+    """A Python int beyond an integer dtype, on its own side, limits nothing."""
     value = as_tensor(limit)
-    if value.kind is PYTHON and dtype.kind in "iu" and dtype.itemsize < 8:
-        value = ops.cast(ops.clip(value, np.iinfo(dtype).min, np.iinfo(dtype).max), dtype)
+    if value.kind is PYTHON and value.dtype == INT64 and dtype.kind in "iu" and dtype != INT64:
+        least, most = np.iinfo(dtype).min, min(np.iinfo(dtype).max, np.iinfo(INT64).max)
+        value = ops.minimum(value, most) if is_upper else ops.maximum(value, least)
     return array(value, dtype)
 
 

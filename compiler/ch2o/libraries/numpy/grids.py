@@ -12,6 +12,7 @@ from ch2o.interpreter.registry import Memory, member, replacement
 from ch2o.libraries.numpy.arguments import (
     array,
     dtype_of,
+    ensure,
     expect_option,
     integers,
     is_sequence,
@@ -26,6 +27,7 @@ from ch2o.libraries.numpy.rules import rule
 from ch2o.libraries.numpy.selection import index_in_mode
 from ch2o.tensor import Tensor, ops
 from ch2o.tensor.arrangement import flatten
+from ch2o.tensor.core import as_tensor
 
 import numpy as np
 
@@ -56,7 +58,8 @@ def meshgrid(*xi: Any, copy: Any = True, sparse: Any = False, indexing: str = "x
 
 @rule(np.indices)
 def indices(dimensions: Any, dtype: Any = int, sparse: Any = False) -> Any:
-    vectors = [arange(size, dtype=dtype) for size in shape_of(dimensions)]
+    sizes = integers(dimensions) if sparse else shape_of(dimensions)
+    vectors = [arange(size, dtype=dtype) for size in sizes]
     return tuple(_open_grid(vectors)) if sparse else ops.stack(_dense_grid(vectors), 0)
 
 
@@ -89,6 +92,11 @@ def grid(self: Any, key: Any) -> Any:
     if isinstance(key, slice):
         return ops.cast(_points(key), self[_sampled(key)].dtype)
     like = self[tuple(map(_sampled, key))]
+    for part in () if self.sparse else key:
+        if not isinstance(part.step, complex):
+            span = array(part.stop) - array(0 if part.start is None else part.start)
+            steps = span / array(1 if part.step is None else part.step)
+            ops.require(steps > -1, ValueError("negative dimensions are not allowed"))
     vectors = [ops.cast(_points(part), dtype_of(like[0].dtype)) for part in key]
     return type(like)(_open_grid(vectors)) if self.sparse else ops.stack(_dense_grid(vectors), 0)
 
@@ -135,10 +143,11 @@ def unravel_index(indices: Any, shape: Any, order: Any = "C") -> tuple[Tensor, .
 @rule(np.ravel_multi_index)
 def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: Any = "C") -> Any:
     expect_option("order", order, "C", "F")
-    sizes = integers(dims)
+    sizes = shape_of(dims)
     modes = mode if is_sequence(mode) else [mode] * len(sizes)
     axes = list(zip(multi_index, sizes, modes, strict=True))
     place: Any = 0
     for coordinate, size, each in axes if order == "C" else axes[::-1]:
         place = place * size + index_in_mode(_index_array(coordinate), size, each, from_end=False)
-    return place
+    error = ValueError("an index cannot be raveled into a shape with no elements")
+    return ensure(place, (as_tensor(math.prod(sizes)) > 0) | (place.size == 0), error)

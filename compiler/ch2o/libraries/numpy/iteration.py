@@ -47,7 +47,7 @@ def flat(self: Any) -> _Flat:
 @replacement(np.ndindex)
 def ndindex(*shape: Any) -> Iterator[tuple[int, ...]]:
     sizes = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
-    return itertools.product(*[range(size) for size in sizes])
+    return itertools.product(*[range(size) for size in np.broadcast_shapes(sizes)])
 
 
 @replacement(np.ndenumerate)

@@ -12,6 +12,7 @@ from ch2o.interpreter.registry import Memory
 from ch2o.libraries.numpy.arguments import (
     along,
     array,
+    converted,
     dtype_of,
     ensure,
     expect_option,
@@ -36,6 +37,7 @@ import numpy as np
 
 def _parts(arrays: Any) -> Parts:
     """A sequence of arrays. One whose length varies stays so."""
+    arrays = converted(arrays)
     if isinstance(arrays, Tensor):
         return arrangement.unstack(array(arrays), 0)
     if isinstance(arrays, TensorList) and not is_foreign(arrays):
@@ -79,7 +81,7 @@ def concatenate(
     arrays: Any, /, axis: Any = 0, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> Tensor:
     if axis is None and isinstance(arrays, list | tuple):
-        arrays = common(*arrays)
+        arrays = common(*converted(arrays))
     parts = _parts(arrays)
     joined = _join(_each(parts, flatten), 0) if axis is None else _join(parts, axis)
     return _converted(joined, dtype, casting)

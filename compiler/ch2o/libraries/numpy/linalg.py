@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from typing import Any
 
@@ -167,4 +168,11 @@ def matrix_power(a: Any, n: Any) -> Tensor:
 def multi_dot(arrays: Any) -> Tensor:
     factors = [array(each) for each in arrays]
     native(lambda *samples: np.linalg.multi_dot(samples), *factors)
+    dtype = np.result_type(*(x.dtype for x in factors))
+    narrow = [x.dtype.kind != "f" and x.dtype != dtype for x in factors]
+    if len(factors) > 2 and any(map(all, itertools.pairwise(narrow))):
+        raise Unsupported(
+            "whether these integers wrap depends on the order in which NumPy multiplies them",
+            "Give the factors one dtype.",
+        )
     return functools.reduce(dot, factors)

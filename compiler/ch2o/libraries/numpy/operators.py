@@ -8,10 +8,19 @@ from collections.abc import Callable
 from typing import Any
 
 from ch2o.graph import sizes
-from ch2o.graph.ir import BOOL
+from ch2o.graph.ir import BOOL, INT64
+from ch2o.interpreter.calls.conversions import ArrayProxy
 from ch2o.interpreter.registry import Memory
+from ch2o.interpreter.state.signals import holds
 from ch2o.libraries.numpy import ufuncs
-from ch2o.libraries.numpy.arguments import array, is_foreign
+from ch2o.libraries.numpy.arguments import (
+    array,
+    converted,
+    element,
+    has_array_method,
+    is_foreign,
+    refuse_foreign,
+)
 from ch2o.libraries.numpy.promotion import native, operand
 from ch2o.libraries.numpy.rules import array_rule, method, plain_rule, rule, with_kinds
 from ch2o.tensor import PYTHON, SCALAR, Tensor, TensorList, ops
@@ -41,9 +50,12 @@ _UNARY: dict[str, np.ufunc] = {
     "pos": np.positive,
 }
 _ARRAY_LIKE = Tensor | TensorList | int | float | complex | np.generic | list | tuple | range
+_ARRAY_LIKE |= ArrayProxy
 
 
 def _defers(other: Any) -> bool:
+    if has_array_method(other):
+        refuse_foreign(other)
     return not isinstance(other, _ARRAY_LIKE) or isinstance(other, Tensor) and is_foreign(other)
 
 
@@ -112,7 +124,7 @@ def _index_parts(index: Any) -> list[Any]:
 
 
 def _item_memory(self: Tensor, index: Any) -> Memory:
-    parts = _index_parts(index)
+    parts = _index_parts(index := _as_index(index))
     is_element = len(parts) == self.ndim and not any(
         part is None or part is Ellipsis or isinstance(part, slice) for part in parts
     )
@@ -120,14 +132,26 @@ def _item_memory(self: Tensor, index: Any) -> Memory:
     return Memory.VIEW if is_view else Memory.FRESH
 
 
-def _expect_index(index: Any) -> None:
-    if any(map(is_foreign, leaves(index))):
+def _as_index(index: Any) -> Any:
+    """With a framework's tensors as NumPy takes them."""
+    if isinstance(index, tuple):
+        return tuple(map(_as_part, index))
+    return _as_part(index)
+
+
+def _as_part(part: Any) -> Any:
+    if any(is_foreign(leaf) and not has_array_method(leaf) for leaf in leaves(part)):
         raise IndexError("an array cannot be indexed by a Variable: use its `.array`")
+    if isinstance(part, Tensor) and is_foreign(part) and part.dtype.kind != "f":
+        error = ValueError("an index has one element, since NumPy would take it for an int")
+        if not holds(part.size != 1, error):
+            return ops.cast(ops.reshape(part, []), INT64).of_kind(PYTHON)
+    return converted(part)
 
 
 @plain_rule(method("__getitem__"), memory=_item_memory)
 def item(self: Tensor, index: Any) -> Tensor:
-    _expect_index(index)
+    index = _as_index(index)
     stays_array = any(part is Ellipsis for part in _index_parts(index))
     return with_kinds(get_item(self, index), np.ndarray if stays_array else SCALAR)
 
@@ -136,5 +160,5 @@ def item(self: Tensor, index: Any) -> Tensor:
 def with_item(self: Tensor, index: Any, value: Any) -> Tensor:
     if self.kind is SCALAR:
         raise TypeError("a NumPy scalar does not support item assignment")
-    _expect_index(index)
-    return set_item(self, index, array(value, self.dtype))
+    index, value = _as_index(index), converted(value)
+    return set_item(self, index, (element if is_basic(index) else array)(value, self.dtype))

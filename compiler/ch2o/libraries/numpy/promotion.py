@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import bisect
 import math
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from ch2o.libraries.numpy.arguments import VALUE_BASED, array, dtype_of, ensure, is_foreign
+from ch2o.process import quiet
 from ch2o.tensor import PYTHON, SCALAR, Tensor, static
 from ch2o.tensor.core import symbolic
 from ch2o.tensor.static import example_size
@@ -45,9 +45,15 @@ def sample(x: Any, number: Any = 1) -> Any:
 
 def native(function: Callable[..., Any], *operands: Any, **options: Any) -> Any:
     """Call NumPy on samples. It raises here for the dtypes and options that it rejects."""
-    with np.errstate(all="ignore"), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        return function(*map(sample, operands), **options)
+    with np.errstate(all="ignore"), quiet():
+        samples = list(map(sample, operands))
+        try:
+            return function(*samples, **options)
+        except (TypeError, OverflowError) as error:
+            if any(isinstance(option, Tensor) for option in options.values()):
+                raise
+            # These do not depend on sizes, so the rule raises them as its own.
+            raise error.with_traceback(None) from None
 
 
 def native_dtype(function: Callable[..., Any], *operands: Any, **options: Any) -> np.dtype:

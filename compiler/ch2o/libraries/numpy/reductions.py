@@ -132,7 +132,9 @@ def at(ufunc: np.ufunc, a: Tensor, indices: Any, /, *operands: Any) -> Tensor:
     native(ufunc, x, *values)
     if ufunc is np.subtract:
         ufunc, values = np.add, [-ops.cast(values[0], np.result_type(x.dtype, values[0].dtype))]
-    if ufunc in _SCATTERS and np.can_cast(values[0].dtype, x.dtype, "same_kind"):
+    # Wrapping an operand first does not change a sum or a product, but it changes an extreme.
+    casting = "safe" if ufunc in _EXTREMES and x.dtype.kind != "f" else "same_kind"
+    if ufunc in _SCATTERS and np.can_cast(values[0].dtype, x.dtype, casting):
         return set_item(x, indices, values[0], _SCATTERS[ufunc])
 
     places = get_item(ops.reshape(ops.arange(0, x.size), x.shape), indices)

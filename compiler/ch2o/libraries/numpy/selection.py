@@ -71,7 +71,7 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Tensor:
 
     dtype, (result, *choices) = resolve(typed_as, [default, *choicelist])
     for condition, choice in reversed(list(zip(conditions, choices))):
-        result = ops.where(condition, array(choice, dtype), array(result, dtype))
+        result = ops.where(condition, *(ops.cast(array(x), dtype) for x in (choice, result)))
     return result
 
 

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from ch2o.interpreter.registry import Memory, attribute
+from ch2o.interpreter.registry import Memory, attribute, replacement
 from ch2o.libraries.numpy import arguments
 from ch2o.libraries.numpy.arguments import (
     SEVERAL,
@@ -30,7 +30,8 @@ from ch2o.libraries.numpy.rules import (
     preserving_rule,
     rule,
 )
-from ch2o.tensor import Int, Tensor, arrangement, ops, padding, static
+from ch2o.pyvalue import PyValue
+from ch2o.tensor import ArrayLike, Int, Shape, Tensor, arrangement, ops, padding, static
 from ch2o.tensor.arrangement import flatten
 from ch2o.tensor.assembly import broadcast_exactly, reshape_exactly
 
@@ -58,7 +59,8 @@ def reshape(
     a: Any, shape: Any = None, order: Any = "C", *, newshape: Any = None, copy: Any = None
 ) -> Tensor:
     expect_option("order", order, "C", "F")
-    x, counts = array(a), integers(newshape if shape is None else shape)
+    x, shape = array(a), newshape if shape is None else shape
+    counts = x.shape if shape is None else integers(shape)
     if order == "F":
         return ops.transpose(reshape(ops.transpose(x), counts[::-1]))
     return reshape_exactly(x, counts)
@@ -66,6 +68,8 @@ def reshape(
 
 @preserving_rule(method("reshape"), memory=_reshape_memory)
 def reshape_method(self: Tensor, *shape: Any, order: Any = "C", copy: Any = None) -> Tensor:
+    if not shape:
+        raise TypeError("reshape() takes exactly 1 argument (0 given)")
     return reshape(self, shape[0] if len(shape) == 1 else shape, order)
 
 
@@ -118,6 +122,8 @@ def squeeze(a: Any, axis: Any = None) -> Tensor:
 
 @_view(np.expand_dims)
 def expand_dims(a: Any, axis: Any) -> Tensor:
+    if axis is None:
+        raise TypeError("'NoneType' object is not iterable")
     return ops.unsqueeze(array(a), static(axis, "an axis"))
 
 
@@ -153,7 +159,7 @@ def rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Tensor:
     return swapaxes(x, first, second) if turns % 2 else x
 
 
-@array_rule(np.broadcast_to, memory=Memory.MAYBE_SHARED)
+@array_rule(np.broadcast_to, memory=Memory.READ_ONLY_VIEW)
 def broadcast_to(array: Any, shape: Any) -> Tensor:
     return broadcast_exactly(arguments.array(array), shape_of(shape))
 
@@ -165,9 +171,19 @@ def broadcast_together(*arrays: Tensor) -> list[Tensor]:
     return [broadcast_exactly(x, shape) for x in arrays]
 
 
-@array_rule(np.broadcast_arrays, memory=Memory.MAYBE_SHARED)
-def broadcast_arrays(*args: Any) -> Any:
-    return SEVERAL(broadcast_together(*map(array, args)))
+def _stretched(x: ArrayLike, shape: Shape) -> Tensor:
+    """One result of `broadcast_arrays`. Unlike that of `broadcast_to`, it is not read-only."""
+    return broadcast_to(x, shape)
+
+
+array_rule(_stretched, memory=Memory.REPEATING_VIEW)(_stretched)
+
+
+@replacement(np.broadcast_arrays)
+def broadcast_arrays(*args: PyValue, subok: bool = False) -> PyValue:
+    arrays = [np.asarray(each) for each in args]
+    shape = np.broadcast_shapes(*[x.shape for x in arrays])
+    return SEVERAL([_stretched(x, shape) for x in arrays])
 
 
 @plain_rule(np.broadcast_shapes)
@@ -186,7 +202,7 @@ def _broadcast_size(a: Int, b: Int) -> Int:
     return integer(ensure(ops.where(a == 1, b, a), fits, ValueError("shapes do not broadcast")))
 
 
-@array_rule(np.lib.stride_tricks.sliding_window_view, memory=Memory.MAYBE_SHARED)
+@array_rule(np.lib.stride_tricks.sliding_window_view, memory=Memory.READ_ONLY_VIEW)
 def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Tensor:
     y = array(x)
     axes = range(y.ndim) if axis is None else integers(axis)
@@ -235,7 +251,10 @@ def resize(a: Any, new_shape: Any) -> Tensor:
 
 @array_rule(np.pad)
 def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Tensor:
-    return padding.pad(arguments.array(array), pad_width, mode, **kwargs)
+    x = arguments.array(array)
+    if x.dtype.kind == "i" and "constant_values" in kwargs:  # they must be in range
+        kwargs["constant_values"] = arguments.element(kwargs["constant_values"], x.dtype)
+    return padding.pad(x, pad_width, mode, **kwargs)
 
 
 def _define_shift(function: Any, sign: int) -> None:

@@ -66,11 +66,15 @@ def lexsort(keys: Any, axis: Any = -1) -> Tensor:
 
     if isinstance(keys, list | tuple):
         first, *others = alike([array(key) for key in keys])
+        if not first.ndim:
+            return as_tensor(0)
         order = stable_order(first, axis)
         for key in others:
             order = refined(order, key)
         return order
     table = array(keys)
+    if table.ndim == 1:  # its keys are scalars
+        return ensure(0, table.size > 0, TypeError("need at least one key"))
     start = stable_order(table[0], axis)
 
     def step(i: Tensor, order: Tensor) -> list[Tensor]:

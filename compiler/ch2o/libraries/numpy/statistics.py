@@ -8,12 +8,14 @@ from typing import Any
 
 from ch2o.errors import Unsupported
 from ch2o.graph.ir import BOOL, FLOAT64, INT64
+from ch2o.interpreter.state.signals import holds
 from ch2o.libraries.numpy import reductions
 from ch2o.libraries.numpy.arguments import (
     array,
     axes_of,
     dtype_of,
     ensure,
+    ensure_size,
     expect_option,
     integer,
     to_rank,
@@ -31,6 +33,8 @@ from ch2o.tensor.core import as_tensor
 from ch2o.tensor.elementary import sqrt, widened
 
 import numpy as np
+
+_COV_KEEPS_ONE_ROW = np.lib.NumpyVersion(np.__version__) < "2.2.0"  # even without `rowvar`
 
 
 def _average(x: Tensor, axes: list[int], keepdims: Any, where: Any, ddof: Any = 0) -> Tensor:
@@ -110,7 +114,8 @@ def average(
 
 
 def _between(low: Tensor, high: Tensor, weight: Tensor) -> Tensor:
-    span = high - low
+    span = ops.cast(high - low, FLOAT64)  # NumPy lets the difference of integers wrap
+    low, high = ops.cast(low, FLOAT64), ops.cast(high, FLOAT64)
     return ops.where(weight >= 0.5, high - span * (1 - weight), low + span * weight)
 
 
@@ -136,6 +141,8 @@ def _order_statistic(
     axes = sorted(axes_of(axis, x.ndim))
     rest = [size for i, size in enumerate(x.shape) if i not in axes]
     size = count_of(x, axes)
+    if len(axes) > 1 and not skips_nan:  # NumPy joins these axes by a reshape with a -1
+        size = ensure_size(size, math.prod(rest) > 0, ValueError("the other axes are empty"))
     rows = sort(ops.reshape(move_axis(x, axes, range(len(axes))), [size, *rest]), 0)
     count = sum_(~is_nan(rows), 0, keepdims=True)
     last = ops.cast(ops.maximum(count - 1, 0), FLOAT64)
@@ -181,8 +188,7 @@ def _define_quantile(function: Any, whole: int, skips_nan: bool) -> None:
             if method not in ("linear", "midpoint"):
                 return element(place)
             below = ops.unary("Floor", place)
-            low, high = (ops.cast(element(p), FLOAT64) for p in (below, ops.unary("Ceil", place)))
-            return _between(low, high, place - below)
+            return _between(element(below), element(ops.unary("Ceil", place)), place - below)
 
         return ops.cast(_order_statistic(x, fractions, axis, keepdims, skips_nan, value_at), dtype)
 
@@ -221,7 +227,8 @@ def _define_extreme(value: Any, place: Any, op: str, neutral: float) -> None:
     @rule(value)
     def extreme(a: Any, axis: Any = None, *, keepdims: Any = False) -> Tensor:
         x = array(a)
-        result = statistics.extreme(op, _without_nan(x, neutral), axis, bool(keepdims))
+        axes = axes_of(axis, x.ndim)
+        result = statistics.extreme(op, _without_nan(x, neutral), axes, bool(keepdims))
         if x.dtype.kind != "f":
             return result
         return ops.where(all_(is_nan(x), axis, keepdims=keepdims), math.nan, result)
@@ -246,13 +253,18 @@ _define_extreme(np.nanmin, np.nanargmin, "Min", math.inf)
 
 @array_rule(np.cov)
 def cov(m: Any, y: Any = None, rowvar: Any = True, bias: Any = False, ddof: Any = None) -> Tensor:
-    def variables(values: Any) -> Tensor:
+    def variables(values: Any, keeps_one_row: bool) -> Tensor:
         x = array(values, FLOAT64)
         if x.ndim > 2:
             raise ValueError("the data has more than 2 dimensions")
-        return to_rank(x if rowvar else ops.transpose(x), 2)
+        if rowvar or x.ndim < 2:
+            return to_rank(x, 2)
+        if keeps_one_row and not holds(x.shape[0] != 1, ValueError("there is one observation")):
+            return x
+        return ops.transpose(x)
 
-    x = ops.concat(alike([variables(each) for each in (m, y) if each is not None], 0), 0)
+    sides = [variables(m, _COV_KEEPS_ONE_ROW), *([] if y is None else [variables(y, True)])]
+    x = ops.concat(alike(sides, 0), 0)
     deviations = x - mean(x, 1, keepdims=True)
     freedom = x.shape[1] - integer(int(not bias) if ddof is None else ddof)
     # onnxruntime would fuse a scalar divisor into the product, and reject a zero.

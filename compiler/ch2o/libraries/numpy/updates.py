@@ -7,7 +7,14 @@ from typing import Any
 from ch2o.errors import Unsupported
 from ch2o.graph.ir import BOOL
 from ch2o.interpreter.registry import Memory
-from ch2o.libraries.numpy.arguments import along, array, ensure, expect_option
+from ch2o.libraries.numpy.arguments import (
+    along,
+    array,
+    cast_unsafely,
+    element,
+    ensure,
+    expect_option,
+)
 from ch2o.libraries.numpy.creation import diag_indices_from
 from ch2o.libraries.numpy.promotion import native, operand
 from ch2o.libraries.numpy.rules import array_rule, both, method
@@ -29,13 +36,13 @@ def _update(*targets: Any) -> Any:
 
 @_update(method("fill"))
 def fill(self: Tensor, value: Any) -> Tensor:
-    return ops.full_like(self, ops.reshape(array(value, self.dtype), []))
+    return ops.full_like(self, ops.reshape(element(value, self.dtype), []))
 
 
 @_update(np.copyto)
 def copyto(dst: Tensor, src: Any, casting: Any = "same_kind", where: Any = True) -> Tensor:
     native(np.copyto, array(dst), operand(src), casting=casting)
-    copied = set_item(dst, ..., array(src, dst.dtype))
+    copied = set_item(dst, ..., cast_unsafely(src, dst.dtype))
     return ops.where(broadcast_exactly(array(where, BOOL), dst.shape), copied, dst)
 
 
@@ -48,7 +55,10 @@ def _put_cyclically(x: Tensor, places: Tensor, values: Any) -> Tensor:
 
 @_update(*both("put"))
 def put(a: Tensor, ind: Any, v: Any, mode: str = "raise") -> Tensor:
-    return _put_cyclically(array(a), index_in_mode(flatten(indices_of(ind)), a.size, mode), v)
+    places = flatten(indices_of(ind))
+    error = IndexError("cannot replace elements of an empty array")
+    x = ensure(array(a), (as_tensor(a.size) > 0) | (places.size == 0), error)
+    return _put_cyclically(x, index_in_mode(places, a.size, mode), v)
 
 
 def _flat_mask(x: Tensor, mask: Any) -> Tensor:

@@ -133,6 +133,8 @@ _ARITHMETIC = {
 
 def _operate(name: str, reflected: bool, vm: Interpreter, own: Any, other: Any) -> Any:
     a, b = map(vm.decide, (other, own) if reflected else (own, other))
+    if name == "mul" and {type_of(a), type_of(b)} == {int, str}:
+        return vm.binary(name, *native_calls.static_value(vm, (a, b), "the length of this text"))
     if not (is_number(a) and is_number(b)):
         return NotImplemented
     if not isinstance(a, Tensor) and not isinstance(b, Tensor):

@@ -7,7 +7,7 @@ from ch2o.graph.sizes import Size
 from ch2o.tensor.core import Int, Operand, Tensor, as_tensor, nodes, symbolic
 
 
-def require(condition: Operand, error: Exception) -> None:
+def require(condition: Operand, error: BaseException, message: str | None = None) -> None:
     """Fail the run unless a bool scalar is true. This gives the graph a guard output."""
     from ch2o.tensor.static import pin_if_forced
 
@@ -21,7 +21,8 @@ def require(condition: Operand, error: Exception) -> None:
         for size, wanted in (equal.inputs, equal.inputs[::-1]):
             if isinstance(size.symbolic, Size) and wanted.const is not None:
                 pin_if_forced(size.symbolic, symbolic(Tensor(wanted)))  # type: ignore[arg-type]
-    nodes("Check", [~holds], [], error=type(error), message=str(error))
+    message = str(error) if message is None else message
+    nodes("Check", [~holds], [], error=type(error), message=message)
     builder.assume(holds.value, True)
 
 

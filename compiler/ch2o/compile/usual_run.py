@@ -1,7 +1,11 @@
 """Tells which way a flag goes in the usual run, where loops make trips and lists have items.
 
-A result may have another type in the unusual run, as a sum of no terms has. The usual one comes
-first among the outputs, where a bare runtime's caller looks for it.
+    total = 0               # an int if there are no rows, and usually an array
+    for row in x:
+        total = total + row
+
+The usual type comes first among the outputs, where a bare runtime's caller looks for it. The flag
+that tells the types apart is evaluated on many imagined runs at once, a bit of an int for each.
 """
 
 from __future__ import annotations
@@ -11,10 +15,11 @@ import random
 from collections.abc import Iterable
 
 from ch2o.graph import sizes
+from ch2o.graph.control import Carried, Loop, branches
 from ch2o.graph.ir import Node, Value
 
 _SAMPLES = 256
-_ALWAYS = 2**_SAMPLES - 1
+_ALWAYS = (1 << _SAMPLES) - 1
 
 
 def usual_truth(flag: Value, usually_true: Iterable[Value]) -> bool | None:
@@ -42,30 +47,30 @@ class _Runs(dict[Value, int]):
             return _ALWAYS * bool(flag.const)
         if node is None:
             return self.conditions[flag]
+        inputs = node.operands
         match node.op:
             case "Not":
-                return _ALWAYS ^ self[node.inputs[0]]
+                return _ALWAYS ^ self[inputs[0]]
             case "And":
-                return self[node.inputs[0]] & self[node.inputs[1]]
+                return self[inputs[0]] & self[inputs[1]]
             case "Or":
-                return self[node.inputs[0]] | self[node.inputs[1]]
+                return self[inputs[0]] | self[inputs[1]]
             case "If":
                 then, otherwise = (
-                    self[g.outputs[node.outputs.index(flag)]] for g in node.subgraphs
+                    self[g.outputs[node.outputs.index(flag)]] for g in branches(node)
                 )
-                return self[node.inputs[0]] & then | ~self[node.inputs[0]] & otherwise
+                return self[inputs[0]] & then | ~self[inputs[0]] & otherwise
             case "Loop":
-                return self._after_trips(node, node.outputs.index(flag))
+                return self._after_trips(Loop(node).variable(flag))
         return _ALWAYS if _tests_for_items(node) else self.conditions[flag]
 
-    def _after_trips(self, loop: Node, position: int) -> int:
-        (body,) = loop.subgraphs
-        top, end = body.inputs[position + 2], body.outputs[position + 1]
+    def _after_trips(self, variable: Carried) -> int:
+        start, top, end, _ = variable
         from_false, from_true = (
             _Runs(self.conditions, self | {top: bits})[end] for bits in (0, _ALWAYS)
         )
         if (from_false, from_true) == (0, _ALWAYS):
-            return self[loop.inputs[position + 2]]
+            return self[start]
         if from_true == _ALWAYS or from_false == 0:  # it moves one way, and does so on some trip
             return _ALWAYS if from_true == _ALWAYS else 0
         return from_true

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import dataclasses
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ch2o.errors import Location, Unsupported
@@ -15,6 +15,7 @@ from ch2o.graph.operators import COMMUTATIVE, PURE
 from ch2o.graph.sizes import Size
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 MOST_NODES = 500_000
 SMALL_CONSTANT = 64  # elements
@@ -159,7 +160,7 @@ class Builder:
     def warn(self, message: str) -> None:
         self.warnings[f"{self.location.user}: {message}" if self.location else message] = None
 
-    def constant(self, array: Any, name: str | None = None) -> Value:
+    def constant(self, array: ArrayLike, name: str | None = None) -> Value:
         array = np.asarray(array)
         small = array.size <= SMALL_CONSTANT and name is None
         key = (array.dtype, array.shape, array.tobytes()) if small else None
@@ -172,7 +173,7 @@ class Builder:
         return self._constants[key]
 
     def emit(
-        self, op: str, inputs: Sequence[Value | None], results: Sequence[Type], **attributes: Any
+        self, op: str, inputs: Sequence[Value | None], results: Sequence[Type], **attributes: object
     ) -> list[Value]:
         """Add a node whose results have the given types. Every size in them must be proven."""
         if len(results) == 1 and (array := fold(op, inputs, results[0], attributes)) is not None:
@@ -195,7 +196,7 @@ class Builder:
 
 
 def node_key(
-    op: str, inputs: Sequence[Value | None], results: int, attributes: dict[str, Any]
+    op: str, inputs: Sequence[Value | None], results: int, attributes: Mapping[str, object]
 ) -> Hashable | None:
     """Equal for nodes that compute the same; None for a node that must not be shared."""
     if op not in PURE or op == "SequenceEmpty":  # each empty sequence has a type of its own

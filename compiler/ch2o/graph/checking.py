@@ -41,7 +41,7 @@ class _Checker:
         self.live = defined_in(graph)
         self.seen: set[Value] = set()
         self.visible: set[Value] = set()
-        self.sound_sizes: set[sizes.Dim | None] = {None}
+        self.sound_sizes: set[sizes.Dim | None] = set()
 
     def graph(self, graph: Graph) -> None:
         self.define(graph.inputs, None)
@@ -66,7 +66,7 @@ class _Checker:
             self.seen.add(value)
             self.visible.add(value)
             for dim in {*value.shape, value.symbolic} - self.sound_sizes:
-                for symbol in sizes.symbols(dim):
+                for symbol in sizes.symbols(dim or 0):
                     if symbol.source not in self.live and symbol.source.stored is None:
                         raise _Fault(value, "has a size that is named after a deleted value")
                 self.sound_sizes.add(dim)

@@ -1,4 +1,11 @@
-"""Finds the inputs and loop variables that keep a value from being known at compile time."""
+"""Finds the inputs and loop variables that keep a value from being known at compile time.
+
+    len(x) // 2 + n            depends on axis 0 of `x`, and on the value of `n`
+    len(x[x > 0])              depends on the value of `x`
+
+It searches back from the value. A proven size leads straight to its symbols; otherwise the operator
+tells which aspects of its operands matter.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +19,9 @@ from ch2o.graph.sizes import Size, symbols
 # An axis of a value, its "value", or a sequence's "length".
 Aspect: TypeAlias = tuple[Value, int | str]
 
-_SIZED_BY_CONTENTS = frozenset({"NonZero", "Compress", "Unique", "Range", "ConstantOfShape"})
+_SIZED_BY_CONTENTS = frozenset(
+    {"Compress", "ConstantOfShape", "NonMaxSuppression", "NonZero", "Range", "Unique"}
+)
 _SIZED_BY_OPERANDS = frozenset(
     {"Reshape", "Expand", "Slice", "Pad", "Tile", "TopK", "Split", "SplitToSequence", "Resize"}
 )
@@ -52,7 +61,7 @@ def _proven_causes(value: Value, aspect: int | str) -> list[Aspect] | None:
 
 
 def _causes(node: Node, value: Value, aspect: int | str) -> Iterator[Aspect]:
-    operands = [operand for operand in node.inputs if operand is not None]
+    operands = node.operands
     if node.subgraphs:
         position = node.outputs.index(value) + (node.op == "Loop")
         yield from ((each, "value") for each in node.inputs[:2] if each is not None)

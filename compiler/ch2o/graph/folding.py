@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
 
 from ch2o.graph.ir import Type, Value
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+_Evaluator = Callable[..., ArrayLike]
 _MOST_GROWTH = 4096  # elements; a larger result is cheaper to compute than to store
 
 
 def _divide(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    if a.dtype.kind == "f":
-        return a / b
-    return (a - np.fmod(a, b)) // b
+    return np.asarray(a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b)
 
 
 def _slice(x: np.ndarray, *operands: np.ndarray) -> np.ndarray:
@@ -30,11 +29,11 @@ def _slice(x: np.ndarray, *operands: np.ndarray) -> np.ndarray:
     return x[tuple(index)]
 
 
-def _reduction(function: Callable[..., Any]) -> Callable[..., Any]:
+def _reduction(function: _Evaluator) -> _Evaluator:
     return lambda x, axes, keepdims: function(x, axis=tuple(axes), keepdims=bool(keepdims))
 
 
-_EVALUATORS: dict[str, Callable[..., Any]] = {
+_EVALUATORS: dict[str, _Evaluator] = {
     "Abs": np.abs,
     "Add": np.add,
     "And": np.logical_and,
@@ -76,7 +75,7 @@ _EVALUATORS: dict[str, Callable[..., Any]] = {
 
 
 def fold(
-    op: str, inputs: Sequence[Value | None], result: Type, attributes: dict[str, Any]
+    op: str, inputs: Sequence[Value | None], result: Type, attributes: Mapping[str, object]
 ) -> np.ndarray | None:
     """The node's result, or None if it has to be computed at run time."""
     if op not in _EVALUATORS:

@@ -108,12 +108,17 @@ class Node:
     outputs: list[Value] = dataclasses.field(default_factory=list)
 
     @property
+    def operands(self) -> list[Value]:
+        """Its inputs, without the omitted ones."""
+        return [value for value in self.inputs if value is not None]
+
+    @property
     def subgraphs(self) -> list[Graph]:
         return [each for each in self.attributes.values() if isinstance(each, Graph)]
 
     def reads(self) -> Iterator[Value]:
         """Its operands, and the outer values that its subgraphs use."""
-        yield from (value for value in self.inputs if value is not None)
+        yield from self.operands
         for graph in self.subgraphs:
             yield from graph.captures()
 

@@ -57,11 +57,11 @@ def _unproven(node: Node) -> bool:
 
 def _all_static(node: Node) -> bool:
     """Static sizes were compared when the node was made."""
-    return all(is_static(value) for value in (*node.inputs, *node.outputs) if value is not None)
+    return all(map(is_static, node.operands + node.outputs))
 
 
 def _broadcasts(node: Node) -> bool:
-    return all(stretches(x.shape, node.outputs[0].shape) for x in node.inputs if x is not None)
+    return all(stretches(x.shape, node.outputs[0].shape) for x in node.operands)
 
 
 def _are_lengths(vector: Value) -> bool:
@@ -102,7 +102,7 @@ def _multiplies(node: Node) -> bool:
     result, options = node.outputs[0].shape, node.attributes
     if node.op == "Gemm":
         fits = a[not options.get("transA")] == b[bool(options.get("transB"))]
-        return fits and all(stretches(x.shape, result) for x in node.inputs[2:] if x is not None)
+        return fits and all(stretches(x.shape, result) for x in node.operands[2:])
     batch = result[: max(len(a), len(b), 2) - 2]
     return a[-1] == b[-2:][0] and stretches(a[:-2], batch) and stretches(b[:-2], batch)
 
@@ -147,7 +147,7 @@ def _indices_fit(node: Node) -> bool:
 
 
 def _updates_fit(node: Node) -> bool:
-    data, indices, updates = (x.shape for x in node.inputs)
+    data, indices, updates = (x.shape for x in node.operands)
     if node.op == "ScatterElements":
         return updates == indices
     return isinstance(indices[-1], int) and updates == indices[:-1] + data[indices[-1] :]
@@ -240,6 +240,7 @@ ELEMENTWISE = _having(Trait.ELEMENTWISE)
 COMMUTATIVE = _having(Trait.COMMUTATIVE)
 _SPECULABLE = _having(Trait.SPECULABLE)
 _SPECULABLE_IF_STATIC = frozenset({"Concat", "Expand", "Flatten", "Reshape", "Slice", "Split"})
+_SIZE_ARITHMETIC = frozenset({"Add", "Concat", "Max", "Min", "Mul", "Squeeze", "Sub", "Unsqueeze"})
 PURE = frozenset(OPERATORS) - RANDOM  # equal operands give equal results
 
 
@@ -281,3 +282,26 @@ def is_total(node: Node) -> bool:
     if node.op in ("Div", "Mod", "Pow") and node.inputs[0].dtype.kind != "f":
         return False  # only the code around it keeps a zero divisor or a negative power away
     return node.op in _SPECULABLE and not failures(node)
+
+
+def is_unchecked(target: Value, depth: int = 6) -> bool:
+    """Whether a shape is computed without a check, which would be lost with it."""
+    node = target.node
+    if node is None or node.op == "Shape":
+        return True
+    if not depth or node.op not in _SIZE_ARITHMETIC:
+        return False
+    return all(is_unchecked(operand, depth - 1) for operand in node.inputs)
+
+
+def is_fixed(value: Value) -> bool:
+    """Whether it is computed from weights alone, which a runtime does once, on loading."""
+    pending, budget = [value], 64
+    while pending and (budget := budget - 1):
+        value = pending.pop()
+        if value.stored is None:
+            node = value.node
+            if node is None or node.subgraphs or node.op not in PURE:
+                return False
+            pending += node.operands
+    return not pending

@@ -1,7 +1,12 @@
 """Sizes known only at run time, as polynomials over symbols.
 
-A `Size` is a proven fact about an integer, never a recipe for computing it. `==` asks whether two
-sizes are provably equal, so `!=` does not mean that they differ.
+    x                          x.0                  a symbol: the length of axis 0 of `x`
+    concatenate([x, x])        2*x.0
+    x[:5]                      min(5, x.0)          a compound, which is a factor as a symbol is
+
+Symbols and compounds have bounds, from which `at_most` proves inequalities. A `Size` is a proven
+fact about an integer, never a recipe for computing it. `==` asks whether two sizes are provably
+equal, so `!=` does not mean that they differ.
 """
 
 from __future__ import annotations
@@ -11,7 +16,7 @@ import functools
 import math
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from ch2o.errors import ShapeMismatch
 
@@ -277,7 +282,7 @@ def symbols(dim: Dim) -> Iterator[Symbol]:
                     pending.extend(atom.operands)
 
 
-def evaluate(dim: Dim, value_of: Callable[[Symbol], Any]) -> int | None:
+def evaluate(dim: Dim, value_of: Callable[[Symbol], int | None]) -> int | None:
     """The size for given values of its symbols, or None if one of them is None."""
     total = 0
     for monomial, term in _terms(dim).items():
@@ -290,7 +295,7 @@ def evaluate(dim: Dim, value_of: Callable[[Symbol], Any]) -> int | None:
     return total
 
 
-def _combined(atom: Compound, value_of: Callable[[Symbol], Any]) -> int | None:
+def _combined(atom: Compound, value_of: Callable[[Symbol], int | None]) -> int | None:
     values = [v for each in atom.operands if (v := evaluate(each, value_of)) is not None]
     if len(values) < len(atom.operands):
         return None

@@ -1,4 +1,13 @@
-"""Moves work out of a loop, and runs that work only if the loop makes a trip."""
+"""Moves work out of a loop, and runs that work only if the loop makes a trip.
+
+    for x in xs:                         if len(xs):
+        h = h * x[k] + x @ W                 products = xs @ W
+                                             for i, x in enumerate(xs):
+                                                 h = h * x[k] + products[i]
+
+The moved work may fail, which without a trip the program would not. In order: invariants are
+hoisted, cells are fused, and products are batched before the loop or after it.
+"""
 
 from __future__ import annotations
 
@@ -6,10 +15,9 @@ from ch2o.graph.builder import Scope, current
 from ch2o.graph.control import Loop
 from ch2o.graph.ir import Graph, Node, Value
 from ch2o.graph.rewriting import defined_in, remove_dead, restate_sizes
-from ch2o.optimize.loops.batching import batch_steps
+from ch2o.optimize.loops.batching import batch_steps, sink_products
 from ch2o.optimize.loops.editing import is_entered
 from ch2o.optimize.loops.invariants import hoist_all, hoist_safe
-from ch2o.optimize.loops.sinking import sink_products
 from ch2o.optimize.recurrent.fusion import fuse_cell
 from ch2o.optimize.rules import keep, shared_type
 from ch2o.tensor import control

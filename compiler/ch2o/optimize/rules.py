@@ -1,11 +1,21 @@
-"""The walk that every pass is made of: it folds and shares nodes, and tracks what is known."""
+"""The walk that every pass is made of, and the helpers of its rules.
+
+A rule is offered each node in order. It gives None to keep the node, or emits others and gives what
+stands for the node's results:
+
+    def double_negation(node):
+        inner = node.inputs[0].made_by("Neg") if node.op == "Neg" else None
+        return inner and inner.inputs
+
+A rule that changes a node in place calls `keep(node)` and gives the node's own results. The walk
+folds constants, shares equal nodes, and tracks the truths and sizes that are in sight.
+"""
 
 from __future__ import annotations
 
 import collections
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from ch2o.graph.builder import Scope, current, node_key
 from ch2o.graph.control import branches
@@ -17,7 +27,6 @@ from ch2o.tensor.core import Tensor
 
 import numpy as np
 
-# It gives None to keep the node, or else what stands for the node's outputs.
 Rule = Callable[[Node], Sequence[Value] | Tensor | None]
 
 
@@ -94,10 +103,23 @@ def extending(graph: Graph, at_start: bool = False) -> Iterator[None]:
     graph.nodes = added.nodes + graph.nodes if at_start else graph.nodes + added.nodes
 
 
-def emit_like(old: Value, op: str, inputs: Sequence[Any], **attributes: Any) -> Tensor:
+def emit_like(
+    old: Value, op: str, inputs: Sequence[Tensor | Value | None], **attributes: object
+) -> Tensor:
     """Emit a node whose result equals `old`, and so has its type."""
     operands = [each.value if isinstance(each, Tensor) else each for each in inputs]
     return Tensor(current().emit(op, operands, [shared_type(old)], **attributes)[0])
+
+
+def cone(value: Value, among: Mapping[Node, int]) -> list[Node]:
+    """The nodes that compute a value, out of some that are numbered in order."""
+    found: set[Node] = set()
+    pending = [value]
+    while pending:
+        if (node := pending.pop().node) is not None and node in among and node not in found:
+            found.add(node)
+            pending += node.operands
+    return sorted(found, key=among.__getitem__)
 
 
 def shared_type(value: Value) -> Type:

@@ -1,4 +1,14 @@
-"""Restating run-time sizes, and computing them from the values in sight."""
+"""Computes a proven size from the values that are in sight during a walk.
+
+The walk notes the first value that holds each size. Any other size is in sight if it is arithmetic
+on those. Before this loop, `2*x.1` is, by way of `x`, while the length of `found` is not:
+
+    for row in x:
+        pair = np.concatenate([row, row])      # float32[2*x.1]
+        found = row[row > 0]                   # float32[found.0]
+
+So `pair` has one shape on all trips, and a pass can make room for it before the loop.
+"""
 
 from __future__ import annotations
 
@@ -46,14 +56,14 @@ def holder(dim: Dim) -> Holder | None:
 
 def in_sight(dim: Dim | None) -> bool:
     """Whether a size can be computed here. Before a loop, that proves it the same on all trips."""
-    return dim is not None and _plan(dim) is not None
+    return dim is not None and _recipe(dim) is not None
 
 
 def computed(dim: Dim) -> Int:
     """An integer that is in sight."""
-    plan = _plan(dim)
-    assert plan is not None
-    size = plan.compute()
+    recipe = _recipe(dim)
+    assert recipe is not None
+    size = recipe.compute()
     if isinstance(size, Tensor) and isinstance(dim, Size) and size.value.symbolic is None:
         size.value.symbolic = dim
     return size
@@ -64,37 +74,40 @@ def computed_shape(dims: Sequence[Dim]) -> list[Int]:
     return [computed(d) if ops.is_size(d) else ops.maximum(computed(d), 0) for d in dims]
 
 
-class _Plan(NamedTuple):
+class _Recipe(NamedTuple):
     order: tuple[int, ...]  # sizes hold sets, and equal input must give equal nodes
     compute: Callable[[], Int]
 
 
-def _plan(dim: Dim) -> _Plan | None:
+def _recipe(dim: Dim) -> _Recipe | None:
     if isinstance(dim, int):
-        return _Plan((-1, dim), lambda: dim)
+        return _Recipe((-1, dim), lambda: dim)
     if (held := holder(dim)) is not None:
         x, axis = Tensor(held.value), held.axis
-        return _Plan((held.age,), lambda: x if axis is None else ops.length(x, axis))
+        return _Recipe((held.age,), lambda: x if axis is None else ops.length(x, axis))
     atom = dim.atom
     if isinstance(atom, Compound):
         operands = list(atom.operands)
         if atom.op == "div" and not (isinstance(operands[1], int) and operands[1] > 0):
             return None
-        return _combined(atom.op, [_plan(operand) for operand in operands])
+        return _combined(atom.op, [_recipe(operand) for operand in operands])
     if atom is not None:
         return None
     terms = [
-        [_plan(coefficient), *(_plan(Size.of(a)) for a, power in monomial for _ in range(power))]
+        [
+            _recipe(coefficient),
+            *(_recipe(Size.of(a)) for a, power in monomial for _ in range(power)),
+        ]
         for monomial, coefficient in dim.terms.items()
     ]
     return _combined("add", [_combined("mul", factors) for factors in terms])
 
 
-def _combined(op: str, parts: Sequence[_Plan | None]) -> _Plan | None:
-    plans = [part for part in parts if part is not None]
-    if len(plans) < len(parts):
+def _combined(op: str, parts: Sequence[_Recipe | None]) -> _Recipe | None:
+    recipes = [part for part in parts if part is not None]
+    if len(recipes) < len(parts):
         return None
     if op != "div":
-        plans.sort(key=lambda plan: plan.order)
-    order = tuple(itertools.chain.from_iterable(plan.order for plan in plans))
-    return _Plan(order, lambda: functools.reduce(_COMBINE[op], [p.compute() for p in plans]))
+        recipes.sort(key=lambda recipe: recipe.order)
+    order = tuple(itertools.chain.from_iterable(recipe.order for recipe in recipes))
+    return _Recipe(order, lambda: functools.reduce(_COMBINE[op], [p.compute() for p in recipes]))

@@ -10,7 +10,7 @@ from ch2o.graph.ir import BOOL, Node, Value
 from ch2o.graph.operators import is_total
 from ch2o.graph.rewriting import substitute
 from ch2o.optimize.local.scalars import choose
-from ch2o.optimize.rules import keep, shared_type
+from ch2o.optimize.rules import cone, keep, shared_type
 from ch2o.tensor import Tensor
 
 _MOST_SPECULATED = 4  # nodes for one flag; an `If` costs about as much
@@ -67,8 +67,8 @@ def flags_to_logic(node: Node) -> list[Value] | None:
     for position, (a, b) in enumerate(zip(then.outputs, otherwise.outputs, strict=True)):
         if a.dtype != BOOL or a.shape or a.sequence:
             continue
-        first, second = _cheap_cone(staying[0], a), _cheap_cone(staying[1], b)
-        if first is None or second is None or len(first + second) > _MOST_SPECULATED:
+        first, second = cone(a, staying[0]), cone(b, staying[1])
+        if len(first + second) > _MOST_SPECULATED or not all(map(_is_cheap, first + second)):
             continue
         for branch, moved in zip(staying, (first, second), strict=True):
             for each in moved:
@@ -82,17 +82,5 @@ def flags_to_logic(node: Node) -> list[Value] | None:
     return results
 
 
-def _cheap_cone(branch: dict[Node, int], value: Value) -> list[Node] | None:
-    """The branch's nodes that compute a value, if they are few, on scalars, and cannot fail."""
-    found: set[Node] = set()
-    pending = [value]
-    while pending:
-        if (node := pending.pop().node) is not None and node in branch and node not in found:
-            operands = [x for x in node.inputs if x is not None]
-            if not is_total(node) or any(x.shape for x in operands + node.outputs):
-                return None
-            if len(found) == _MOST_SPECULATED:
-                return None
-            found.add(node)
-            pending += operands
-    return sorted(found, key=branch.__getitem__)
+def _is_cheap(node: Node) -> bool:
+    return is_total(node) and not any(x.shape for x in node.operands + node.outputs)

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 
 from ch2o.graph import sizes
 from ch2o.graph.ir import Node, Value
-from ch2o.graph.operators import ELEMENTWISE, is_total
+from ch2o.graph.operators import ELEMENTWISE, is_total, is_unchecked, stretches
 from ch2o.graph.sizes import Dim
 from ch2o.optimize.rules import emit_like
-from ch2o.optimize.speculation import cannot_fail
 from ch2o.tensor import Tensor, ops
 
 
@@ -34,12 +33,11 @@ def _without_expansion(node: Node) -> Tensor | None:
     """An operator broadcasts by itself."""
     for position, operand in enumerate(node.inputs):
         expand = operand.made_by("Expand")
-        if expand is None or not cannot_fail(expand.inputs[1]):
+        if expand is None or not is_unchecked(expand.inputs[1]):
             continue
         small, shape = expand.inputs[0], operand.shape
         others = [x.shape for x in node.inputs if x is not operand]
-        stretches = all(d in (1, whole) for d, whole in zip(small.shape[::-1], shape[::-1]))
-        if stretches and shape in others:
+        if stretches(small.shape, shape) and shape in others:
             inputs = [*node.inputs[:position], small, *node.inputs[position + 1 :]]
             return emit_like(node.outputs[0], node.op, inputs, **node.attributes)
     return None
@@ -50,7 +48,7 @@ def _reshape(node: Node) -> Tensor | None:
     if (inner := x.made_by("Reshape") or x.made_by("Flatten")) and _keeps_all(inner):
         if node.attributes.get("allowzero") or (target.const is not None and target.const.all()):
             x = inner.inputs[0]
-    if x.shape == node.outputs[0].shape and cannot_fail(target):
+    if x.shape == node.outputs[0].shape and is_unchecked(target):
         return Tensor(x)
     if x is node.inputs[0]:
         return None
@@ -60,7 +58,7 @@ def _reshape(node: Node) -> Tensor | None:
 def _keeps_all(node: Node) -> bool:
     """Whether a reshape is proven to succeed."""
     before, after = node.inputs[0].shape, node.outputs[0].shape
-    return sizes.product(before) == sizes.product(after) and all(map(cannot_fail, node.inputs[1:]))
+    return sizes.product(before) == sizes.product(after) and all(map(is_unchecked, node.inputs[1:]))
 
 
 def _transpose(node: Node) -> Tensor | None:
@@ -71,10 +69,10 @@ def _transpose(node: Node) -> Tensor | None:
 
 
 def _squeeze(node: Node) -> list[Value] | None:
-    inverse = node.inputs[0].made_by("Unsqueeze" if node.op == "Squeeze" else "Squeeze")
+    inverse = node.operands[0].made_by("Unsqueeze" if node.op == "Squeeze" else "Squeeze")
     if inverse is None or inverse.inputs[1:] != node.inputs[1:] or not is_total(inverse):
         return None
-    return inverse.inputs[:1]
+    return inverse.operands[:1]
 
 
 def _split(node: Node) -> list[Value] | None:
@@ -83,7 +81,7 @@ def _split(node: Node) -> list[Value] | None:
     filled = [part for part in node.outputs if part.shape[axis] != 0]
     if len(filled) != 1 or filled[0].shape != x.dims or len(node.outputs) == 1:
         return None
-    if not all(map(cannot_fail, node.inputs[1:])):
+    if not all(map(is_unchecked, node.inputs[1:])):
         return None
     empty = ops.slice_axis(x, axis, 0, 0)
     return [(x if part is filled[0] else empty).value for part in node.outputs]
@@ -107,11 +105,7 @@ def _emptied(x: Value, axis: int) -> tuple[Dim, ...]:
 def _expand(node: Node) -> list[Value] | None:
     x, target = node.inputs
     same = x.shape == node.outputs[0].shape and target.const is not None
-    return (
-        [x]
-        if same and all(n in (1, d) for n, d in zip(target.const[::-1], x.shape[::-1]))
-        else None
-    )
+    return [x] if same and stretches(tuple(target.const.tolist()), x.shape) else None
 
 
 _RULES = {

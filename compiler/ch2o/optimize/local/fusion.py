@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ch2o.graph.ir import FLOAT32, FLOAT64, Node, Value
+from ch2o.graph.operators import stretches
 from ch2o.optimize.rules import Readers, emit_like
 from ch2o.tensor import Tensor, ops
 
@@ -25,7 +26,7 @@ def _into_product(node: Node, readers: Readers) -> Tensor | None:
         if gemm is None or any(gemm.inputs[2:]) or "beta" in gemm.attributes:
             continue
         matrices = all(len(x.shape) == 2 for x in gemm.inputs[:2]) and product.shape == shape
-        if matrices and all(d in (1, whole) for d, whole in zip(term.shape[::-1], shape[::-1])):
+        if matrices and stretches(term.shape, shape):
             return emit_like(product, "Gemm", [*gemm.inputs[:2], term], **gemm.attributes)
     return None
 

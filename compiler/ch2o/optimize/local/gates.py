@@ -1,6 +1,8 @@
 """Takes every k-th column of a product as a block of the product with reordered weights.
 
-`F.lstm` interleaves its gates, and `Gather` copies them out one number at a time.
+    (x @ W).reshape(n, units, 4)[:, :, 1]          split(x @ W[:, order], 4)[1]
+
+`F.lstm` interleaves its gates like this, and `Gather` copies them out one number at a time.
 """
 
 from __future__ import annotations
@@ -8,9 +10,8 @@ from __future__ import annotations
 import functools
 
 from ch2o.graph.ir import Graph, Node, Value
-from ch2o.graph.operators import is_static
+from ch2o.graph.operators import is_fixed, is_static, is_unchecked
 from ch2o.optimize.rules import Readers, absorb, emit_like
-from ch2o.optimize.speculation import cannot_fail, is_fixed
 from ch2o.tensor import Tensor, ops
 
 import numpy as np
@@ -47,7 +48,9 @@ def _grouping(whole: Value, readers: Readers) -> Value | None:
     sizes = grouped.shape[1:]
     if len(sizes) != 2 or not all(isinstance(size, int) and size > 1 for size in sizes):
         return None
-    if whole.shape != (grouped.shape[0], sizes[0] * sizes[1]) or not cannot_fail(uses[0].inputs[1]):
+    if whole.shape != (grouped.shape[0], sizes[0] * sizes[1]) or not is_unchecked(
+        uses[0].inputs[1]
+    ):
         return None
     return grouped if all(_takes_a_gate(node, sizes[1]) for node in readers.of[grouped]) else None
 

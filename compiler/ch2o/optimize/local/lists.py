@@ -19,7 +19,7 @@ def known_items(items: Value) -> list[Value] | None:
 def last_item(items: Value) -> Value | None:
     node = items.made_by("SequenceInsert")
     if node is not None and len(node.inputs) == 2:
-        return node.inputs[1]
+        return node.operands[1]
     node = items.made_by("SequenceConstruct")
     return None if node is None else node.inputs[-1]
 

@@ -1,17 +1,25 @@
-"""Computes a value of a loop's body for all trips at once, along a new first axis."""
+"""Computes a value of a loop's body for all trips at once, along a new first axis.
+
+    i                          arange(n)
+    x[i]                       x[arange(n)]
+    tanh(x[i] @ W + b)         tanh(x[arange(n)] @ W + b)
+
+A value is known if it is the index, is from outside the loop, or is computed from known values by
+an operator that `emitter` has a form for. Forms that could take far more memory are left out.
+"""
 
 from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Collection
-from typing import Any
+from collections.abc import Callable, Collection, Sequence
 
 from ch2o.graph.builder import current
 from ch2o.graph.control import Loop
 from ch2o.graph.ir import Node, Type, Value
 from ch2o.graph.operators import ELEMENTWISE, is_static
 from ch2o.optimize.loops.editing import most_trips
+from ch2o.optimize.rules import cone
 from ch2o.tensor import Int, Tensor, nn, ops
 from ch2o.tensor.core import symbolic
 
@@ -31,14 +39,15 @@ class AllTrips:
 
     def __init__(self, loop: Loop, scanned: Collection[Value] = ()) -> None:
         self.loop, self.own = loop, loop.own_values()
-        self.nodes: list[Node] = []
+        self.nodes: dict[Node, int] = {}  # those that can be done for all trips, with their order
         self.available = {loop.index, *scanned}
         self.stacks: dict[Value, Tensor] = {}
         for node in loop.body.nodes:
             if self.available.isdisjoint(node.outputs) and all(map(self.knows, node.inputs)):
                 if self.emitter(node) is not None:
-                    self.nodes.append(node)
+                    self.nodes[node] = len(self.nodes)
                     self.available.update(node.outputs)
+        self.unstacked = dict(self.nodes)
 
     @functools.cached_property
     def count(self) -> Int:
@@ -49,15 +58,6 @@ class AllTrips:
     def knows(self, value: Value | None) -> bool:
         return value not in self.own or value in self.available
 
-    def cone(self, value: Value) -> list[Node]:
-        """The body's nodes that a known value is computed by."""
-        wanted, found = {value}, []
-        for node in reversed(self.nodes):
-            if not wanted.isdisjoint(node.outputs):
-                wanted.update(node.inputs)
-                found.append(node)
-        return found[::-1]
-
     def stack(self, value: Value) -> Tensor:
         """A known value, on each trip."""
         count = self.count
@@ -67,7 +67,8 @@ class AllTrips:
             )
         self.stacks[self.loop.index] = ops.arange(0, count)
         builder, location = current(), current().location
-        for node in self.cone(value):
+        for node in cone(value, self.unstacked):
+            del self.unstacked[node]
             if node.outputs[0] not in self.stacks and (emit := self.emitter(node)):
                 builder.location = node.location
                 results = emit(node)
@@ -135,7 +136,9 @@ class AllTrips:
     def lookup(self, node: Node) -> Callable[[Node], list[Tensor]] | None:
         return self.gathered if node.inputs[0] not in self.own else None
 
-    def like(self, node: Node, inputs: list[Any], **changed: Any) -> list[Tensor]:
+    def like(
+        self, node: Node, inputs: Sequence[Tensor | Value | None], **changed: int
+    ) -> list[Tensor]:
         count = symbolic(self.count)
         types = [Type(value.dtype, (count, *value.shape)) for value in node.outputs]
         operands = [x.value if isinstance(x, Tensor) else x for x in inputs]
@@ -204,7 +207,9 @@ class AllTrips:
 
     def checked(self, node: Node) -> list[Tensor]:
         value, failed = (self.stacks[x] if x in self.own else self.stack(x) for x in node.inputs)
-        return self.like(node, [value, ops.length(ops.nonzero(failed), 1) > 0])
+        return self.like(
+            node, [value, ops.compare("Greater", ops.length(ops.nonzero(failed), 1), 0)]
+        )
 
 
 def _first(x: Tensor, axis: int) -> Tensor:

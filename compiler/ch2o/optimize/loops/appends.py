@@ -1,4 +1,11 @@
-"""Collects the items of a list that grows in a loop as a scan output."""
+"""Collects the items of a list that grows in a loop as a scan output.
+
+    ys = [first]                         stack = Loop(...)     # each trip gives its `f(x)`
+    for x in xs:                         ys = [first, *stack]
+        ys.append(f(x))
+
+The items must have one shape, and the loop may read only `ys[-1]`, which becomes a loop variable.
+"""
 
 from __future__ import annotations
 
@@ -11,11 +18,10 @@ from ch2o.graph.rewriting import substitute
 from ch2o.graph.sizes import Dim
 from ch2o.optimize.local.lists import known_items, last_item, unstacked
 from ch2o.optimize.loops.editing import is_steady, stacked
-from ch2o.optimize.loops.write_log import Journal, Step, Write, is_write_only, trace, writes
+from ch2o.optimize.loops.write_log import Step, Write, WriteLog, is_write_only, trace, writes
 from ch2o.optimize.rules import keep
 from ch2o.optimize.sizes_in_scope import computed_shape, in_sight
 from ch2o.tensor import Tensor, ops
-from ch2o.tensor.core import symbolic
 from ch2o.tensor.sequences import TensorList
 
 
@@ -54,13 +60,13 @@ def _carry_last_item(loop: Loop, carried: Carried) -> None:
     places: list[Dim] = [-1]
     earlier, append = known_items(carried.start), _append(carried.end)
     if earlier and append and append.before is carried.top:  # one item a trip
-        places.append(symbolic(Tensor(loop.index)) + (len(earlier) - 1))
+        places.append(loop.index.as_size() + (len(earlier) - 1))
     reads = [
         node.outputs[0]
         for node in loop.body.walk()
         if node.op == "SequenceAt"
         and node.inputs[0] is carried.top
-        and symbolic(Tensor(node.inputs[1])) in places
+        and node.inputs[1].as_size() in places
     ]
     if reads and first is not None and latest is not None:
         top = Value(carried.top.type._replace(sequence=False))
@@ -84,7 +90,7 @@ def _record(loop: Loop, carried: Carried, path: list[Step]) -> Callable[[], Valu
 
     if all(map(in_sight, item.shape)):
         blank = ops.full(computed_shape(item.shape), 0, item.dtype)
-        recorded = Journal(lambda write: [Tensor(write.operands[0])], [blank]).record(loop, path)
+        recorded = WriteLog(lambda write: [Tensor(write.operands[0])], [blank]).record(loop, path)
     elif isinstance(path[0], Write) and len(path) == 1 and is_steady(loop, item):
         stack = stacked(loop, item)
         recorded = lambda: [stack]  # noqa: E731

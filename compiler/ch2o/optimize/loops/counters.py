@@ -1,4 +1,7 @@
-"""Derives the counters of a loop from its trip index."""
+"""Derives the counters of a loop from its trip index, so that no trip waits for the last one's.
+
+k += 2        on trip i, k is start + 2 * i; after a counted loop, start + 2 * trips
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,12 @@
-"""Collects `y[i] = v` and `y[i] += v` in a loop as scan outputs, and writes once after it."""
+"""Collects `y[i] = v` and `y[i] += v` in a loop as scan outputs, and writes once after it.
+
+    for i in places:                     rows, values = Loop(...)     # each trip gives i and f(i)
+        y[i] = f(i)                      y[rows] = values             # the last write wins
+
+The loop must not read the array. Where it writes rows in ascending order, a read of `y[i]` or of a
+row just before it is first taken from the written value, and a read of a later row from the array
+as it was before the loop.
+"""
 
 from __future__ import annotations
 
@@ -14,18 +22,17 @@ from ch2o.graph.ir import BOOL, INT64, Graph, Node, Value
 from ch2o.graph.rewriting import substitute
 from ch2o.graph.sizes import Dim, Size
 from ch2o.optimize.loops.editing import is_entered
-from ch2o.optimize.loops.write_log import Journal, Step, Write, is_write_only, trace, writes
+from ch2o.optimize.loops.write_log import Step, Write, WriteLog, is_write_only, trace, writes
 from ch2o.optimize.rules import Readers, keep, transform
 from ch2o.optimize.sizes_in_scope import computed, computed_shape, in_sight
 from ch2o.tensor import Int, Tensor, control, ops
-from ch2o.tensor.core import symbolic
 
 import numpy as np
 
 _LONGEST_LAG = 8
 
 
-class _Form(NamedTuple):
+class _Addressing(NamedTuple):
     """How the writes of one loop variable address it. They must all agree."""
 
     order: tuple[int, ...]  # its axes, those that are indexed first
@@ -53,12 +60,12 @@ def _scan(node: Node, nested: bool, readers: Readers) -> list[Value] | None:
             forwarded |= _forward_reads(loop, carried)
         carried = loop.variable(final)
         path = trace(loop, carried, _element_write) or []
-        forms = {_form(write) for write in writes(path)}
-        if len(forms) == 1 and all(map(in_sight, (form := forms.pop()).dims)):
+        ways = {_addressing(write) for write in writes(path)}
+        if len(ways) == 1 and all(map(in_sight, (way := ways.pop()).dims)):
             # A scatter would add in float32 and round once, where the loop rounds on every trip.
-            rounds_alike = not form.adds or carried.top.dtype != np.float16
+            rounds_alike = not way.adds or carried.top.dtype != np.float16
             if rounds_alike and is_write_only(loop, carried, path):
-                later[final] = _record(loop, carried, path, form)
+                later[final] = _record(loop, carried, path, way)
     if not later and not forwarded:
         return None
     keep(node)
@@ -96,7 +103,7 @@ def _order(node: Node, before: Value) -> tuple[int, ...]:
 
 def _increment(node: Node, before: Value) -> Value | None:
     """`v`, if what is written is `y[i] + v`."""
-    total = node.inputs[2].made_by("Add")
+    total = node.operands[2].made_by("Add")
     indices = _indices(node.inputs[1])
     if total is None or indices is None or node.attributes.get("reduction") or before.dtype == BOOL:
         return None
@@ -104,7 +111,7 @@ def _increment(node: Node, before: Value) -> Value | None:
     if list(axes) != sorted(axes):
         return None
     wanted = [(axis - taken, indices[taken]) for taken, axis in enumerate(axes)]
-    for old, increment in (total.inputs, total.inputs[::-1]):
+    for old, increment in (total.operands, total.operands[::-1]):
         found = []
         while old is not before and (read := old.made_by("Gather")) and not read.inputs[1].shape:
             found.append((read.attributes.get("axis", 0), _identity(read.inputs[1])))
@@ -117,13 +124,13 @@ def _increment(node: Node, before: Value) -> Value | None:
 def _identity(index: Value) -> Dim | Value:
     """Something that is equal for scalars that are proven equal."""
     if (cast := index.made_by("Cast")) and cast.inputs[0].dtype == np.int32:
-        return cast.inputs[0]
-    return symbolic(Tensor(index)) if index.dtype == INT64 or index.const is not None else index
+        return cast.operands[0]
+    return index.as_size() if index.dtype == INT64 or index.const is not None else index
 
 
 def _indices(place: Value) -> list[Dim | Value] | None:
     if place.const is not None:
-        return place.const.tolist()
+        return [int(index) for index in place.const]
     if node := place.made_by("Unsqueeze"):
         return [_identity(node.inputs[0])]
     node = place.made_by("Concat")
@@ -131,10 +138,10 @@ def _indices(place: Value) -> list[Dim | Value] | None:
     return None if None in parts else [index for part in parts for index in part or []]
 
 
-def _form(write: Write) -> _Form:
+def _addressing(write: Write) -> _Addressing:
     _, place, update = write.node.inputs
     adds = update is not write.operands[1] or write.node.attributes.get("reduction") == "add"
-    return _Form(_order(write.node, write.before), place.shape[0], adds, update.shape)
+    return _Addressing(_order(write.node, write.before), place.shape[0], adds, update.shape)
 
 
 def _forward_reads(loop: Loop, carried: Carried) -> bool:
@@ -146,7 +153,7 @@ def _forward_reads(loop: Loop, carried: Carried) -> bool:
     indices = _indices(place) or []
     if len(indices) != 1 or not isinstance(written := indices[0], Size):
         return False
-    first = written - symbolic(Tensor(loop.index))
+    first = written - loop.index.as_size()
     if not in_sight(first) or not sizes.at_most(0, first):
         return False
     start, axis = Tensor(carried.start), _order(write.node, write.before)[0]
@@ -191,14 +198,16 @@ def _earlier_write(
     return update
 
 
-def _record(loop: Loop, carried: Carried, path: list[Step], form: _Form) -> Callable[[], Value]:
-    start = ops.transpose(Tensor(carried.start), form.order)
-    lead, shape = start.shape[: form.depth], start.shape[form.depth :]
+def _record(
+    loop: Loop, carried: Carried, path: list[Step], way: _Addressing
+) -> Callable[[], Value]:
+    start = ops.transpose(Tensor(carried.start), way.order)
+    lead, shape = start.shape[: way.depth], start.shape[way.depth :]
     count = math.prod(lead)
     rows = ops.arange(0, count)
     # Looking a place up fails on the trip that is out of range, and counts from the start.
     numbering = ops.reshape(rows, lead)
-    written_shape = computed_shape(form.dims)
+    written_shape = computed_shape(way.dims)
 
     def entry(write: Write) -> list[Tensor]:
         place, update = map(Tensor, write.operands)
@@ -212,19 +221,19 @@ def _record(loop: Loop, carried: Carried, path: list[Step], form: _Form) -> Call
         return [row, ops.broadcast_to(update, written_shape)]
 
     blank = [ops.full([], 0, INT64), ops.full(written_shape, 0, start.dtype)]
-    recorded = Journal(entry, blank).record(loop, path)
+    recorded = WriteLog(entry, blank).record(loop, path)
 
     def finish() -> Value:
         places, updates = recorded()
         written = ops.length(places, 0)
         old, updates = ops.reshape(start, [count, *shape]), ops.reshape(updates, [written, *shape])
-        if form.adds:
+        if way.adds:
             spread = ops.broadcast_to(ops.unsqueeze(places, range(1, old.ndim)), updates.shape)
             new = ops.scatter_elements(old, spread, updates, 0, "add")
         else:
             latest = ops.scatter_elements(rows, places, ops.arange(0, written) + count, 0, "max")
             new = ops.take(ops.concat([old, updates], 0), latest, 0)
-        back = [form.order.index(axis) for axis in range(start.ndim)]
+        back = [way.order.index(axis) for axis in range(start.ndim)]
         return ops.transpose(ops.reshape(new, start.shape), back).value
 
     return finish

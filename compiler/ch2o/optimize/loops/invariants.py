@@ -5,9 +5,8 @@ from __future__ import annotations
 from ch2o.graph.builder import current
 from ch2o.graph.control import Loop
 from ch2o.graph.ir import Graph, Node, Value
-from ch2o.graph.operators import is_repeatable, is_total
+from ch2o.graph.operators import is_fixed, is_repeatable, is_total
 from ch2o.optimize.rules import keep
-from ch2o.optimize.speculation import is_fixed
 
 
 def hoist_total(node: Node) -> list[Value] | None:

@@ -1,4 +1,7 @@
-"""Does row-wise work on each item of a list once, on the items joined."""
+"""Does row-wise work on each item of a list once, on the items joined.
+
+[relu(x @ W) for x in xs]            split(relu(concatenate(xs) @ W), [len(x) for x in xs])
+"""
 
 from __future__ import annotations
 
@@ -6,14 +9,12 @@ from ch2o.errors import ShapeMismatch
 from ch2o.graph.builder import current
 from ch2o.graph.control import Loop
 from ch2o.graph.ir import Node, Type, Value
-from ch2o.graph.operators import ELEMENTWISE, is_static
+from ch2o.graph.operators import ELEMENTWISE, is_fixed, is_static
 from ch2o.graph.rewriting import substitute
 from ch2o.optimize.local.lists import split_rows
 from ch2o.optimize.loops.editing import most_trips
 from ch2o.optimize.rules import extending, keep
-from ch2o.optimize.speculation import is_fixed
 from ch2o.tensor import Tensor, TensorList, ops
-from ch2o.tensor.core import symbolic
 
 _PRODUCTS = ("Gemm", "MatMul")
 
@@ -36,7 +37,7 @@ def join_items(node: Node) -> list[Value] | None:
 def _visits_all(loop: Loop, items: Value) -> bool:
     assert loop.trips is not None
     if (split := split_rows(items)) is not None:
-        return split[1].dims[0] == symbolic(Tensor(loop.trips))
+        return split[1].dims[0] == loop.trips.as_size()
     length = loop.trips.made_by("SequenceLength")
     return length is not None and length.inputs[0] is items
 

@@ -1,4 +1,8 @@
-"""Proves more about the sizes in a loop, which is what lets its work be scanned and batched."""
+"""Proves more about the sizes in a loop, which is what lets its work be scanned and batched.
+
+for t in range(len(x) - 2):          `x[t : t + 3]` has 3 rows, as it fits on the last trip;
+    h = h + x[t : t + 3]             `h` keeps its first shape, if a trip from it gives it again
+"""
 
 from __future__ import annotations
 
@@ -10,7 +14,6 @@ from ch2o.graph.sizes import Atom, Dim, Size, Symbol, substituted
 from ch2o.optimize.rules import extending, keep
 from ch2o.optimize.sizes_in_scope import in_sight
 from ch2o.tensor import Tensor, ops
-from ch2o.tensor.core import symbolic
 
 import numpy as np
 
@@ -71,8 +74,8 @@ def _window(loop: Loop, node: Node) -> tuple[Value, int, Dim, int] | None:
     scalars = [bound.made_by("Unsqueeze") for bound in (first, last)]
     if scalars[0] is None or scalars[1] is None or loop.trips is None:
         return None
-    start, stop = (symbolic(Tensor(each.inputs[0])) for each in scalars if each)
-    index, width, axis = symbolic(Tensor(loop.index)), stop - start, int(axes.const[0])
+    start, stop = (each.inputs[0].as_size() for each in scalars if each)
+    index, width, axis = loop.index.as_size(), stop - start, int(axes.const[0])
     assert isinstance(index, Size) and isinstance(index.atom, Symbol)
     if not isinstance(width, int) or not 0 < width <= _WIDEST_WINDOW:
         return None
@@ -88,7 +91,7 @@ def _window(loop: Loop, node: Node) -> tuple[Value, int, Dim, int] | None:
 
 
 def _trips_if_any(trips: Value) -> Dim:
-    count = symbolic(Tensor(trips))
+    count = trips.as_size()
     atom = count.atom if isinstance(count, Size) else None
     if isinstance(atom, sizes.Compound) and atom.op == "max" and len(atom.operands) == 2:
         return next(iter(set(atom.operands) - {0})) if 0 in atom.operands else count

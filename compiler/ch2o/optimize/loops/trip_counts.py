@@ -1,4 +1,8 @@
-"""Turns a loop condition such as `i < n` into a trip count."""
+"""Turns a loop condition such as `i < n` into a trip count.
+
+With `i = start + index`, the test `i + 1 < n` at the end of a trip has the slack
+`n - start - index - 1`, which falls by one on each trip. So the loop makes `n - start` trips.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +17,7 @@ from ch2o.optimize.loops.editing import most_trips
 from ch2o.optimize.rules import extending, keep
 from ch2o.optimize.sizes_in_scope import computed, in_sight
 from ch2o.tensor import Tensor, ops
-from ch2o.tensor.core import as_tensor, symbolic
+from ch2o.tensor.core import as_tensor
 
 _FARTHEST = 2**61  # no loop gets there, and the sum of two such numbers fits int64
 
@@ -26,7 +30,7 @@ def count_trips(node: Node) -> list[Value] | None:
         slack = _slack(condition)
         if slack is None:
             continue
-        trips = slack + symbolic(Tensor(loop.index)) + 1
+        trips = slack + loop.index.as_size() + 1
         if (limit := _saturated(trips)) is None:
             continue
         entries = _conjuncts(loop.enter)
@@ -63,7 +67,7 @@ def _slack(condition: Value) -> Dim | None:
         return None if opposite is None else 1 - opposite
     if node is None or not node.op.startswith(("Less", "Greater")) or node.inputs[0].dtype != INT64:
         return None
-    a, b = (symbolic(Tensor(value)) for value in node.inputs)
+    a, b = (value.as_size() for value in node.operands)
     return (b - a if node.op.startswith("Less") else a - b) + node.op.endswith("OrEqual")
 
 

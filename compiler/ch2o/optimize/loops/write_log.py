@@ -1,7 +1,14 @@
-"""Turns a loop variable that is only written to into a record of the writes.
+"""Turns a loop variable that is only written to into a log of the writes.
 
 Writing to a list or an array copies it, so a loop that does so takes quadratic time. Here each trip
-gives just what it wrote, as scan outputs, through any branches and inner loops.
+gives just what it wrote, as scan outputs:
+
+    for x in xs:                         each trip gives (x, True), or (a blank, False);
+        if x.sum() > 0:                  after the loop, the entries with True are kept
+            ys.append(x)
+
+`trace` follows the variable back from the end of the body to its top, through branches and inner
+loops, and gives the path of writes. `WriteLog` makes each step of the path give its entries.
 """
 
 from __future__ import annotations
@@ -100,7 +107,7 @@ class _Piece(NamedTuple):
 
 
 @dataclasses.dataclass
-class Journal:
+class WriteLog:
     """`entry` emits the fields that describe a write. `blank` has their dtypes and shapes."""
 
     entry: Callable[[Write], list[Tensor]]

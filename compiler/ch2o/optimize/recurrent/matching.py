@@ -1,15 +1,20 @@
-"""Recognises the step of an LSTM, a GRU or a plain RNN in a loop's body."""
+"""Recognises the step of an LSTM, a GRU or a plain RNN in a loop's body.
+
+A state's update is multiplied out, so that its spelling does not matter. Both `n + z * (h - n)` and
+`(1 - z) * n + z * h` become `n - n*z + h*z`, which is a GRU's if `z` is a sigmoid and `n` a tanh of
+sums of products with weights.
+"""
 
 from __future__ import annotations
 
 import collections
 import itertools
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ch2o.graph.control import Carried, Loop
 from ch2o.graph.ir import Value
-from ch2o.optimize.recurrent.projections import Term, selection, terms
+from ch2o.optimize.recurrent.projections import Projection, selection, terms
 
 import numpy as np
 
@@ -23,16 +28,16 @@ _GRU_REPLACING = {"h": 1, "hz": -1, "nz": 1}
 class Gate(NamedTuple):
     """What an activation is applied to. A term whose source is the hidden state is recurrent."""
 
-    terms: list[Term]
+    terms: list[Projection]
     negated: bool = False
-    reset_biases: tuple[Term, ...] = ()  # those that a GRU multiplies by its reset gate
+    reset_biases: tuple[Projection, ...] = ()  # those that a GRU multiplies by its reset gate
 
 
 class Cell(NamedTuple):
     op: str
     gates: list[Gate]  # in ONNX's order
     states: list[Carried]
-    attributes: dict[str, Any]
+    attributes: dict[str, int | list[str]]
 
 
 def recognize(loop: Loop, h: Carried) -> Cell | None:
@@ -122,7 +127,7 @@ def _all(gates: list[Gate | None]) -> list[Gate] | None:
     return found if len(found) == len(gates) else None
 
 
-def _terms(value: Value) -> list[Term] | None:
+def _terms(value: Value) -> list[Projection] | None:
     width = value.shape[-1] if value.shape else None
     return terms(value, np.arange(width)) if isinstance(width, int) else None
 
@@ -137,13 +142,13 @@ def _gate(value: Value, activation: str) -> Gate | None:
 
 def _operand(value: Value, activation: str) -> Value | None:
     if node := value.made_by(activation):
-        return node.inputs[0]
+        return node.operands[0]
     quotient = value.made_by("Div")
     if activation != "Sigmoid" or quotient is None or _expanded(quotient.inputs[0]) != [([], 1)]:
         return None
     for parts in _spellings(quotient.inputs[1], {"": 1, "e": 1}):  # 1 / (1 + exp(-x))
-        if (power := parts["e"].made_by("Exp")) and (minus := power.inputs[0].made_by("Neg")):
-            return minus.inputs[0]
+        if (power := parts["e"].made_by("Exp")) and (minus := power.operands[0].made_by("Neg")):
+            return minus.operands[0]
     return None
 
 

@@ -1,4 +1,9 @@
-"""Reads a matrix as some columns of a sum of products with weights."""
+"""Reads a matrix as some columns of a sum of products with weights.
+
+    (x @ W + h @ U + b)[:, 4:8]          columns 4 to 7 of `x @ W`, of `h @ U` and of `b`
+
+The nodes that it looks through are then dropped, so it looks only through those that cannot fail.
+"""
 
 from __future__ import annotations
 
@@ -6,8 +11,7 @@ import math
 from typing import NamedTuple
 
 from ch2o.graph.ir import Node, Value
-from ch2o.graph.operators import is_static
-from ch2o.optimize.speculation import cannot_fail, is_fixed
+from ch2o.graph.operators import is_fixed, is_static, is_unchecked
 from ch2o.tensor import Tensor, ops
 
 import numpy as np
@@ -15,7 +19,7 @@ import numpy as np
 _MOST_TERMS = 16
 
 
-class Term(NamedTuple):
+class Projection(NamedTuple):
     """Columns of `source @ weights`, or of the bias `weights` if there is no source."""
 
     source: Value | None
@@ -72,7 +76,7 @@ def _chosen(node: Node, value: Value, columns: np.ndarray) -> np.ndarray | None:
     """What a node that leaves axis 0 alone makes of one row."""
     operands = [each and each.const for each in node.inputs[1:]]
     if node.op == "Reshape":
-        keeps_rows = value.shape[0] == node.inputs[0].shape[0] and cannot_fail(node.inputs[1])
+        keeps_rows = value.shape[0] == node.inputs[0].shape[0] and is_unchecked(node.inputs[1])
         fits = keeps_rows and math.prod(value.shape[1:]) == columns.size
         return columns.reshape(value.shape[1:]) if fits else None
     if not operands or any(operand is None for operand in operands):
@@ -97,14 +101,14 @@ def _chosen(node: Node, value: Value, columns: np.ndarray) -> np.ndarray | None:
     return np.take(columns, places, axis % rank - 1)
 
 
-def terms(value: Value, columns: np.ndarray) -> list[Term] | None:
+def terms(value: Value, columns: np.ndarray) -> list[Projection] | None:
     """Terms that add up to these columns of a matrix, if it is a sum of products and biases."""
-    found: list[Term] = []
+    found: list[Projection] = []
     pending = [(value, columns, value.shape[-1])]
     while pending and len(found) + len(pending) < _MOST_TERMS:
         value, columns, width = pending.pop()
         if is_static(value) and math.prod(value.shape[:-1]) == 1 and is_fixed(value):
-            found.append(Term(None, value, columns))
+            found.append(Projection(None, value, columns))
             continue
         cut = selection(value)
         if cut is None or value.shape[1] != width or (node := cut[0].node) is None:
@@ -120,7 +124,7 @@ def terms(value: Value, columns: np.ndarray) -> list[Term] | None:
     return None if pending else found
 
 
-def _products(node: Node, columns: np.ndarray) -> list[Term] | None:
+def _products(node: Node, columns: np.ndarray) -> list[Projection] | None:
     options = {name for name, value in node.attributes.items() if value is not None}
     if node.op not in ("Gemm", "MatMul") or options - {"transB"}:
         return None
@@ -129,7 +133,7 @@ def _products(node: Node, columns: np.ndarray) -> list[Term] | None:
         return None
     if not is_static(weights) or not is_fixed(weights):
         return None
-    whole = Term(source, weights, columns, bool(node.attributes.get("transB")))
+    whole = Projection(source, weights, columns, bool(node.attributes.get("transB")))
     joined = source.made_by("Concat")
     if joined is None or joined.attributes["axis"] % 2 != 1:
         return [whole]

@@ -1,8 +1,14 @@
 """Gives a recurrent loop a second version, for the usual case, in which its cell can be fused.
 
 A cell such as `L.LSTM` asks on each trip whether it has a state yet, and whether the batch has
-shrunk. The second version assumes that it has, and that all states have the input's batch size. It
-runs where that holds, after a first trip on its own if flags have to settle.
+shrunk. The second version assumes that it has, and that all states have the input's batch size:
+
+    if the loop is entered:
+        make the first trip, if flags such as "has a state" have to settle
+        if the states have the input's batch size: the second version, for the other trips
+        else: the loop as it was
+
+The second version is kept only if, once simplified, it has a cell to fuse.
 """
 
 from __future__ import annotations
@@ -13,6 +19,7 @@ from typing import NamedTuple
 from ch2o.graph.builder import Scope, current
 from ch2o.graph.control import Carried, Loop
 from ch2o.graph.ir import BOOL, FLOAT32, INT64, Graph, Node, Type, Value
+from ch2o.graph.operators import is_unchecked
 from ch2o.graph.rewriting import substitute
 from ch2o.graph.sizes import Atom, Dim, Size, Symbol, substituted
 from ch2o.optimize.cloning import inlined
@@ -23,9 +30,8 @@ from ch2o.optimize.loops.editing import is_entered, most_trips
 from ch2o.optimize.recurrent.fusion import fusable_cell
 from ch2o.optimize.rules import extending, keep, shared_type
 from ch2o.optimize.sizes_in_scope import computed, in_sight
-from ch2o.optimize.speculation import cannot_fail
 from ch2o.tensor import Tensor, control, ops
-from ch2o.tensor.core import as_tensor, symbolic
+from ch2o.tensor.core import as_tensor
 from ch2o.tensor.ops.elementwise import proven_comparison
 
 
@@ -46,7 +52,9 @@ def specialize(node: Node) -> list[Value] | None:
         return None
     trips = AllTrips(loop)
     products = [each for each in trips.nodes if each.op in ("Gemm", "MatMul")]
-    batches = [x.shape[0] for n in products + trips.nodes for x in n.outputs if len(x.shape) == 2]
+    batches = [
+        x.shape[0] for n in [*products, *trips.nodes] for x in n.outputs if len(x.shape) == 2
+    ]
     if not batches or not in_sight(batches[0]) or not node.contains("Tanh") or fusable_cell(trips):
         return None
     usual = _usual_version(loop, batches[0])
@@ -107,7 +115,7 @@ def _repeat(loop: Loop, graph: Graph, flags: dict[int, Value], equal: dict[Atom,
     for value in loop.body.captures():
         if value.type == Type(BOOL, ()) and (truth := _decided(value, equal)) is not None:
             replaced[value] = as_tensor(truth).value
-        elif value.symbolic is not None and cannot_fail(value):
+        elif value.symbolic is not None and is_unchecked(value):
             size = substituted(value.symbolic, equal)
             for start in [
                 start for start in starts if start.shape[:1] == (size,) and not start.sequence
@@ -126,7 +134,7 @@ def _decided(condition: Value, equal: dict[Atom, Dim]) -> bool | None:
         return None if opposite is None else not opposite
     if node is None or node.op not in COMPARISONS or node.inputs[0].dtype != INT64:
         return None
-    a, b = (substituted(symbolic(Tensor(value)), equal) for value in node.inputs)
+    a, b = (substituted(value.as_size(), equal) for value in node.inputs)
     return proven_comparison(node.op, a, b)
 
 

@@ -19,6 +19,7 @@ from collections.abc import Hashable, Iterable, Iterator
 
 from ch2o.compile.options import unique
 from ch2o.errors import Unsupported
+from ch2o.framework import framework_of
 from ch2o.graph.builder import current
 from ch2o.graph.ir import Type, Value
 from ch2o.interpreter.joins import forms, slots
@@ -116,7 +117,7 @@ class KeptPlaces:
             row = _with_true_lengths(kept.form, row)
             kept.put(heap, unpack(heap, kept.form, row, cells[key]))
         older = {entry: heap.wrap(real) for entry, real in self._aliasing.older.items()}
-        Aliasing(older, self._aliasing.siblings).link(heap, cells)
+        Aliasing(older, self._aliasing.siblings).link(heap, {**cells})
 
     def _pack_first(self, vm: Interpreter, kept: _Kept, last: Form | None = None) -> Packed:
         """Take apart what a place held before the first call, after widening its form to `last`."""
@@ -135,6 +136,18 @@ class KeptPlaces:
 
     def leave(self, vm: Interpreter) -> list[State]:
         """Give the states with their outputs, or restart if more was learnt about them."""
+        learner = self.copy()  # packing may restart too, and must not leave a lesson half learnt
+        ends, news = learner._learn(vm)
+        self._kept, self._aliasing = learner._kept, learner._aliasing
+        if news:
+            raise Restart(news)
+        for key, states in self._states.items():
+            for state, end in zip(states, ends[key].slots):
+                state.output = slots.filled(end, state.input.type)
+        return [state for states in self._states.values() for state in states]
+
+    def _learn(self, vm: Interpreter) -> tuple[dict[_Identity, Packed], str]:
+        """Widen what is kept to fit what the call leaves. Gives that, and says what is new."""
         heap, found = vm.heap, self._discover(vm)
         packer, known, changed = Packer(vm, 0), len(self._aliasing), bool(found)
         self._kept |= found
@@ -154,22 +167,16 @@ class KeptPlaces:
             if (kept.form, kept.types) != before:
                 changed, kept.widenings = True, kept.widenings + 1
             if kept.widenings > _MOST_WIDENINGS:
-                raise Unsupported(
-                    f"`{kept.name}` is kept between calls, and its type changes on every call",
-                    "Keep the same rank, dtype and nesting in it.",
-                )
+                raise _unsettled(kept)
         for packed in (starts, ends):
             found_now = Aliasing(siblings=self._aliasing.siblings)
             found_now.add(heap, 0, packed)
             reals = {(cell, id(_real(a))): _real(a) for (cell, _), a in found_now.older.items()}
             self._aliasing.older |= reals
-        if changed or len(self._aliasing) > known:
-            names = [kept.name for kept in (found or self._kept).values()]
-            raise Restart(f"{'new state' if found else 'wider types for state'}: {names}")
-        for key, states in self._states.items():
-            for state, end in zip(states, ends[key].slots):
-                state.output = slots.filled(end, state.input.type)
-        return [state for states in self._states.values() for state in states]
+        if not changed and len(self._aliasing) == known:
+            return ends, ""
+        names = [kept.name for kept in (found or self._kept).values()]
+        return ends, f"{'new state' if found else 'wider types for state'}: {names}"
 
     def _discover(self, vm: Interpreter) -> dict[_Identity, _Kept]:
         heap = vm.heap
@@ -207,6 +214,21 @@ class KeptPlaces:
             yield _Kept(owner, key)
 
 
+def _unsettled(kept: _Kept) -> Unsupported:
+    if _holds_huge_int(kept.form):
+        cause, way_out = "it is an int that does not fit in 64 bits", "Use a float, or np.uint64."
+    else:
+        cause = "its type changes on every call"
+        way_out = "Keep the same rank, dtype and nesting in it."
+    return Unsupported(f"`{kept.name}` is kept between calls, and {cause}", way_out)
+
+
+def _holds_huge_int(form: Form) -> bool:
+    """In a loosened form, every other int has a slot."""
+    is_huge = isinstance(form, Fixed) and type(form.value) is int
+    return is_huge or any(map(_holds_huge_int, form.children))
+
+
 def _same(a: PyValue, b: PyValue) -> bool:
     if isinstance(a, tuple) and type(a) is type(b) and len(a) == len(b):
         return all(map(_same, a, b))
@@ -226,13 +248,17 @@ def _expect_unread(heap: Heap, place: Place) -> None:
 
 def _expect_unshared(heap: Heap, written: Array) -> None:
     for other in heap.arrays.values():
-        if other is not written and np.shares_memory(
-            other.tensor.value.stored, written.tensor.value.stored
-        ):
+        if other is not written and np.shares_memory(_memory(other), _memory(written)):
             raise Unsupported(
                 "an array of the model is changed in place, and shares memory with another",
                 "Give each its own copy.",
             )
+
+
+def _memory(array: Array) -> np.ndarray | None:
+    """The real object's. Its value in the graph will not do: equal constants share theirs."""
+    framework = framework_of(type(array.origin))
+    return framework.to_array(array.origin) if framework else np.asarray(array.origin)
 
 
 def _with_true_lengths(form: Form, row: list[Value]) -> list[Value]:

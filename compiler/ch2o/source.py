@@ -8,6 +8,7 @@ from __future__ import annotations
 import __future__
 
 import ast
+import copy
 import dis
 import importlib.util
 import linecache
@@ -48,8 +49,10 @@ class _Text:
             twins = [pair for pair in _namesakes(module, code) if _behaviour(pair[1]) == wanted]
             if twins:
                 parent, twin = max(twins, key=lambda pair: pair[1] == code)
-                node = gast.ast_to_gast(nodes[0] if len(nodes) == 1 else _pick(nodes, parent, twin))
-                return _WithoutAsserts().visit(node) if optimize else node
+                node = nodes[0] if len(nodes) == 1 else _pick(nodes, parent, twin)
+                return gast.ast_to_gast(
+                    _WithoutAsserts().visit(copy.deepcopy(node)) if optimize else node
+                )
         return None
 
     def _compilations(
@@ -59,7 +62,8 @@ class _Text:
         flags = code.co_flags & _FUTURE_FLAGS | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
 
         def compiled(module: ast.Module, optimize: int) -> CodeType:
-            return compile(module, code.co_filename, "exec", flags, True, optimize)
+            made: CodeType = compile(module, code.co_filename, "exec", flags, True, optimize)
+            return made
 
         for optimize in dict.fromkeys([sys.flags.optimize, 0]):  # frozen modules ignore -O
             if (flags, optimize) not in self._modules:
@@ -83,9 +87,9 @@ class _Text:
         return tree
 
 
-class _WithoutAsserts(gast.NodeTransformer):
-    def visit_Assert(self, node: gast.Assert) -> gast.AST:
-        return gast.copy_location(gast.Pass(), node)
+class _WithoutAsserts(ast.NodeTransformer):
+    def visit_Assert(self, node: ast.Assert) -> ast.AST:
+        return ast.copy_location(ast.Pass(), node)
 
 
 _texts: dict[str, _Text] = {}

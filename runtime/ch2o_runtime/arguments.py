@@ -208,7 +208,7 @@ def _tensor_converter(spec: TensorSpec, what: str, pins: Sequence[Pin]) -> _Conv
     fixed = tuple(sizes.items())
     wanted = describe({**spec, "kind": "tensor"})
 
-    def convert(value: PyValue) -> np.ndarray:
+    def convert(value: object) -> np.ndarray:
         if type(value) is not np.ndarray:
             array = _array_in(value, what)
             # Masked arrays and matrices compute differently from the arrays that they wrap.

@@ -9,7 +9,7 @@ import base64
 import hashlib
 import json
 import types
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Literal, NotRequired, TypedDict
 
 from ch2o_runtime.errors import Error
@@ -273,7 +273,7 @@ def _contents(item: object) -> tuple[str, list[object]]:
         return repr(item), []
     if isinstance(item, np.ndarray | np.generic) and not item.dtype.hasobject:
         return f"{item.dtype}{item.shape}{hashlib.sha256(item.tobytes()).hexdigest()}", []
-    if type(item) in (list, tuple, set, frozenset):
+    if isinstance(item, Iterable) and type(item) in (list, tuple, set, frozenset):
         return "", list(item)
     if type(item) is dict:
         return "", list(item.items())

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import dataclasses
 import functools
 import logging
@@ -128,7 +127,7 @@ class _Job:
     ) -> bool:
         """Whether swapping some lists and tuples among the arguments changes nothing."""
         _log.debug("trying the other container for %s", first.inputs.labels(swapped))
-        plan = Plan(**{name: copy.copy(held) for name, held in vars(plan).items()} | {"undo": []})
+        plan = plan.fork()
         try:
             second = self.run(plan, kept.copy(), plan.initialisations, swapped)
         except (Restart, _Initialised, CompileError, InternalError):

@@ -183,7 +183,8 @@ class Interpreter:
         either = as_tensor(False)
         for flag, answer in answers:
             either = either | (flag & answer)
-        return narrow(either)
+        result: Flag = narrow(either)
+        return result
 
     def present(self, value: PyValue, missing: Callable[[], Exception]) -> PyValue:
         """What a place holds. Where it holds nothing, the model raises."""
@@ -204,7 +205,12 @@ class Interpreter:
     def branch(
         self, condition: Flag, then: Callable[[], PyValue], otherwise: Callable[[], PyValue]
     ) -> PyValue:
-        return branching.branch(self, condition, then, otherwise)
+        try:
+            return branching.branch(self, condition, then, otherwise)
+        except (Signal, Unsupported):
+            raise
+        except Exception as error:  # the enclosing `attempt` would know only the caller's line
+            raise signal_of(error, current().location) from None
 
     def contents(self, array: Array) -> Tensor:
         return views.contents(self.heap, array)

@@ -70,7 +70,7 @@ def target_of(function: PyValue, args: list[PyValue]) -> Target | None:
     if isinstance(function, Defined):
         return Target(function.native, function.definition, args)
     definition = registry.definition_of(function)
-    return definition and Target(function, definition, args)
+    return None if definition is None else Target(function, definition, args)
 
 
 def call(

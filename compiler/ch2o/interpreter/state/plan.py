@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 from collections.abc import Callable, Collection, Hashable, Sequence
 
@@ -34,6 +35,12 @@ class Plan:
     initialised: list[str] = dataclasses.field(default_factory=list)  # paths of lazy parameters
     initialisations: int = 0
     undo: list[Callable[[], object]] = dataclasses.field(default_factory=list)  # of making them
+
+    def fork(self) -> Plan:
+        """A copy for an evaluation whose findings are not kept. It has nothing to undo yet."""
+        twin = copy.copy(self)
+        vars(twin).update({name: copy.copy(held) for name, held in vars(self).items()}, undo=[])
+        return twin
 
     def note_number(self, number: object) -> None:
         """A static number is about to become a run-time one."""

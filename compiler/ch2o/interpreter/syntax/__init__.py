@@ -6,12 +6,6 @@ from ch2o.interpreter.syntax import (  # noqa: F401
     definitions,
     expressions,
     match,
-    nodes,
     statements,
     try_with,
 )
-
-import gast
-
-nodes.handles(gast.Try)(try_with.run_try)
-nodes.handles(gast.With)(try_with.run_with)

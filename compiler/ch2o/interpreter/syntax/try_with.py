@@ -31,7 +31,9 @@ from ch2o.interpreter.registry import intrinsic, member
 from ch2o.interpreter.state.frames import FUNCTIONS, LEAVING, RETURNED, STOPPED, Frame, own_nodes
 from ch2o.interpreter.state.signals import Raised
 from ch2o.interpreter.state.values import UNKNOWN, UNSET, Array, Closure, Defined, Text
-from ch2o.interpreter.syntax import assignment, expressions, statements
+from ch2o.interpreter.syntax import assignment
+from ch2o.interpreter.syntax.blocks import flag, run_block
+from ch2o.interpreter.syntax.nodes import Block, evaluate, handles
 from ch2o.pyvalue import PyValue
 
 import gast
@@ -96,7 +98,7 @@ def _watched(vm: Interpreter, catchers: Callable[[], list[_Catcher]]) -> Iterato
 def _follow_failures(
     vm: Interpreter, nodes: list[Node], since: int, get_catchers: Callable[[], list[_Catcher]]
 ) -> None:
-    failures = list(possible_failures(nodes))
+    failures: list[tuple[Node, type[BaseException]]] = list(possible_failures(nodes))
     if not failures or not (catchers := get_catchers()):
         return
     failures += [(node, error) for node, _ in failures for error in vm.raised_instead.get(node, ())]
@@ -152,19 +154,20 @@ def _handling(vm: Interpreter, raised: Raised) -> Iterator[BaseException]:
         vm.handling.pop()
 
 
-def _finally(vm: Interpreter, frame: Frame, body: list[gast.AST]) -> None:
+def _finally(vm: Interpreter, frame: Frame, body: Block) -> None:
     """Run a clean-up, whichever exits are pending."""
     places = [(frame, LEAVING), (frame, RETURNED), *((loop, STOPPED) for loop in frame.loops)]
     pending = [vm.heap.read(*place) for place in places]
     for place in places:
         vm.heap.write(*place, False)
-    statements.run_block(vm, frame, body)
-    if statements.flag(vm, frame, LEAVING) is not False:
+    run_block(vm, frame, body)
+    if flag(vm, frame, LEAVING) is not False:
         vm.refuse(Unsupported("`return`, `break` or `continue` in `finally`", "Move it after."))
     for place, value in zip(places, pending):
         vm.heap.write(*place, value)
 
 
+@handles(gast.Try)
 def run_try(vm: Interpreter, frame: Frame, node: gast.Try) -> None:
     def catchers() -> list[_Catcher]:
         return [_SWALLOWS] if _may_leave(node.finalbody) else _if_it_raises(node.finalbody)
@@ -182,7 +185,7 @@ def run_try(vm: Interpreter, frame: Frame, node: gast.Try) -> None:
     _finally(vm, frame, node.finalbody)
 
 
-def _if_it_raises(body: list[gast.AST]) -> list[_Catcher]:
+def _if_it_raises(body: Block) -> list[_Catcher]:
     raises = any(isinstance(node, gast.Raise | gast.Assert) for node in own_nodes(body))
     return [_MAY_REPLACE] if raises else []
 
@@ -190,7 +193,7 @@ def _if_it_raises(body: list[gast.AST]) -> list[_Catcher]:
 def _run_handled(vm: Interpreter, frame: Frame, node: gast.Try) -> None:
     try:
         with _watched(vm, lambda: [_catcher(vm, frame, handler) for handler in node.handlers]):
-            statements.run_block(vm, frame, node.body)
+            run_block(vm, frame, node.body)
     except Raised as raised:
         error = raised.caught_as
         matching = (h for h in node.handlers if isinstance(error, _classes(vm, frame, h.type)))
@@ -198,12 +201,12 @@ def _run_handled(vm: Interpreter, frame: Frame, node: gast.Try) -> None:
             raise
         _handle(vm, frame, handler, raised)
     else:
-        statements.run_block(vm, frame, node.orelse)
+        run_block(vm, frame, node.orelse)
 
 
 def _classes(vm: Interpreter, frame: Frame, node: gast.AST | None) -> Classes:
     """What an `except` clause names."""
-    given = expressions.evaluate(vm, frame, node) if node else BaseException
+    given = evaluate(vm, frame, node) if node else BaseException
     classes = given if isinstance(given, tuple) else (given,)
     if all(isinstance(cls, type) and issubclass(cls, BaseException) for cls in classes):
         return classes
@@ -225,11 +228,12 @@ def _catcher(vm: Interpreter, frame: Frame, handler: gast.ExceptHandler) -> _Cat
         return _Catcher(classes, (BaseException,) if before else ())
     made = last.exc.func if isinstance(last.exc, gast.Call) else last.exc
     named = frame.builtin(made.id, None) if isinstance(made, gast.Name) else None
-    is_builtin = isinstance(named, type) and vm.heap.read(*frame.resolve(made.id)) is UNSET
-    return _Catcher(classes, (named if is_builtin else BaseException,))
+    if isinstance(named, type) and vm.heap.read(*frame.resolve(made.id)) is UNSET:
+        return _Catcher(classes, (named,))
+    return _Catcher(classes, (BaseException,))
 
 
-def _may_leave(body: list[gast.AST], exits: tuple[type, ...] = _EXITS) -> bool:
+def _may_leave(body: Block, exits: tuple[type, ...] = _EXITS) -> bool:
     """Whether the body may stop short of its end. A loop keeps its own `break` and `continue`."""
     return any(
         _may_leave(node.body, (gast.Return, gast.Yield, gast.YieldFrom))
@@ -245,16 +249,17 @@ def _handle(vm: Interpreter, frame: Frame, handler: gast.ExceptHandler, raised: 
     with _handling(vm, raised) as error:
         if handler.name:
             assignment.assign(vm, frame, handler.name, error)
-        statements.run_block(vm, frame, handler.body)
+        run_block(vm, frame, handler.body)
     if handler.name:
         vm.heap.write(*frame.resolve(handler.name.id), UNSET)
 
 
+@handles(gast.With)
 def run_with(vm: Interpreter, frame: Frame, node: gast.With, position: int = 0) -> None:
     if position == len(node.items):
-        return statements.run_block(vm, frame, node.body)
+        return run_block(vm, frame, node.body)
     item = node.items[position]
-    given = expressions.evaluate(vm, frame, item.context_expr)
+    given = evaluate(vm, frame, item.context_expr)
     vm.at(frame, item.context_expr)
 
     def body(value: PyValue) -> bool:

@@ -79,8 +79,17 @@ def product_divided_by_a_tiny_number():
 
 @fault
 def product_divided_by_zero():
-    a = floats(3, 3)
-    return lambda a: (a @ a) / 0.0, [a], (a @ a) / f4(0)
+    a = floats(3, 3, dtype="f8")
+    return lambda a: (a @ a) / 0.0, [a], (a @ a) / 0.0
+
+
+@fault
+def gelu_of_a_scalar():
+    def gelu(x, tanh):
+        return -(x * 0.5 * (1 + tanh(0.7978845608 * (x + 0.044715 * x**3))))
+
+    x = np.array(0.5, f4)
+    return lambda x: gelu(-x, functools.partial(ops.unary, "Tanh")), [x], gelu(-x, np.tanh)
 
 
 @fault
@@ -216,6 +225,15 @@ def backward_slice_to_the_largest_int32():
 def backward_slice_to_the_largest_int64():
     bounds = [np.array([each]) for each in (3, 2**63 - 1, 0, -1)]
     return lambda x: node("Slice", [x, *bounds], Type(x.dtype, (None,))), [floats(4)], []
+
+
+@fault(fixed=False)
+def convolution_of_too_few_channels():
+    def convolved(x):
+        operands = [x, floats(16, 16, 1, 1)]
+        return node("Conv", operands, Type(x.dtype, (x.dims[0], 16, *x.dims[2:])))
+
+    return convolved, [floats(1, 12, 2, 2)], None
 
 
 @fault(fixed=False)

@@ -1,4 +1,4 @@
-"""Kernels that are wrong for an empty axis or for one special number."""
+"""Kernels that are wrong for some sizes, or for one special number."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from ch2o.backend.legalize.editing import operand
 from ch2o.graph import sizes
-from ch2o.graph.ir import BOOL, Node, Value
+from ch2o.graph.ir import BOOL, Node, Type, Value
 from ch2o.tensor import Tensor, ops
 from ch2o.tensor.core import as_tensor
 from ch2o.tensor.core import node as emit
@@ -21,6 +21,8 @@ _READ_AS_THE_END = 2**31 - 1, 2**63 - 1
 def mend_edge(node: Node) -> Sequence[Value] | None:
     if node.op == "Slice":
         _clamp_backward_stop(node)
+    elif node.op == "Conv":
+        _check_channels(node)
     elif node.op == "ReduceMean" and node.inputs[0].dtype.kind == "f":
         return _mean_of_nothing(node)
     elif node.op == "ReduceMin" and node.inputs[0].dtype == BOOL:
@@ -38,6 +40,16 @@ def _clamp_backward_stop(node: Node) -> None:
     places = ops.arange(0, stops.shape[0]) if axes is None else axes
     lengths = ops.cast(ops.take(ops.int_vector(x.shape), places, 0), stops.dtype)
     node.inputs[2] = ops.minimum(stops, lengths).value
+
+
+def _check_channels(node: Node) -> None:
+    """The blocked kernel pads the channels with zeros, and so accepts too few."""
+    x, w = map(Tensor, node.inputs[:2])
+    channels = w.dims[1] * (node.attributes.get("group") or 1)
+    if isinstance(channels, int) and x.dims[1] != channels:
+        shape = ops.int_vector([0, channels, *[0] * (x.ndim - 2)])  # a 0 keeps the size
+        result = Type(x.dtype, (x.dims[0], channels, *x.dims[2:]))
+        node.inputs[0] = emit("Reshape", [x, shape], result).value
 
 
 def _mean_of_nothing(node: Node) -> Sequence[Value] | None:

@@ -188,6 +188,10 @@ def _gives_a_scalar_axes(first: Node, second: Node, position: int) -> bool:
     return len(computed) == 1 and len(computed[0].shape) < len(first.outputs[0].shape)
 
 
+def _is_scalar(first: Node, second: Node, position: int) -> bool:
+    return not first.outputs[0].shape
+
+
 def _skips_a_reshape(first: Node, second: Node, position: int) -> bool:
     return is_static(second.outputs[0]) and not is_static(first.outputs[0])
 
@@ -201,6 +205,7 @@ _BAD_PAIRS: dict[str, dict[str, Callable[[Node, Node, int], bool]]] = {
     "ReduceMean": {"Pow": _always},  # LayerNormFusion checks no exponent and no order of operands
     "LayerNormalization": {"Add": _normalises_several_axes},  # SkipLayerNormFusion ignores `axis`
     "Sigmoid": {"Mul": _gives_a_scalar_axes},  # QuickGeluFusion gives a scalar
+    "Tanh": {"Mul": _is_scalar},  # FastGeluFusion makes a node that takes no scalar
     # MatMulScaleFusion; and DivMulFusion, whose `c / b` for `1 / b * c` may differ or not load.
     "MatMul": {"Div": _moves_a_far_scale, "Mul": _moves_a_far_scale},
     "Div": {"MatMul": _moves_a_far_scale},

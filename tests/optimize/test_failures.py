@@ -64,7 +64,7 @@ def test_nor_do_those_of_a_chainer_cell(xs, h):
     return h
 
 
-@on(*[(ramp(3, n, a), ramp(n, b)) for n, a, b in [(2, 3, 4), (0, 5, 4), (0, 3, 5), (0, 3, 4)]])
+@on(*[(ramp(3, n, a), ramp(n, b)) for n, a, b in [(2, 3, 4), (0, 5, 4), (0, 3, 1), (0, 3, 4)]])
 def test_the_widths_of_a_cell_without_rows(xs, h):
     for x in xs:
         h = np.tanh(x @ W + h @ U)

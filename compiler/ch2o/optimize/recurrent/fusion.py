@@ -13,7 +13,7 @@ from ch2o.graph.rewriting import substitute
 from ch2o.optimize.loops.all_trips import AllTrips
 from ch2o.optimize.loops.batching import row_of
 from ch2o.optimize.recurrent.matching import Cell, Gate, recognize
-from ch2o.tensor import Int, Tensor, control, nn, ops
+from ch2o.tensor import Int, Tensor, nn, ops
 from ch2o.tensor.core import as_tensor
 
 
@@ -77,16 +77,8 @@ def _run(cell: Cell, sources: list[Value], trips: AllTrips) -> list[Tensor]:
     x = ops.concat([ops.broadcast_to(x, [1, batch, 1]) for x in xs], 2)
     widths = [1, size]  # the product with `h` needs its full width; `c` may broadcast
     states = [ops.broadcast_to(start, [1, batch, n]) for start, n in zip(starts, widths)]
-
-    def fused() -> list[Tensor]:
-        hs, *finals = nn.recurrent(cell.op, x, w, r, b, None, states, **cell.attributes)
-        return [ops.squeeze(hs, 1), *(ops.squeeze(final, 0) for final in finals)]
-
-    def empty() -> list[Tensor]:
-        state = ops.full([ops.length(x, 1), size], 0, FLOAT32)
-        return [ops.full([*x.shape[:2], size], 0, FLOAT32), *[state] * len(states)]
-
-    return control.cond(as_tensor(batch) > 0, fused, empty)  # onnxruntime aborts on no rows
+    hs, *finals = nn.recurrent(cell.op, x, w, r, b, None, states, **cell.attributes)
+    return [ops.squeeze(hs, 1), *(ops.squeeze(final, 0) for final in finals)]
 
 
 def _broadcast(a: Int, b: Int) -> Int:

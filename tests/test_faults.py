@@ -16,7 +16,7 @@ import chainer.functions as F
 import numpy as np
 import pytest
 
-from support import refusal
+from support import assert_matches, refusal
 
 X = np.ones(3, np.float32)
 
@@ -78,6 +78,16 @@ def test_arguments_that_python_rejects_are_the_models_mistake(model):
         model(X)
     text = refusal(model, [X])
     assert text.startswith("test_faults.py:") and "Python would raise it too" in text
+
+
+def test_none_after_no_trips_only_fails_that_run():
+    def model(xs):
+        h = None
+        for x in xs:
+            h = x[None]
+        return F.relu(F.dropout(h))
+
+    assert_matches(model, [X], [X[:0]])
 
 
 def test_mistake_that_the_example_does_not_reach_is_not_said_to_stop_python():

@@ -99,9 +99,10 @@ def call(
 def _check_claim(
     vm: Interpreter, target: Target, keywords: dict[str, PyValue], raised: Raised
 ) -> Exception:
-    # Under a run-time condition, more is known of sizes and contents than the samples show.
-    comparable = isinstance(raised.error, _OF_TYPES) or len(current().scopes) == 1
-    if not comparable or _is_intrinsic(target):
+    # Under a run-time condition, more is known of sizes and contents than the samples show. And a
+    # None there is mostly what a loop of no trips leaves, and no reason to refuse the model.
+    is_of_types = isinstance(raised.error, _OF_TYPES) and "NoneType" not in raised.message
+    if _is_intrinsic(target) or not (is_of_types or len(current().scopes) == 1):
         return raised
     outcomes = _outcomes(vm, target, keywords)
     if None in outcomes:

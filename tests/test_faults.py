@@ -2,6 +2,7 @@
 
 import importlib.util
 import logging
+import subprocess
 import sys
 import threading
 import warnings
@@ -183,3 +184,12 @@ def test_only_the_quiet_thread_loses_its_warnings(recwarn):
         other.start()
         other.join()
     assert [str(each.message) for each in recwarn] == ["theirs"]
+
+
+def test_first_compilation_of_a_process_sees_the_parameters_of_forward():
+    code = (
+        "import ch2o, chainer, numpy\n"
+        "graph = ch2o.compile_model(chainer.links.Linear(2, 2), [numpy.ones((1, 2), 'f')])\n"
+        "assert graph.graph.input[0].name == 'x'"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)

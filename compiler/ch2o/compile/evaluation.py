@@ -60,9 +60,9 @@ def evaluate(
     prepare: Callable[[Interpreter], None] | None = None,
 ) -> Evaluation:
     """`prepare` is called before each call of the model, with the builder active."""
+    libraries.load()  # first, as a framework knows which method takes the model's arguments
     arguments = binding.bind(model, examples)
     with own_faults(lambda: _definition(model)), contextlib.ExitStack() as stack:
-        libraries.load()
         for framework in FRAMEWORKS:
             stack.enter_context(framework.mode(model, options.train, differentiable))
         headroom = stack.enter_context(Headroom())

@@ -103,6 +103,14 @@ class Updater(Protocol):
     def moments(self, parameter: PyValue) -> dict[str, np.ndarray] | None:
         """What it remembers of a parameter now, or None if it does not train that one."""
 
+    def parts(self) -> Iterable[PyValue]:
+        """The objects that decide what a step does, which the model must not change."""
+
+    def changing(
+        self, steps: Tensor, rates: Mapping[str, Tensor]
+    ) -> Iterable[tuple[PyValue, str, Tensor | None]]:
+        """Their attributes that change between steps, each with its value if the graph has one."""
+
     def update(
         self, trainees: Sequence[Trainee], steps: Tensor, rates: Mapping[str, Tensor]
     ) -> None:
@@ -139,7 +147,10 @@ def named_parts(model: PyValue) -> Iterator[tuple[str, PyValue]]:
     for prefix, holder in _holders(model).items():
         for framework in FRAMEWORKS:
             for path, part in framework.named_parts(holder):
-                yield (prefix + path).rstrip("/") or "/", part
+                if path.startswith("/"):
+                    yield (prefix + path).rstrip("/") or "/", part
+                else:  # the framework joins names with dots
+                    yield ".".join(filter(None, [prefix.lstrip("/"), path])), part
 
 
 def named_parameters(model: PyValue) -> list[tuple[str, PyValue]]:

@@ -8,7 +8,7 @@ import sys
 import ch2o
 import ch2o_runtime
 from ch2o.testing.comparison import flatten, plain, problems
-from ch2o.testing.native import Native, Raised
+from ch2o.testing.native import Failed, Native
 
 import chainer
 import numpy as np
@@ -66,7 +66,7 @@ def test_matches_chainer(row, dtype):
     compiled = ch2o_runtime.load(proto, threads=1)
     assert row.pins or not compiled.signature["pins"]
     for i, (inputs, want) in enumerate(zip(calls, wanted)):
-        assert not isinstance(want, Raised), f"call {i}: {want}"
+        assert not isinstance(want, Failed), f"call {i}: {want}"
         if not row.stateful:
             compiled.reset_states()
         got = plain(compiled(*inputs))
@@ -76,6 +76,6 @@ def test_matches_chainer(row, dtype):
             found = problems(want, got, max(row.tolerance, TOLERANCES.get(dtype, 1e-4)))
             assert not found, f"call {i}: " + "\n".join(found)
     for inputs, outcome in zip(row.failing(dtype), raised):
-        assert isinstance(outcome, Raised)
+        assert isinstance(outcome, Failed)
         with pytest.raises(ch2o_runtime.Error):
             compiled(*inputs)

@@ -13,7 +13,7 @@ from ch2o.graph.builder import Scope, current
 from ch2o.graph.ir import Graph, Node, Value
 from ch2o.tensor import Tensor, TensorList, ops
 
-__all__ = ["differentiate"]
+__all__ = ["active_values", "differentiate"]
 
 
 def differentiate(results: Sequence[Value], variables: Iterable[Value]) -> dict[Value, Value]:

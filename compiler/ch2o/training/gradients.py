@@ -11,7 +11,9 @@ from ch2o.compile.pipeline import build
 from ch2o.errors import CompileError
 from ch2o.framework import named_parameters
 from ch2o.graph.ir import Value
-from ch2o.training.backward import backward, value_of
+from ch2o.interpreter.machine import Interpreter
+from ch2o.interpreter.state.heap import Heap
+from ch2o.training.backward import backward, expect_no_state_in, is_itself, value_of
 from ch2o_runtime.signature import Spec, leaves
 
 import onnx
@@ -42,12 +44,19 @@ def compile_gradients(
     if isinstance(wrt, str):
         raise CompileError(f"wrt must be a list of names, not {wrt!r}")
 
+    heap: Heap
+
+    def prepare(vm: Interpreter) -> None:
+        nonlocal heap
+        heap = vm.heap
+        expect_no_state_in(heap, model, is_itself)
+
     def add_gradients(evaluation: Evaluation) -> None:
-        weights = {path: value_of(evaluation, path, each) for path, each in named_parameters(model)}
+        weights = {path: value_of(heap, each) for path, each in named_parameters(model)}
         arguments = {name: _argument(evaluation, name) for name in wrt}
         variables = list(weights.values())
         variables += [x for spec in arguments.values() for x in _floats(evaluation, spec)]
-        gradients = backward(evaluation, checked, variables)
+        gradients = backward(evaluation, heap, checked, variables)
 
         def output(label: str, x: Value) -> Spec:
             name = unique(f"{label}.grad", evaluation.inputs.taken)
@@ -70,7 +79,7 @@ def compile_gradients(
         pair = [evaluation.result, {"kind": "dict", "items": entries}]
         evaluation.result = {"kind": "tuple", "items": pair}
 
-    return build(model, inputs, checked, add_gradients)
+    return build(model, inputs, checked, add_gradients, prepare)
 
 
 def _argument(evaluation: Evaluation, name: str) -> Spec:

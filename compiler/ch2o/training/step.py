@@ -9,9 +9,10 @@ from ch2o.compile.evaluation import Evaluation
 from ch2o.compile.options import Options
 from ch2o.compile.pipeline import build
 from ch2o.errors import Unsupported
+from ch2o.interpreter.machine import Interpreter
 from ch2o.tensor import Tensor, ops
-from ch2o.training import updates
-from ch2o.training.backward import backward, value_of
+from ch2o.training.backward import backward
+from ch2o.training.updates import Update, updater_of
 from ch2o_runtime.signature import Spec, describe
 
 import numpy as np
@@ -41,22 +42,23 @@ def compile_training_step(
         CompileError: The graph could not be made to do what Chainer does.
     """
     checked = Options(train=train, **options)
-    updates.updater_of(optimizer)  # refuses it before the model is evaluated
+    updater_of(optimizer)  # refuses it before the model is evaluated
+    update: Update
+
+    def prepare(vm: Interpreter) -> None:
+        nonlocal update
+        update = Update(vm.heap, model, updater_of(optimizer))
 
     def add_step(evaluation: Evaluation) -> None:
         loss, flag = _loss(evaluation)
-        updater = updates.updater_of(optimizer)  # with the lazy parameters that were initialised
-        listed = updates.listed_parameters(model, updater)
-        values = {path: value_of(evaluation, path, parameter) for path, parameter in listed}
-        gradients = backward(evaluation, checked, values.values())
+        gradients = backward(evaluation, update.heap, checked, update.variables(evaluation))
         if flag is not None:
             ops.require(Tensor(evaluation.outputs[flag]), TypeError("the loss is not a Variable"))
         evaluation.result = loss
         evaluation.outputs = {loss["name"]: evaluation.outputs[loss["name"]]}
-        pairs = {path: (Tensor(value), Tensor(gradients[value])) for path, value in values.items()}
-        updates.add_update(evaluation, updater, listed, pairs)
+        update.emit(evaluation, gradients)
 
-    return build(model, inputs, checked, add_step)
+    return build(model, inputs, checked, add_step, prepare)
 
 
 def _loss(evaluation: Evaluation) -> tuple[Spec, str | None]:

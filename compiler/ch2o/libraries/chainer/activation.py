@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from ch2o.graph.builder import current
 from ch2o.graph.ir import FLOAT64
-from ch2o.interpreter import registry
 from ch2o.libraries.chainer.arguments import (
     aligned,
     divisor,
@@ -13,7 +12,7 @@ from ch2o.libraries.chainer.arguments import (
     float_rule,
     like,
 )
-from ch2o.libraries.chainer.rules import as_variables
+from ch2o.libraries.chainer.rules import as_variable, rule
 from ch2o.tensor import Operand, Tensor, ops
 from ch2o.tensor.core import as_tensor, node
 from ch2o.tensor.derivatives import with_slope
@@ -118,7 +117,7 @@ def log_softmax(x: Tensor, axis: int = 1) -> Tensor:
     return ops.unary("LogSoftmax", x, axis=ops.normalize_axis(axis, x.ndim))
 
 
-@registry.rule(F.rrelu, ignores_kinds=True)
+@rule(F.rrelu, sets_kinds=True)
 def rrelu(
     x: Tensor,
     l: Operand = 1 / 8,
@@ -140,4 +139,4 @@ def rrelu(
         y = leaky_relu(x, slope if slope.const is None else float(slope))
         r = ops.full_like(x, slope)
     y = with_slope(x, y, lambda: ops.where(y >= 0, 1, r))
-    return (as_variables(y), r.of_kind(np.ndarray)) if return_r else as_variables(y)
+    return (as_variable(y), r.of_kind(np.ndarray)) if return_r else as_variable(y)

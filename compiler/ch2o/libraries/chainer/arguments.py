@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from ch2o.errors import ShapeMismatch
 from ch2o.interpreter.registry import Function, Memory
+from ch2o.libraries.chainer.history import Kept
 from ch2o.libraries.chainer.rules import rule
-from ch2o.tensor import PYTHON, SCALAR, Operand, Tensor, ops
+from ch2o.tensor import PYTHON, SCALAR, Int, Operand, Tensor, TensorList, ops
 from ch2o.tensor.core import as_tensor
 
 import numpy as np
 from chainer.utils.type_check import InvalidType
+
+Sizes = Sequence[Int] | TensorList
 
 
 def is_scalar(operand: Any) -> bool:
@@ -77,7 +80,11 @@ def expect_choice(name: str, value: Any, *choices: str) -> None:
 
 
 def float_rule(
-    *targets: Hashable, operands: int = 1, one_shape: bool = False, memory: Memory = Memory.FRESH
+    *targets: Hashable,
+    operands: int = 1,
+    one_shape: bool = False,
+    memory: Memory = Memory.FRESH,
+    keeps: Kept | None = None,
 ) -> Callable[[Function], Function]:
     """A `rule` whose first `operands` parameters take floats of one dtype."""
 
@@ -93,7 +100,7 @@ def float_rule(
                     expect_one_shape(*xs)
             return function(*args, **keywords)
 
-        rule(*targets, memory=memory)(checking)
+        rule(*targets, memory=memory, keeps=keeps)(checking)
         return function
 
     return define

@@ -90,7 +90,7 @@ def permutate(x: Tensor, indices: Tensor, axis: int = 0, inv: bool = False) -> T
     return ops.take(x, indices, max(int(axis), 0))  # Chainer takes any negative axis for 0
 
 
-@rule(F.where)
+@rule(F.where, keeps=lambda condition, x, y: [condition])
 def where(condition: Operand, x: Tensor, y: Tensor) -> Tensor:
     expect_arrays(x, y)
     if (dtype := as_tensor(condition).dtype) != BOOL:

@@ -8,6 +8,7 @@ from typing import Any
 from ch2o.graph.ir import INT64
 from ch2o.interpreter.registry import Memory
 from ch2o.libraries.chainer.arguments import expect_arrays
+from ch2o.libraries.chainer.history import nothing
 from ch2o.libraries.chainer.rules import rule
 from ch2o.tensor import Int, Operand, Tensor, TensorList, arrangement, control, ops
 from ch2o.tensor.arrangement import Parts
@@ -45,22 +46,22 @@ def cut(x: Tensor, lengths: Tensor) -> Parts:
     return TensorList.split(x, lengths)
 
 
-@rule(F.concat)
+@rule(F.concat, keeps=nothing)
 def concat(xs: Any, axis: int = 1) -> Tensor:
     return arrangement.join(as_parts(xs), axis)
 
 
-@rule(F.stack)
+@rule(F.stack, keeps=nothing)
 def stack(xs: Any, axis: int = 0) -> Tensor:
     return arrangement.stack(as_parts(xs), axis)
 
 
-@rule(F.vstack)
+@rule(F.vstack, keeps=nothing)
 def vstack(xs: Any) -> Tensor:
     return arrangement.join_at_rank(as_parts(xs), 2, 0)
 
 
-@rule(F.hstack)
+@rule(F.hstack, keeps=nothing)
 def hstack(xs: Any) -> Tensor:
     parts = as_parts(xs)
     if not isinstance(parts, TensorList) and not parts:
@@ -69,7 +70,7 @@ def hstack(xs: Any) -> Tensor:
     return arrangement.join_at_rank(parts, 1, int(rank > 1))
 
 
-@rule(F.dstack)
+@rule(F.dstack, keeps=nothing)
 def dstack(xs: Any) -> Tensor:
     return arrangement.join_at_rank(as_parts(xs), 3, 2)
 
@@ -91,7 +92,7 @@ def split_axis(
     return as_tuple(parts)
 
 
-@rule(F.pad_sequence)
+@rule(F.pad_sequence, keeps=nothing)
 def pad_sequence(xs: Any, length: Int | None = None, padding: Operand = 0) -> Tensor:
     parts = as_parts(xs)
     joined, lengths = arrangement.join(parts, 0), lengths_of(parts)
@@ -123,7 +124,7 @@ def _joined_or_empty(parts: Parts) -> Tensor:
     )[0]
 
 
-@rule(F.transpose_sequence)
+@rule(F.transpose_sequence, keeps=nothing)
 def transpose_sequence(xs: Any) -> Parts:
     parts = as_parts(xs)
     if not isinstance(parts, TensorList) and not parts:

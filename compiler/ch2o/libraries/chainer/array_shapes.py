@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from ch2o.errors import ShapeMismatch
-from ch2o.graph.ir import Type
-from ch2o.interpreter.registry import Memory, attribute, member
-from ch2o.libraries.chainer.arguments import expect_arrays, expect_rank, float_rule
-from ch2o.libraries.chainer.rules import rule
+from ch2o.graph.builder import current
+from ch2o.graph.ir import INT64, Type
+from ch2o.interpreter import registry
+from ch2o.interpreter.registry import Function, Memory, attribute, member, replacement
+from ch2o.libraries.chainer.arguments import Sizes, expect_arrays, expect_rank, float_rule
+from ch2o.libraries.chainer.history import may_be_equal, nothing
+from ch2o.libraries.chainer.rules import as_variable, is_variable, rule
 from ch2o.libraries.chainer.variable import expect_cpu
-from ch2o.tensor import Int, Tensor, TensorList, arrangement, ops, padding
-from ch2o.tensor.assembly import broadcast_exactly
+from ch2o.pyvalue import PyValue
+from ch2o.tensor import PYTHON, Flag, Int, Tensor, TensorList, arrangement, ops, padding
+from ch2o.tensor.assembly import broadcast_exactly, reshape_exactly
 from ch2o.tensor.core import as_tensor, node
 from ch2o.tensor.derivatives import with_differential
 
+import chainer
 import chainer.functions as F
 import numpy as np
 from chainer import Variable
@@ -28,14 +34,49 @@ def _one_sequence(items: tuple[Any, ...]) -> Any:
     return items[0] if whole else items
 
 
-@rule(F.reshape, memory=VIEW)
-def reshape(x: Tensor, shape: Any) -> Tensor:
-    return ops.reshape(x, list(shape))
+def unless_it_has_that_shape(
+    target: Callable[..., object], memory: Memory
+) -> Callable[[Function], Function]:
+    """A `rule(x, shape)` for a function that gives `x` itself if it has that shape already."""
+
+    def define(function: Function) -> Function:
+        @replacement(target)
+        def choose(x: PyValue, shape: PyValue) -> PyValue:
+            return chainer.as_variable(x) if _has_shape(x, shape) else function(x, shape)
+
+        return rule(function, memory=memory)(function)
+
+    return define
 
 
-@rule(member(Variable, "reshape"), memory=VIEW)
-def reshape_method(self: Tensor, *shape: Any) -> Tensor:
-    return reshape(self, _one_sequence(shape))
+def _has_shape(x: Tensor, shape: Sizes) -> Flag:
+    """Where only the run can tell, it is false unless a gradient depends on it."""
+    is_tuple = isinstance(shape, tuple) or getattr(shape, "container", None) is tuple
+    if not is_tuple or not isinstance(x, Tensor) or len(shape) != x.ndim:
+        return False
+    wanted = tuple(map(ops.dim_of, shape))
+    if wanted == x.dims:
+        return True
+    if chainer.config.enable_backprop or not current().differentiable or -1 in wanted:
+        return False
+    same = as_tensor(may_be_equal(wanted, x.dims))
+    for own, size in zip(x.shape, shape):
+        same &= as_tensor(own) == as_tensor(size, INT64)
+    return same.of_kind(PYTHON)
+
+
+registry.rule(_has_shape, ignores_kinds=True)(_has_shape)
+
+
+@unless_it_has_that_shape(F.reshape, VIEW)
+def reshape(x: Tensor, shape: Sizes) -> Tensor:
+    return reshape_exactly(x, list(shape))
+
+
+@replacement(member(Variable, "reshape"))
+def reshape_method(self: PyValue, *shape: PyValue) -> PyValue:
+    whole = len(shape) == 1 and isinstance(shape[0], (tuple, list))
+    return F.reshape(self, shape[0] if whole else shape)
 
 
 @rule(F.flatten, memory=VIEW)
@@ -98,13 +139,17 @@ def diagonal(x: Tensor, offset: Int = 0, axis1: int = 0, axis2: int = 1) -> Tens
     return arrangement.diagonal(x, offset, axis1, axis2)
 
 
-@rule(F.broadcast_to, memory=MAYBE_SHARED)
+@unless_it_has_that_shape(F.broadcast_to, MAYBE_SHARED)
 def broadcast_to(x: Tensor, shape: Any) -> Tensor:
     return broadcast_exactly(x, list(shape))
 
 
-@rule(F.broadcast, memory=MAYBE_SHARED)
-def broadcast(*args: Tensor) -> Tensor | tuple[Tensor, ...]:
+@replacement(F.broadcast)
+def broadcast_any(*args: PyValue) -> PyValue:
+    return chainer.as_variable(args[0]) if len(args) == 1 else broadcast(*args)
+
+
+def broadcast(*args: Tensor) -> tuple[Tensor, ...]:
     for x in args:
         expect_arrays(x)
     rank = max(x.ndim for x in args)
@@ -112,8 +157,10 @@ def broadcast(*args: Tensor) -> Tensor | tuple[Tensor, ...]:
     for x in args:
         for axis, size in enumerate(x.shape, rank - x.ndim):
             shape[axis] = _broadcast_size(shape[axis], size)
-    ys = tuple(broadcast_exactly(x, shape) for x in args)
-    return ys[0] if len(ys) == 1 else ys
+    return tuple(broadcast_exactly(x, shape) for x in args)
+
+
+rule(broadcast, memory=MAYBE_SHARED, keeps=nothing)(broadcast)
 
 
 def _broadcast_size(a: Int, b: Int) -> Int:
@@ -179,9 +226,11 @@ def _cast_memory(x: Tensor, typ: Any) -> Memory:
     return VIEW if x.dtype == typ else Memory.FRESH
 
 
-@rule(F.cast, memory=_cast_memory)
+@rule(F.cast, memory=_cast_memory, sets_kinds=True)
 def cast(x: Tensor, typ: Any) -> Tensor:
-    return as_tensor(x, np.dtype(typ))
+    if is_variable(x) and x.dtype == typ and not chainer.config.enable_backprop:
+        return x
+    return as_variable(as_tensor(x, np.dtype(typ)))
 
 
 @rule(F.copy, memory=VIEW)

@@ -10,10 +10,9 @@ import math
 from typing import Any
 
 from ch2o.errors import ShapeMismatch
-from ch2o.interpreter import registry
 from ch2o.interpreter.registry import replacement
 from ch2o.libraries.chainer.normalization import centred, deviation, expect_channels, widened
-from ch2o.libraries.chainer.rules import as_variables, rule
+from ch2o.libraries.chainer.rules import as_variable, rule
 from ch2o.tensor import Int, Operand, Tensor, control, nn, ops, static
 from ch2o.tensor.core import as_tensor
 
@@ -60,7 +59,7 @@ def _unbiased(statistic: Tensor, samples: Int) -> Tensor:
 
 
 def _with_statistics(y: Tensor, *statistics: Tensor) -> tuple[Tensor, ...]:
-    return as_variables(y), *(ops.stop_gradient(each).of_kind(np.ndarray) for each in statistics)
+    return as_variable(y), *(ops.stop_gradient(each).of_kind(np.ndarray) for each in statistics)
 
 
 def _normalize(
@@ -169,8 +168,8 @@ def _whiten(x: Tensor, groups: Int, eps: Operand) -> tuple[Tensor, ...]:
     return _with_statistics(y, ops.squeeze(mean, 2), _unbiased(projection, samples))
 
 
-registry.rule(_normalize, ignores_kinds=True)(_normalize)
-registry.rule(_whiten, ignores_kinds=True)(_whiten)
+rule(_normalize, keeps=lambda x, gamma, *others: (x, gamma), sets_kinds=True)(_normalize)
+rule(_whiten, sets_kinds=True)(_whiten)
 
 
 @replacement(F.decorrelated_batch_normalization)

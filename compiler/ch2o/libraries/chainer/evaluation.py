@@ -11,6 +11,7 @@ from ch2o.libraries.chainer.arguments import (
     labels_for,
     like,
 )
+from ch2o.libraries.chainer.history import nothing
 from ch2o.libraries.chainer.loss_labels import IGNORED, count, sum_divided
 from ch2o.tensor import Int, Operand, Tensor, arrangement, ops, statistics
 from ch2o.tensor.core import as_tensor
@@ -26,7 +27,7 @@ def _predicted(y: Tensor, t: Tensor) -> tuple[Tensor, Tensor]:
     return statistics.arg_extreme("Max", y, 1), ops.cast(labels_for(t, y), INT64)
 
 
-@float_rule(F.accuracy)
+@float_rule(F.accuracy, keeps=nothing)
 def accuracy(y: Tensor, t: Tensor, ignore_label: Int | None = None) -> Tensor:
     predicted, true = _predicted(y, t)
     if ignore_label is None:
@@ -35,14 +36,14 @@ def accuracy(y: Tensor, t: Tensor, ignore_label: Int | None = None) -> Tensor:
     return ops.cast(count((predicted == true) & valid) / ops.maximum(count(valid), 1), y.dtype)
 
 
-@float_rule(F.binary_accuracy)
+@float_rule(F.binary_accuracy, keeps=nothing)
 def binary_accuracy(y: Tensor, t: Tensor) -> Tensor:
     t = labels_for(t, y, class_axis=None)
     hits = count(ops.cast(y >= 0, t.dtype) == t)
     return ops.cast(hits / ops.maximum(count(t != IGNORED), 1), y.dtype)
 
 
-@float_rule(F.classification_summary)
+@float_rule(F.classification_summary, keeps=nothing)
 def classification_summary(
     y: Tensor,
     t: Tensor,
@@ -68,28 +69,28 @@ def classification_summary(
     return precision, recall, score, support
 
 
-@float_rule(F.precision)
+@float_rule(F.precision, keeps=nothing)
 def precision(
     y: Tensor, t: Tensor, label_num: Int | None = None, ignore_label: Int | None = -1
 ) -> Summary:
     return classification_summary(y, t, label_num, 1.0, ignore_label)[0::3]
 
 
-@float_rule(F.recall)
+@float_rule(F.recall, keeps=nothing)
 def recall(
     y: Tensor, t: Tensor, label_num: Int | None = None, ignore_label: Int | None = -1
 ) -> Summary:
     return classification_summary(y, t, label_num, 1.0, ignore_label)[1::2]
 
 
-@float_rule(F.f1_score)
+@float_rule(F.f1_score, keeps=nothing)
 def f1_score(
     y: Tensor, t: Tensor, label_num: Int | None = None, ignore_label: Int | None = -1
 ) -> Summary:
     return classification_summary(y, t, label_num, 1.0, ignore_label)[2:]
 
 
-@float_rule(F.r2_score)
+@float_rule(F.r2_score, keeps=nothing)
 def r2_score(
     pred: Tensor, true: Tensor, sample_weight: None = None, multioutput: str = "uniform_average"
 ) -> Tensor:

@@ -18,4 +18,5 @@ def forget(func: Callable[..., Any], *xs: Any) -> Any:
     for output in outputs:
         if not isinstance(output, chainer.Variable):
             raise RuntimeError("the function of F.forget must return a Variable or a tuple of them")
+    outputs = tuple([output[...] for output in outputs])  # new Variables, even for arguments
     return outputs[0] if len(outputs) == 1 else outputs

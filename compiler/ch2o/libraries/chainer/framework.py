@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Iterable, Iterator
 
+from ch2o.errors import CompileError
 from ch2o.framework import FRAMEWORKS, Updater, named_parameters, named_parts
 from ch2o.libraries.chainer.optimizers import ChainerUpdater
 from ch2o.pyvalue import PyValue
@@ -58,6 +59,14 @@ class Chainer:
 
     @contextlib.contextmanager
     def mode(self, model: PyValue, train: bool, gradients: bool) -> Iterator[None]:
+        for path, each in named_parameters(model) if gradients else ():
+            if isinstance(each, chainer.Parameter) and not (
+                each.requires_grad and each.node.requires_grad
+            ):
+                raise CompileError(
+                    f"the parameter {path} does not require a gradient\n"
+                    "  To freeze it, call `disable_update()` on its link."
+                )
         with (
             chainer.using_config("train", train),
             chainer.using_config("enable_backprop", gradients),

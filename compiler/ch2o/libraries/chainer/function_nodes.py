@@ -1,6 +1,7 @@
 """A user's own `FunctionNode` or `Function`, compiled from its `forward` and `backward`.
 
-Its `check_type_forward` is not run.
+Its `check_type_forward` is not run. Each `backward` here reads `_operands`, so that applying one
+object twice, which loses gradients in Chainer, is refused.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ from ch2o.graph.builder import current
 from ch2o.interpreter.registry import attribute, intrinsic, replacement
 from ch2o.interpreter.state.signals import Abandoned
 from ch2o.interpreter.state.values import UNKNOWN, Array
+from ch2o.libraries.chainer.history import keep_places
 from ch2o.tensor import Tensor, derivatives
 
 import chainer
@@ -37,12 +39,15 @@ def with_backward(vm: Interpreter, xs: Any, ys: Any, backward: Any) -> Any:
         return [None if (v := vm.decide(x)) is None else vm.contents(v) for x in vm.decide(values)]
 
     def gradients(gys: list[Tensor]) -> list[Tensor | None]:
+        since = vm.heap.now
         vm.heap.begin()
         try:
-            with chainer.no_backprop_mode():  # or the nodes that it applies are differentiated too
+            # Without backprop, or the nodes that it applies would be differentiated too.
+            with chainer.no_backprop_mode(), vm.heap.watching() as reads:
                 gxs = vm.call(backward, [variables(gys)])
             if gxs is UNKNOWN:
                 raise Abandoned
+            keep_places(vm.heap, {p: v for p, v in reads.items() if vm.heap.age_of(p[0]) < since})
             return tensors(gxs)
         finally:
             vm.heap.rollback()
@@ -77,7 +82,7 @@ def apply(self: Any, inputs: Any) -> Any:
 
     def backward(gys: Any) -> Any:
         gxs = tuple(self.backward(wanted, gys))
-        if len(gxs) == len(xs):
+        if len(gxs) == len(self._operands):
             return gxs
         return tuple([gxs[wanted.index(i)] if i in wanted else None for i in range(len(xs))])
 
@@ -90,7 +95,7 @@ def call(self: Any, *inputs: Any) -> Any:
     xs, ys = _forward(self, inputs)
 
     def backward(gys: Any) -> Any:
-        arrays = _retained(xs, self._input_indexes_to_retain)
+        arrays = _retained(self._operands, self._input_indexes_to_retain)
         return tuple(self.backward(arrays, tuple([gy.array for gy in gys])))
 
     results = _with_backward(xs, ys, backward)

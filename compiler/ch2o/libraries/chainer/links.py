@@ -47,6 +47,8 @@ def assign(vm: Interpreter, variable: Any, name: str, value: Any) -> None:
     variable = vm.decide(variable)
     if name in ("name", "grad", "grad_var") and (name == "name" or value is None):
         return  # neither can be read in a graph
+    if name == "update_rule" and current().differentiable:
+        raise Unsupported("a parameter's update rule is replaced", "Set it before compiling.")
     if name not in ("array", "data") or not isinstance(variable, Array):
         return attributes.plain_assign(vm, variable, name, value)
     value, old = vm.decide(value), variable.tensor

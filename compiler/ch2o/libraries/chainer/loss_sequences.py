@@ -6,7 +6,6 @@ import dataclasses
 from typing import Any
 
 from ch2o.graph.ir import INT64
-from ch2o.interpreter import registry
 from ch2o.libraries.chainer.arguments import (
     expect_choice,
     expect_floats,
@@ -18,7 +17,7 @@ from ch2o.libraries.chainer.arguments import (
 from ch2o.libraries.chainer.array_indexing import pick
 from ch2o.libraries.chainer.array_lists import as_parts, cut, pad_sequence, sorted_lengths, stack
 from ch2o.libraries.chainer.loss_labels import sum_divided
-from ch2o.libraries.chainer.rules import as_variables, rule
+from ch2o.libraries.chainer.rules import as_variable, rule
 from ch2o.tensor import Int, Tensor, arrangement, control, ops
 from ch2o.tensor.arrangement import Parts
 from ch2o.tensor.core import as_tensor
@@ -89,7 +88,7 @@ def crf1d(cost: Tensor, xs: Any, ys: Any, reduce: str = "mean") -> Tensor:
     return losses if reduce == "no" else sum_divided(losses, losses.shape[0])
 
 
-@registry.rule(F.argmax_crf1d, ignores_kinds=True)
+@rule(F.argmax_crf1d, sets_kinds=True)
 def argmax_crf1d(cost: Tensor, xs: Any) -> tuple[Tensor, Parts]:
     lattice = _Lattice.of(cost, xs)
     alpha, predecessors = lattice.forward("Max")
@@ -102,7 +101,7 @@ def argmax_crf1d(cost: Tensor, xs: Any) -> tuple[Tensor, Parts]:
     earlier = ops.reshape(control.loop(steps - 1, [last], step_back)[1], (steps - 1, batch))
     path = ops.concat([arrangement.flip(earlier, 0), ops.unsqueeze(last, 0)], 0)
     labels = cut(ops.cast(path[lattice.present], np.int32), lattice.batches)
-    return as_variables(ops.reduce("Max", alpha, 1)), labels
+    return as_variable(ops.reduce("Max", alpha, 1)), labels
 
 
 def _lengths(given: Tensor | None, full: Int) -> Tensor:

@@ -14,6 +14,7 @@ from ch2o.libraries.chainer.arguments import (
     float_rule,
     like,
 )
+from ch2o.libraries.chainer.history import nothing
 from ch2o.libraries.chainer.rules import rule
 from ch2o.tensor import Operand, Tensor, elementary, ops, special
 from ch2o.tensor.core import as_tensor
@@ -134,7 +135,7 @@ def _along(x: Tensor, y: Tensor, axis: int) -> Tensor:
     return operand
 
 
-@rule(F.bias)
+@rule(F.bias, keeps=nothing)
 def bias(x: Tensor, y: Tensor, axis: int = 1) -> Tensor:
     return x + _along(x, y, axis)
 

@@ -8,7 +8,7 @@ from typing import Any
 from ch2o.errors import ShapeMismatch
 from ch2o.interpreter.registry import Memory, member
 from ch2o.libraries.chainer.arguments import expect_floats, float_rule
-from ch2o.libraries.chainer.rules import rule
+from ch2o.libraries.chainer.array_shapes import unless_it_has_that_shape
 from ch2o.tensor import Int, Tensor, arrangement, ops, statistics
 from ch2o.tensor.statistics import accumulated, unless_empty
 
@@ -85,7 +85,7 @@ def batch_l2_norm_squared(x: Tensor) -> Tensor:
     return unless_empty(total(x * x, range(1, x.ndim)), x, 0, error)
 
 
-@rule(F.sum_to, memory=Memory.MAYBE_SHARED)
+@unless_it_has_that_shape(F.sum_to, Memory.MAYBE_SHARED)
 def sum_to(x: Tensor, shape: Any) -> Tensor:
     sizes: list[Int] = list(shape)
     if len(sizes) > x.ndim:

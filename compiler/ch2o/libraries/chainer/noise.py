@@ -16,7 +16,7 @@ from ch2o.libraries.chainer.arguments import (
     like,
 )
 from ch2o.libraries.chainer.operators import divide
-from ch2o.libraries.chainer.rules import as_variables
+from ch2o.libraries.chainer.rules import as_variable, is_variable, rule
 from ch2o.tensor import Int, Operand, Tensor, nn, ops
 from ch2o.tensor.core import as_tensor
 from ch2o.tensor.elementary import exp, log
@@ -34,27 +34,26 @@ def _kept(shape: tuple[Int, ...], ratio: Operand) -> Tensor:
     return ops.random("RandomUniform", shape, FLOAT32) >= share
 
 
-def _fresh_in_training(*args: Any, **keywords: Any) -> Memory:
-    if chainer.config.train:
-        return Memory.FRESH
-    return Memory.MAYBE_SHARED if keywords.get("return_mask") else Memory.VIEW
+def _fresh_in_training(*args: object, **keywords: object) -> Memory:
+    return Memory.FRESH if chainer.config.train else Memory.VIEW
 
 
-@registry.rule(F.dropout, memory=_fresh_in_training, ignores_kinds=True)
+@rule(F.dropout, memory=_fresh_in_training, sets_kinds=True)
 def dropout(
     x: Tensor, ratio: Operand = 0.5, *, mask: Tensor | None = None, return_mask: bool = False
 ) -> Any:
     expect_arrays(x)
     if not chainer.config.train:
-        return (as_variables(x), None) if return_mask else as_variables(x)
+        same = x if is_variable(x) else as_variable(x)
+        return (same, None) if return_mask else same
     expect_floats(x)
     share = as_tensor(ratio, FLOAT64)
     share = ops.checked(share, (share >= 0) & (share < 1), ValueError("ratio must be in [0, 1)"))
     if mask is None:
         if share.const is not None and share.const == 0 and not return_mask:
-            return as_variables(x)
+            return as_variable(x)
         mask = like(x, _kept(x.shape, share)) * like(x, 1 / (1 - share))
-    y = as_variables(x * mask)
+    y = as_variable(x * mask)
     return (y, mask.of_kind(np.ndarray)) if return_mask else y
 
 
@@ -71,7 +70,7 @@ def _zoned_out(h: Tensor, x: Tensor, ratio: Operand) -> Tensor:
 float_rule(_zoned_out, operands=2)(_zoned_out)
 
 
-@registry.rule(F.gaussian, ignores_kinds=True)
+@rule(F.gaussian, sets_kinds=True)
 def gaussian(
     mean: Tensor, ln_var: Tensor, *, eps: Operand | None = None, return_eps: bool = False
 ) -> Any:
@@ -79,7 +78,7 @@ def gaussian(
     expect_one_shape(mean, ln_var)
     if eps is None:
         eps = ops.random("RandomNormal", ln_var.shape, mean.dtype)
-    y = as_variables(mean + exp(ln_var * 0.5) * eps)
+    y = as_variable(mean + exp(ln_var * 0.5) * eps)
     return (y, eps) if return_eps else y
 
 

@@ -16,7 +16,8 @@ from ch2o.libraries.chainer.arguments import (
     is_scalar,
     like,
 )
-from ch2o.libraries.chainer.rules import rule
+from ch2o.libraries.chainer.history import nothing
+from ch2o.libraries.chainer.rules import is_variable, rule
 from ch2o.tensor import PYTHON, Tensor, ops
 from ch2o.tensor.core import as_tensor
 
@@ -47,12 +48,17 @@ def _converted(x: Tensor, other: Any) -> Tensor:
     return like(x, other)
 
 
+def _unconverted(x: Tensor, other: object) -> list[Tensor]:
+    """The operands that Chainer keeps as they are. It copies one of another dtype."""
+    return [each for each in (x, other) if isinstance(each, Tensor) and each.dtype == x.dtype]
+
+
 def _float_operand(x: Tensor, other: Any) -> Tensor:
     expect_floats(x)
     return _converted(x, other)
 
 
-@rule(F.add, *_members("add", "radd"))
+@rule(F.add, *_members("add", "radd"), keeps=nothing)
 def add(*xs: Any) -> Tensor:
     if len(xs) == 2:
         expect_arrays(xs[0])
@@ -61,24 +67,24 @@ def add(*xs: Any) -> Tensor:
     return functools.reduce(ops.add, xs)
 
 
-@rule(*_members("sub"))
+@rule(*_members("sub"), keeps=nothing)
 def subtract(self: Tensor, rhs: Any) -> Tensor:
     if is_scalar(rhs) and (self.dtype.kind != "f" or as_tensor(rhs).dtype.kind == "u"):
         return self + _converted(self, -rhs)  # Chainer negates first, which may wrap or overflow
     return self - _converted(self, rhs)
 
 
-@rule(*_members("rsub"))
+@rule(*_members("rsub"), keeps=nothing)
 def subtract_from(self: Tensor, rhs: Any) -> Tensor:
     return _converted(self, rhs) - self
 
 
-@rule(*_members("mul", "rmul"))
+@rule(*_members("mul", "rmul"), keeps=_unconverted)
 def multiply(self: Tensor, rhs: Any) -> Tensor:
     return self * (_converted(self, rhs) if is_scalar(rhs) else _float_operand(self, rhs))
 
 
-@rule(*_members("truediv", "div"))
+@rule(*_members("truediv", "div"), keeps=_unconverted)
 def divide(self: Tensor, rhs: Any) -> Tensor:
     if not is_scalar(rhs):
         return self / _float_operand(self, rhs)
@@ -118,16 +124,12 @@ def power_of(self: Tensor, rhs: Any) -> Tensor:
 @rule(*_members("matmul"))
 def matmul(self: Tensor, rhs: Tensor) -> Tensor:
     expect_floats(self)
-    return self @ (rhs if _is_variable(rhs) else _converted(self, rhs))
+    return self @ (rhs if is_variable(rhs) else _converted(self, rhs))
 
 
 @rule(*_members("rmatmul"))
 def matmul_by(self: Tensor, rhs: Tensor) -> Tensor:
     return _float_operand(self, rhs) @ self
-
-
-def _is_variable(operand: Any) -> bool:
-    return isinstance(operand, Tensor) and issubclass(operand.kind, Variable)
 
 
 @rule(*_members("neg"))

@@ -3,22 +3,38 @@
 from __future__ import annotations
 
 import dataclasses
+import inspect
+import numbers
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NoReturn
 
-from ch2o.errors import CompileError
+from ch2o.errors import CompileError, Unsupported
 from ch2o.framework import Trainee
-from ch2o.graph.ir import FLOAT32, FLOAT64
+from ch2o.graph.builder import current
+from ch2o.graph.ir import FLOAT32, FLOAT64, Value
 from ch2o.pyvalue import PyValue
-from ch2o.tensor import Operand, Tensor, ops
+from ch2o.tensor import PYTHON, Operand, Tensor, ops
 from ch2o.tensor.core import as_tensor
 
 import chainer
 import numpy as np
 from chainer import optimizer_hooks as hooks
+from chainer.optimizer import Hyperparameter
 from chainer.optimizers.adam import AdamRule
 from chainer.optimizers.momentum_sgd import MomentumSGDRule
 from chainer.optimizers.sgd import SGDRule
+
+_USUAL = "Use SGD, MomentumSGD or Adam."
+_STEP_METHODS = (
+    "update reallocate_cleared_grads check_nan_in_grads call_hooks call_hook is_safe_to_update "
+    "update_loss_scale __getattribute__ __setattr__"
+).split()
+_HOOK_SETTINGS = {
+    hooks.WeightDecay: ["rate"],
+    hooks.GradientClipping: ["threshold"],
+    hooks.GradientHardClipping: ["lower_bound", "upper_bound"],
+}
+_VIEWS = frozenset({"Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze"})
 
 
 class ChainerUpdater:
@@ -30,8 +46,12 @@ class ChainerUpdater:
         self.rates = {name: settings[name] for name in ("lr", "alpha", "eta") if name in settings}
         # The gradients of frozen parameters count towards the norm.
         clips = any(_is(hook, hooks.GradientClipping) for hook in _hooks(optimizer))
-        named = optimizer.target.namedparams(include_uninit=False)
-        self.parameters = [(path, each) for path, each in named if clips or _is_trained(each)]
+        paths = {id(each): path for path, each in optimizer.target.namedparams()}
+        self.parameters = [
+            (paths.get(id(each), str(each.name)), each)
+            for each in optimizer.target.params()
+            if each.array is not None and (clips or _is_trained(each))
+        ]
 
     def moments(self, parameter: PyValue) -> dict[str, np.ndarray] | None:
         if not _is_trained(parameter):
@@ -43,9 +63,28 @@ class ChainerUpdater:
         held = rule.state or {}
         return {name: held.get(name, np.zeros_like(parameter.array)) for name in names}
 
+    def _rules(self) -> list[chainer.UpdateRule]:
+        return [each.update_rule for each in self._optimizer.target.params() if each.update_rule]
+
+    def parts(self) -> Iterator[PyValue]:
+        for owner in (self._optimizer, *self._rules()):
+            hookable = owner._hookable
+            yield from (owner, hookable, hookable._pre_update_hooks, hookable._post_update_hooks)
+            yield from (*_hooks(owner), *_hyperparameters(owner))
+
+    def changing(
+        self, steps: Tensor, rates: Mapping[str, Tensor]
+    ) -> Iterator[tuple[PyValue, str, Tensor | None]]:
+        yield self._optimizer, "t", steps.of_kind(PYTHON)
+        for name, rate in rates.items():
+            yield self._optimizer.hyperparam, name, rate.of_kind(PYTHON)
+        for rule in filter(lambda each: each.enabled, self._rules()):
+            yield from ((rule, "t", None), (rule, "_state", None))
+
     def update(
         self, trainees: Sequence[Trainee], steps: Tensor, rates: Mapping[str, Tensor]
     ) -> None:
+        _expect_own_gradients(self._optimizer, trainees)
         counts = {
             each: (steps - self.steps) * trainees.count(each) + each.parameter.update_rule.t
             for each in trainees
@@ -88,22 +127,79 @@ def _check(optimizer: chainer.Optimizer) -> None:
     name = type(optimizer).__name__
     if optimizer.target is None:
         raise CompileError(f"the optimizer {name} has no target\n  Call its setup(model) first.")
-    if type(optimizer).update is not chainer.GradientMethod.update:
-        _refuse(f"the optimizer {name}", "Use SGD, MomentumSGD or Adam.")
+    if not isinstance(optimizer, chainer.GradientMethod):
+        _refuse(f"the optimizer {name}", _USUAL)
+    _expect_inherited(optimizer, chainer.GradientMethod, _STEP_METHODS)
+    _expect_inherited(optimizer.target, chainer.Link, ["cleargrads", "zerograds"])
     if optimizer._loss_scale is not None:
         _refuse("loss scaling", "Train without it.")
     _check_hooks(optimizer, hooks.GradientClipping)
-    usual = type(optimizer.create_update_rule())
-    for path, parameter in optimizer.target.namedparams():
-        if _is_trained(parameter):
-            rule = parameter.update_rule
-            if type(rule) not in _RULES:
-                what = f"the update rule {type(rule).__name__} of {path}"
-                what = f"the optimizer {name}" if type(rule) is usual else what
-                _refuse(what, "Use SGD, MomentumSGD or Adam.")
-            if rule._use_fp32_update and parameter.dtype == np.float16:
-                _refuse("use_fp32_update", "Keep the parameters in float32.")
-            _check_hooks(rule)
+    users: dict[int, chainer.Parameter] = {}
+    for parameter in optimizer.target.params():
+        _expect_inherited(parameter, chainer.Parameter, ["update", "cleargrad"])
+        if not _is_trained(parameter):
+            continue
+        rule, path = parameter.update_rule, parameter.name
+        if type(rule) not in _RULES:
+            usual = type(rule) is type(optimizer.create_update_rule())
+            what = f"the update rule {type(rule).__name__} of {path}"
+            _refuse(f"the optimizer {name}" if usual else what, _USUAL)
+        methods = inspect.getmembers_static(type(rule), lambda each: hasattr(each, "__get__"))
+        _expect_inherited(rule, type(rule), [method for method, _ in methods])
+        if users.setdefault(id(rule), parameter) is not parameter and type(rule) is not SGDRule:
+            _refuse("an update rule that two parameters share", "Give each its own.")
+        for settings in _hyperparameters(rule):
+            values = [value for key, value in vars(settings).items() if key != "_parent"]
+            if type(settings) is not Hyperparameter or any(map(np.ndim, values)):
+                _refuse(f"a computed or per-element hyperparameter of {path}", "Set a number.")
+        if rule._use_fp32_update and parameter.dtype == np.float16:
+            _refuse("use_fp32_update", "Keep the parameters in float32.")
+        _check_hooks(rule)
+
+
+def _expect_inherited(owner: object, base: type, names: Iterable[str]) -> None:
+    """Refuse a subclass or an instance that replaces any of these members of `base`."""
+    for name in names:
+        if inspect.getattr_static(owner, name, None) is not inspect.getattr_static(
+            base, name, None
+        ):
+            _refuse(f"the `{name}` of {type(owner).__name__}", f"Use that of {base.__name__}.")
+
+
+def _hyperparameters(owner: chainer.Optimizer | chainer.UpdateRule) -> Iterator[Hyperparameter]:
+    """Its own, and those that they fall back on."""
+    settings = owner.hyperparam
+    while settings is not None:
+        yield settings
+        settings = settings.parent
+
+
+def _expect_own_gradients(optimizer: chainer.Optimizer, trainees: Sequence[Trainee]) -> None:
+    """Chainer gives both terms of `a + b` one gradient array, which hooks then change twice."""
+    groups: dict[Value, set[Trainee]] = {}
+    for trainee in trainees:
+        groups.setdefault(_unviewed(trainee.gradient.value), set()).add(trainee)
+    for group in (group for group in groups.values() if len(group) > 1):
+        owners = [optimizer, *filter(None, (each.parameter.update_rule for each in group))]
+        if not any(list(_hooks(owner)) for owner in owners):
+            continue
+        terms = {each.weights.value for each in group}
+        for node in current().graph.nodes:
+            if node.op == "Add" and (found := terms & set(map(_unviewed, node.inputs))):
+                if len(found) > 1:
+                    raise Unsupported(
+                        "Chainer gives the parameters in this sum one gradient array, "
+                        "so the optimizer's hooks would change it once for each",
+                        "Multiply one of them by 1.0 before the sum, or remove the hooks.",
+                        node.location,
+                    )
+                terms.update(node.outputs)
+
+
+def _unviewed(value: Value) -> Value:
+    while value.node is not None and value.node.op in _VIEWS:
+        value = value.node.inputs[0]
+    return value
 
 
 def _refuse(what: str, way_out: str) -> NoReturn:
@@ -121,11 +217,17 @@ def _is(hook: PyValue, *classes: type) -> bool:
 def _check_hooks(owner: PyValue, *more: type) -> None:
     for name in owner._hookable._post_update_hooks:
         _refuse(f"the hook {name}, which runs after the update,", "Add it with timing='pre'.")
+    classes = hooks.WeightDecay, hooks.GradientHardClipping, *more
     for name, hook in owner._hookable._pre_update_hooks.items():
-        if not _is(hook, hooks.WeightDecay, hooks.GradientHardClipping, *more):
+        if not _is(hook, *classes):
             _refuse(
                 f"the hook {name}", "Use WeightDecay, GradientClipping or GradientHardClipping."
             )
+        (base,) = (each for each in classes if _is(hook, each))
+        _expect_inherited(hook, base, ["call_for_each_param", "__getattribute__", "__getattr__"])
+        for setting in _HOOK_SETTINGS[base]:
+            if not isinstance(inspect.getattr_static(hook, setting), numbers.Real):
+                _refuse(f"a computed `{setting}` of the hook {name}", "Set a number.")
 
 
 def _apply_hook(hook: PyValue, trainee: Trainee) -> None:
@@ -149,14 +251,14 @@ def _clip_norm(trainees: Sequence[Trainee], threshold: float) -> None:
 class _Settings:
     """A rule's hyperparameters. Rates that it takes from the optimizer are run-time values."""
 
-    own: chainer.optimizer.Hyperparameter
-    shared: chainer.optimizer.Hyperparameter
+    own: Hyperparameter
+    shared: Hyperparameter
     rates: Mapping[str, Tensor]
     updates: Tensor  # how many the parameter has had, with this one
 
     def __getitem__(self, name: str) -> Tensor:
         holder = self.own
-        while name not in vars(holder):
+        while holder is not self.shared and name not in vars(holder):
             holder = holder.parent
         if holder is self.shared and name in self.rates:
             return self.rates[name]

@@ -9,9 +9,8 @@ from typing import Any
 from ch2o.errors import ShapeMismatch
 from ch2o.graph.builder import current
 from ch2o.graph.ir import FLOAT64
-from ch2o.interpreter import registry
 from ch2o.libraries.chainer.arguments import aligned, expect_rank
-from ch2o.libraries.chainer.rules import as_variables, rule
+from ch2o.libraries.chainer.rules import as_variable, rule
 from ch2o.tensor import Int, Tensor, nn, ops
 from ch2o.tensor.core import as_tensor
 from ch2o.tensor.minimums import at_least
@@ -101,7 +100,7 @@ def _first_maxima(x: Tensor, windows: list[Window]) -> tuple[Tensor, Tensor]:
     return x, places
 
 
-@registry.rule(F.max_pooling_nd, ignores_kinds=True)
+@rule(F.max_pooling_nd, sets_kinds=True)
 def max_pooling_nd(
     x: Tensor,
     ksize: Any,
@@ -113,12 +112,12 @@ def max_pooling_nd(
     windows = windows_of(x, ksize, stride, pad, cover_all)
     if return_indices:
         y, places = _first_maxima(x, windows)
-        return as_variables(y), Tensor(places.value)
+        return as_variable(y), Tensor(places.value)
     if _has_operator(windows):
-        return as_variables(_pool("Max", x, windows, -math.inf))
+        return as_variable(_pool("Max", x, windows, -math.inf))
     if current().differentiable:  # of equal maxima, only the first gets the gradient
-        return as_variables(_first_maxima(x, windows)[0])
-    return as_variables(_reduce_windows("Max", x, windows, -math.inf))
+        return as_variable(_first_maxima(x, windows)[0])
+    return as_variable(_reduce_windows("Max", x, windows, -math.inf))
 
 
 @rule(F.average_pooling_nd)

@@ -7,9 +7,11 @@ from typing import Any, NoReturn
 
 from ch2o.errors import Unsupported
 from ch2o.graph.builder import current
-from ch2o.graph.ir import BOOL, FLOAT64, INT64
+from ch2o.graph.ir import BOOL, FLOAT64
 from ch2o.interpreter.registry import Member, Memory, attribute, member, rule
+from ch2o.libraries.chainer.history import exposing
 from ch2o.tensor import PYTHON, Int, Tensor, ops
+from ch2o.tensor.assembly import python_ints
 
 import chainer
 import numpy as np
@@ -67,7 +69,7 @@ def as_variable(obj: Any) -> Tensor:
     return variable(obj)
 
 
-@rule(*_attributes("array", "data", "raw_array"), memory=Memory.VIEW)
+@rule(*_attributes("array", "data", "raw_array"), memory=Memory.VIEW, observer=exposing)
 def array(self: Tensor) -> Tensor:
     return ops.stop_gradient(self).of_kind(np.ndarray)
 
@@ -125,8 +127,10 @@ def is_initialized(self: Tensor) -> bool:
 
 @rule(*_methods("item"))
 def item(self: Tensor) -> Tensor:
-    python_dtype = {"b": BOOL, "f": FLOAT64}.get(self.dtype.kind, INT64)
-    return ops.cast(ops.reshape(ops.stop_gradient(self), ()), python_dtype).of_kind(PYTHON)
+    only = ops.reshape(ops.stop_gradient(self), ())
+    if self.dtype.kind in "iu":
+        return python_ints(only).of_kind(PYTHON)
+    return ops.cast(only, BOOL if self.dtype == BOOL else FLOAT64).of_kind(PYTHON)
 
 
 @rule(*_methods("to_cpu", "from_chx", "retain_data", "cleargrad", "zerograd"))
@@ -144,40 +148,6 @@ def copydata(self: Tensor, var: Tensor) -> Tensor:
     if current().differentiable:
         raise Unsupported("`copydata` changes what the backward pass reads", "Rebind the name.")
     return ops.reshape(ops.broadcast_to(ops.cast(var, self.dtype), self.shape), self.shape)
-
-
-def _has_history(x: Tensor) -> bool:
-    builder = current()
-    leaf = x.value in builder.graph.inputs or x.value.stored is not None
-    return builder.differentiable and x.dtype.kind == "f" and not leaf
-
-
-def _unchaining(self: Tensor) -> Memory:
-    return Memory.UPDATES if _has_history(self) else Memory.FRESH
-
-
-def _too_late(method: str) -> Unsupported:
-    return Unsupported(
-        f"`{method}` here would cut gradients of results that are already computed",
-        "Go on with `chainer.Variable(x.array)`, which stops the gradient from there on.",
-    )
-
-
-@rule(*_methods("unchain"), memory=_unchaining)
-def unchain(self: Tensor) -> Tensor | None:
-    if not _has_history(self):
-        return None
-    nodes = current().scope.graph.nodes
-    uses = (node for node in nodes if node.op not in ("Shape", "StopGradient"))
-    if self.value.node not in nodes or any(self.value in node.reads() for node in uses):
-        raise _too_late("unchain")
-    return ops.stop_gradient(self)
-
-
-@rule(*_methods("unchain_backward"))
-def unchain_backward(self: Tensor) -> None:
-    if _has_history(self):
-        raise _too_late("unchain_backward")
 
 
 def _refusal(name: str, way_out: str) -> Callable[..., NoReturn]:

@@ -12,6 +12,7 @@ from ch2o.framework import framework_of
 from ch2o.graph.ir import Type
 from ch2o.graph.sizes import Dim
 from ch2o.interpreter import registry
+from ch2o.interpreter.state.signals import Signal
 from ch2o.tensor import PYTHON, SCALAR, Tensor
 from ch2o.tensor.core import as_tensor, nodes
 
@@ -41,7 +42,13 @@ def onnx_rule(
         def rule(*args: Any, **keywords: Any) -> Any:
             kinds = [x.kind for x in (*args, *keywords.values()) if isinstance(x, Tensor)]
             others = (kind for kind in kinds if kind not in (PYTHON, SCALAR, np.ndarray))
-            result = function(_Emitter(), *args, **keywords)
+            try:
+                result = function(_Emitter(), *args, **keywords)
+            except (Signal, Unsupported):
+                raise
+            except Exception as error:  # it is neither the model's mistake nor ours
+                cause = f"the rule `{function.__name__}` raises {type(error).__name__}: {error}"
+                raise Unsupported(cause, "Mend the rule.") from error
             return _of_kind(result, returns or next(others, np.ndarray))
 
         libraries.load()  # or a library's own rule would replace this one later

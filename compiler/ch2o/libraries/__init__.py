@@ -7,7 +7,7 @@ import sys
 
 def load() -> None:
     """Register Python's own library, and that of each package that has been imported."""
-    packages = [each.name for each in pkgutil.iter_modules(__path__) if each.name in sys.modules]
+    packages = [each.name for each in pkgutil.iter_modules(__path__) if sys.modules.get(each.name)]
     # The others build on the rules of Python and NumPy.
     for name in ("python", "numpy", *packages):
         importlib.import_module(f"{__name__}.{name}")

@@ -221,6 +221,8 @@ class Call:
     def _writeable(self) -> bool | None:
         if self.memory is Memory.READ_ONLY_VIEW:
             return False
+        if self.memory is Memory.REPEATING_VIEW:
+            return None
         shared = () if self.memory in _FRESH else self.arrays.values()
         return True if all(array.writeable for array in shared) else None
 

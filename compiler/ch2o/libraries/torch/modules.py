@@ -1,0 +1,86 @@
+"""`nn.Module` and `autograd.Function`.
+
+A module's own source compiles. But a third of all the calls in a model are `__call__` and
+`__getattr__`, so their usual cases are answered here at once.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ch2o.interpreter.calls import source_calls
+from ch2o.interpreter.registry import intrinsic, replacement
+from ch2o.interpreter.state.heap import CONTENTS
+from ch2o.interpreter.state.values import UNSET, Entries
+from ch2o.libraries.torch import private
+from ch2o.pyvalue import PyValue
+
+import torch
+from torch.nn import Module
+
+if TYPE_CHECKING:
+    from ch2o.interpreter.machine import Interpreter
+
+_GLOBAL_HOOKS = private.global_hooks()
+
+
+def _entries(vm: Interpreter, table: PyValue) -> Entries | None:
+    """The contents of a dict, if its keys are the same on every run."""
+    held = vm.heap.read(table, CONTENTS) if isinstance(table, dict) else None
+    return held if isinstance(held, Entries) else None
+
+
+@intrinsic(Module.__call__)
+def call_module(
+    vm: Interpreter, module: PyValue, /, *args: PyValue, **keywords: PyValue
+) -> PyValue:
+    module = vm.decide(module)
+    hooks = [*(vm.heap.read(module, name) for name in private.MODULE_HOOKS), *_GLOBAL_HOOKS]
+    has_hooks = any(_entries(vm, table) != {} for table in hooks)
+    return vm.call(
+        vm.get_attribute(module, "_call_impl" if has_hooks else "forward"), args, keywords
+    )
+
+
+@intrinsic(Module.__getattr__)
+def module_attribute(vm: Interpreter, module: PyValue, name: PyValue) -> PyValue:
+    module = vm.decide(module)
+    for table in private.MODULE_TABLES if isinstance(name, str) else ():
+        entries = _entries(vm, vm.heap.read(module, table))
+        if entries is None:
+            break
+        if entries.get(name, UNSET) is not UNSET:
+            return entries[name]
+    return source_calls.call(vm, Module.__getattr__, [module, name], {})
+
+
+class _Context:
+    """What `forward` of an `autograd.Function` leaves its notes for `backward` in."""
+
+    def __init__(self, arguments: int) -> None:
+        self.needs_input_grad = (False,) * arguments
+
+    def _ignore(self, *notes: PyValue) -> None:
+        pass
+
+    save_for_backward = save_for_forward = mark_dirty = _ignore
+    mark_non_differentiable = set_materialize_grads = _ignore
+
+
+@replacement(vars(torch.autograd.Function)["apply"].__func__)
+def apply_function(cls: PyValue, *args: PyValue, **keywords: PyValue) -> PyValue:
+    with torch.no_grad():
+        if cls.setup_context is not torch.autograd.Function.setup_context:
+            return cls.forward(*args, **keywords)
+        return cls.forward(_Context(len(args)), *args, **keywords)
+
+
+@replacement(*private.available("utils.checkpoint.checkpoint"))
+def checkpoint(
+    function: PyValue,
+    *args: PyValue,
+    use_reentrant: bool | None = None,
+    preserve_rng_state: bool = True,
+    **keywords: PyValue,
+) -> PyValue:
+    return function(*args, **keywords)

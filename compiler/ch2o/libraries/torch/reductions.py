@@ -1,0 +1,280 @@
+"""Operators that combine the elements along some axes, or accumulate them."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+
+from ch2o.errors import Unsupported
+from ch2o.graph.ir import BOOL, FLOAT64, INT64
+from ch2o.interpreter.state.signals import holds
+from ch2o.libraries.numpy import transcendental
+from ch2o.libraries.numpy.arguments import on_axis
+from ch2o.libraries.numpy.arithmetic import is_nan
+from ch2o.libraries.torch.rules import operator, sampled
+from ch2o.libraries.torch.values import (
+    Dims,
+    Number,
+    along,
+    as_ranked,
+    axes_of,
+    expect,
+    expect_floats,
+    expect_rank,
+    is_known,
+    promoted,
+)
+from ch2o.tensor import Int, Tensor, control, ops, static, statistics
+from ch2o.tensor.core import as_tensor
+from ch2o.tensor.elementary import exp, log, sqrt, widened
+
+import numpy as np
+
+
+def _count(x: Tensor, axes: list[int]) -> Int:
+    return math.prod(ops.length(x, axis) for axis in axes)
+
+
+def _accumulator(x: Tensor, result: np.dtype) -> Tensor:
+    x = ops.cast(x, result)
+    return widened(x) if result.kind == "f" else ops.cast(x, INT64)
+
+
+@sampled("sum")
+def total(
+    x: Tensor, result: np.dtype, dim: Dims = None, keepdim: bool = False, dtype: object = None
+) -> Tensor:
+    return statistics.accumulated("Sum", _accumulator(x, result), axes_of(x, dim), keepdim)
+
+
+@sampled("nansum")
+def nansum(x: Tensor, result: np.dtype, dim: Dims, keepdim: bool, dtype: object = None) -> Tensor:
+    return total(ops.where(is_nan(x), as_tensor(0, x.dtype), x), result, dim, keepdim)
+
+
+@sampled("prod")
+def product(
+    x: Tensor, result: np.dtype, dim: Dims = None, keepdim: bool = False, dtype: object = None
+) -> Tensor:
+    return ops.reduce("Prod", _accumulator(x, result), axes_of(x, dim), keepdim)
+
+
+@sampled("mean")
+def mean(
+    x: Tensor, result: np.dtype, dim: Dims = None, keepdim: bool = False, dtype: object = None
+) -> Tensor:
+    x, axes = _accumulator(x, result), axes_of(x, dim)
+    count = _count(x, axes)
+    if isinstance(count, int) and count:
+        return statistics.accumulated("Mean", x, axes, keepdim)
+    # The mean of nothing is NaN, where onnxruntime's is 0.
+    return statistics.accumulated("Sum", x, axes, keepdim) / as_tensor(count, x.dtype)
+
+
+@sampled("nanmean")
+def nanmean(x: Tensor, result: np.dtype, dim: Dims, keepdim: bool, dtype: object = None) -> Tensor:
+    return nansum(x, result, dim, keepdim) / total(~is_nan(x), result, dim, keepdim)
+
+
+def moments(
+    x: Tensor,
+    dim: Dims = None,
+    unbiased: bool = True,
+    correction: Number | None = None,
+    keepdim: bool = False,
+) -> tuple[Tensor, Tensor]:
+    """The variance and the mean."""
+    x, axes = widened(x), axes_of(x, dim)
+    centre = mean(x, x.dtype, axes, True)
+    deviations = x - centre
+    lost = as_tensor(int(unbiased) if correction is None else correction, x.dtype)
+    freedom = ops.maximum(as_tensor(_count(x, axes), x.dtype) - lost, 0)
+    variance = total(deviations * deviations, x.dtype, axes, keepdim) / freedom
+    return variance, centre if keepdim else ops.squeeze(centre, axes)
+
+
+def _define_spread(name: str, finish: Callable[[Tensor], Tensor]) -> None:
+    @functools.wraps(moments)
+    def with_mean(x: Tensor, **options: bool) -> tuple[Tensor, Tensor]:
+        variance, centre = moments(x, **options)
+        return finish(variance), centre
+
+    sampled(f"{name}_mean")(with_mean)
+    sampled(name)(functools.wraps(moments)(lambda x, **options: with_mean(x, **options)[0]))
+
+
+_define_spread("var", lambda variance: variance)
+_define_spread("std", sqrt)
+
+
+def _define_extreme(op: str, pick: Callable[[Tensor, Tensor], Tensor]) -> None:
+    name = op.lower()
+
+    @operator(f"a{name}")
+    def value(x: Tensor, dim: Dims, keepdim: bool) -> Tensor:
+        return statistics.extreme(op, x, axes_of(x, dim), keepdim)
+
+    @sampled(f"arg{name}")
+    def place(x: Tensor, dim: int | None, keepdim: bool) -> Tensor:
+        axes = axes_of(x, dim)
+        return statistics.arg_extreme(op, x, axes[0] if axes and dim is not None else None, keepdim)
+
+    @operator(name)
+    def either(
+        x: Tensor, other: Tensor | None = None, dim: int | None = None, keepdim: bool = False
+    ) -> Tensor | tuple[Tensor, Tensor]:
+        if other is not None:
+            return pick(*promoted(x, other))
+        best = value(x, dim, keepdim)
+        return best if dim is None else (best, place(x, dim, keepdim))
+
+    @operator(f"cum{name}")
+    def running(x: Tensor, dim: int) -> list[Tensor]:
+        """Of equal elements, and of NaNs, the later one counts."""
+        rows, axis = along(x, dim)
+        places = on_axis(ops.arange(0, ops.length(rows, axis)), axis, rows.ndim)
+
+        def combine(earlier: list[Tensor], later: list[Tensor]) -> list[Tensor]:
+            wins = is_nan(later[0]) | (pick(earlier[0], later[0]) == later[0])
+            return [ops.where(wins, b, a) for a, b in zip(earlier, later, strict=True)]
+
+        found = _scan(combine, [rows, ops.broadcast_to(places, rows.shape)], axis)
+        return [as_ranked(each, x) for each in found]
+
+
+def _scan(
+    combine: Callable[[list[Tensor], list[Tensor]], list[Tensor]], xs: list[Tensor], axis: int
+) -> list[Tensor]:
+    """Accumulate an associative operation along an axis, doubling its reach on each trip."""
+    count = ops.length(xs[0], axis)
+    places = ops.arange(0, count)
+
+    def step(_: Tensor, reach: Tensor, *parts: Tensor) -> list[Tensor]:
+        before = [ops.take(part, ops.maximum(places - reach, 0), axis) for part in parts]
+        inside = on_axis(places >= reach, axis, xs[0].ndim)
+        pairs = zip(combine(before, list(parts)), parts, strict=True)
+        return [reach * 2, *(ops.where(inside, new, old) for new, old in pairs)]
+
+    return control.loop(None, [as_tensor(1), *xs], step, lambda reach, *_: reach < count)[1:]
+
+
+_define_extreme("Max", ops.maximum)
+_define_extreme("Min", ops.minimum)
+
+
+@operator("aminmax")
+def aminmax(x: Tensor, dim: int | None, keepdim: bool) -> list[Tensor]:
+    return [statistics.extreme(op, x, axes_of(x, dim), keepdim) for op in ("Min", "Max")]
+
+
+def _truths(op: str, x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """Unlike other reductions, these reduce nothing for an empty list of axes."""
+    return ops.reduce(op, ops.cast(x, BOOL), [] if dim == [] else axes_of(x, dim), keepdim)
+
+
+sampled("any")(functools.partial(_truths, "Max"))
+sampled("all")(functools.partial(_truths, "Min"))
+
+
+@operator("count_nonzero")
+def count_nonzero(x: Tensor, dim: Dims) -> Tensor:
+    return total(ops.cast(x, BOOL), INT64, dim)
+
+
+@sampled("logsumexp", "special_logsumexp")
+def logsumexp(x: Tensor, result: np.dtype, dim: Dims, keepdim: bool) -> Tensor:
+    x, axes = _accumulator(x, result), axes_of(x, dim)
+    peak = ops.reduce("Max", x, axes, keepdims=True)
+    peak = ops.where(transcendental.is_finite(peak), peak, 0)
+    y = log(ops.reduce("Sum", exp(x - peak), axes, keepdims=True)) + peak
+    return y if keepdim else ops.squeeze(y, axes)
+
+
+@sampled("cumsum")
+def cumsum(x: Tensor, result: np.dtype, dim: int, dtype: object = None) -> Tensor:
+    """PyTorch accumulates floats in float64."""
+    x = _accumulator(x, result)
+    return as_ranked(ops.cumsum(*along(ops.cast(x, FLOAT64) if result.kind == "f" else x, dim)), x)
+
+
+def _accumulated(combine: Callable[[Tensor, Tensor], Tensor], x: Tensor, dim: int) -> Tensor:
+    rows, axis = along(ops.cast(x, FLOAT64) if x.dtype.kind == "f" else x, dim)
+    return as_ranked(_scan(lambda a, b: [combine(a[0], b[0])], [rows], axis)[0], x)
+
+
+@sampled("cumprod")
+def cumprod(x: Tensor, result: np.dtype, dim: int, dtype: object = None) -> Tensor:
+    return _accumulated(ops.multiply, _accumulator(x, result), dim)
+
+
+@sampled("logcumsumexp")
+def logcumsumexp(x: Tensor, dim: int) -> Tensor:
+    return _accumulated(transcendental.FUNCTIONS[np.logaddexp], x, dim)
+
+
+def p_norm(x: Tensor, p: Number, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    dtype, size, axes = x.dtype, abs(widened(x)), axes_of(x, dim)
+    order = as_tensor(p, size.dtype)
+    if holds(abs(order) == math.inf):
+        y = statistics.extreme("Max" if holds(order > 0) else "Min", size, axes, keepdim)
+    elif holds(order == 0):
+        y = total(size != 0, size.dtype, axes, keepdim)
+    elif is_known(order, 2):
+        y = sqrt(total(widened(x) * widened(x), size.dtype, axes, keepdim))
+    elif is_known(order, 1):
+        y = total(size, size.dtype, axes, keepdim)
+    else:
+        y = total(size**order, size.dtype, axes, keepdim) ** (1 / order)
+    return ops.cast(y, dtype)
+
+
+@sampled("norm", "frobenius_norm")
+def norm(
+    x: Tensor,
+    result: np.dtype,
+    p: Number | None = None,
+    dim: Dims = None,
+    keepdim: bool = False,
+    dtype: object = None,
+) -> Tensor:
+    return p_norm(ops.cast(x, result), 2 if p is None else p, dim, keepdim)
+
+
+@sampled("linalg_vector_norm")
+def vector_norm(
+    x: Tensor, result: np.dtype, ord: Number, dim: Dims, keepdim: bool, dtype: object = None
+) -> Tensor:
+    return p_norm(ops.cast(x, result), ord, dim, keepdim)
+
+
+@operator("linalg_matrix_norm")
+def matrix_norm(
+    x: Tensor, ord: Number | str, dim: list[int], keepdim: bool, dtype: np.dtype | None
+) -> Tensor:
+    expect_floats(x)
+    expect(len(dim) == 2, "dim must be a 2-tuple")
+    x, order, axes = as_tensor(x, dtype), static(ord), ops.normalize_axes(dim, x.ndim)
+    if order == "fro":
+        return p_norm(x, 2, axes, keepdim)
+    if order not in (1, -1, math.inf, -math.inf):
+        raise Unsupported(f"the matrix norm of order {order!r}", "Use 'fro', 1 or inf.")
+    summed, compared = axes if abs(order) == 1 else axes[::-1]
+    y = p_norm(p_norm(x, 1, summed, True), math.copysign(math.inf, order), compared, True)
+    return y if keepdim else ops.squeeze(y, axes)
+
+
+@operator("linalg_norm")
+def linalg_norm(
+    x: Tensor,
+    ord: Number | str | None,
+    dim: list[int] | None,
+    keepdim: bool,
+    dtype: np.dtype | None,
+) -> Tensor:
+    expect_floats(x)
+    if ord is not None and dim is None:
+        expect_rank(x, 1, 2)
+    if isinstance(ord, str) or (ord is not None and len(axes_of(x, dim)) == 2):
+        return matrix_norm(x, ord, dim or [0, 1], keepdim, dtype)
+    return p_norm(as_tensor(x, dtype), 2 if ord is None else ord, dim, keepdim)

@@ -1,15 +1,18 @@
 """Makes `LSTM`, `GRU` and `RNN` pass NaN on, and take an input without rows or steps.
 
-The kernels lose NaN where they add a bias and clamp the sum, and in `Relu`.
+The `LSTM` and `GRU` kernels lose NaN where they add a bias and clamp the sum. So if an operand is
+not finite, a plain `RNN` of one unit runs over the same steps. That does pass NaN, follows the
+lengths and the directions as the layer does, and marks the results that must be NaN:
 
-- An `LSTM` needs no bias if its input gains a column of ones, and its weights one of the biases.
-- A `GRU` does, as one of its biases is inside the reset gate. So a plain `RNN` of one unit, which
-  does pass NaN, runs beside it over the same steps, and marks the results that must be NaN.
-- `Elu` with an alpha of 0 is `Relu`, but for NaN.
+    x      1    NaN  1
+    LSTM   0.3  0.7  0.4
+    RNN    0.2  NaN  NaN      so the layer gives 0.3, NaN, NaN
 """
 
 from __future__ import annotations
 
+import functools
+import math
 from collections.abc import Sequence
 
 from ch2o.backend.legalize.editing import operand, values
@@ -31,10 +34,10 @@ def mend_recurrent(node: Node) -> Sequence[Value] | None:
     return values(control.cond(is_filled, lambda: _filled(node), lambda: _empty(node)))
 
 
-def _run(node: Node, operands: Sequence[Tensor | Value | None], **changed: object) -> list[Tensor]:
+def _run(node: Node, **changed: object) -> list[Tensor]:
     own = [[None if y.own_symbol(dim) else dim for dim in y.shape] for y in node.outputs]
     types = [Type(y.dtype, tuple(shape)) for y, shape in zip(node.outputs, own, strict=True)]
-    return nodes(node.op, list(operands), types, **node.attributes | changed)
+    return nodes(node.op, node.inputs, types, **node.attributes | changed)
 
 
 def _empty(node: Node) -> list[Tensor]:
@@ -47,35 +50,41 @@ def _empty(node: Node) -> list[Tensor]:
 
 
 def _filled(node: Node) -> list[Tensor]:
-    x, w, r = map(Tensor, node.inputs[:3])
-    bias = operand(node, _BIAS)
-    if node.op == "LSTM" and bias is not None:
-        inward, lateral = ops.split(bias, [w.shape[1]] * 2, 1)
-        x = ops.pad(x, [(0, 0), (0, 0), (0, 1)], 1)
-        w = ops.concat([w, ops.unsqueeze(inward + lateral, 2)], 2)
-        return _run(node, [x, w, r, None, *node.inputs[_LENGTHS:]])
-    if node.op == "GRU" and bias is not None:
-        return [y + flag * 0 for y, flag in zip(_run(node, node.inputs), _one_unit(node))]
     names = node.attributes.get("activations") or []
     if node.op == "RNN" and set(names) in ({"Relu"}, {b"Relu"}):
+        # Its `Relu` loses NaN too. `Elu` with an alpha of 0 does not, but gives -0.0 for 0.0.
         elu = {"activations": ["Elu"] * len(names), "activation_alpha": [0.0] * len(names)}
-        return [abs(y) for y in _run(node, node.inputs, **elu)]  # it gives -0.0 for Relu's 0.0
-    return _run(node, node.inputs)
+        return [abs(y) for y in _run(node, **elu)]
+    results = _run(node)
+    if node.op == "RNN" or operand(node, _BIAS) is None:
+        return results
+
+    weights = _magnitude([Tensor(each) for each in node.inputs[1:_LENGTHS]], 1)
+    states = [Tensor(each) for each in node.inputs[_HIDDEN : _HIDDEN + 2] if each is not None]
+
+    def marked() -> list[Tensor]:
+        steps, last = _one_unit(node, weights, states)
+        return [y - flag * 0 for y, flag in zip(results, [steps, last, last])]
+
+    total = _magnitude([weights, Tensor(node.inputs[0]), *states], 0)
+    return control.cond(total < math.inf, lambda: results, marked)
 
 
-def _one_unit(node: Node) -> list[Tensor]:
-    """The results of a layer of one unit, which is NaN from the first step at which `node` is."""
-    x, w, r = map(Tensor, node.inputs[:3])
-    directions, start = w.shape[0], operand(node, _HIDDEN)
-    weights = [each for each in (w, r, operand(node, _BIAS)) if each is not None]
-    total = sum(ops.reduce("L1", each, range(1, each.ndim)) for each in weights)
+def _magnitude(parts: Sequence[Tensor], axis: int) -> Tensor:
+    """The sum of their magnitudes, over `axis` and the axes after it."""
+    sums = [ops.reduce("L1", part, range(axis, part.ndim)) for part in parts]
+    return functools.reduce(ops.add, sums)
+
+
+def _one_unit(node: Node, weights: Tensor, states: Sequence[Tensor]) -> list[Tensor]:
+    x, w = map(Tensor, node.inputs[:2])
     operands = [
         x,
-        ops.slice_axis(w, 1, 0, 1),
-        ops.full([directions, 1, 1], 0, x.dtype),
-        ops.stack([marks(as_tensor(total))] * 2, 1),
+        ops.slice_axis(w, 1, 0, 1),  # true weights, so that infinities cancel as they do there
+        ops.full([w.shape[0], 1, 1], 0, x.dtype),
+        ops.stack([marks(weights)] * 2, 1),
         operand(node, _LENGTHS),
-        None if start is None else marks(ops.reduce("L1", start, 2, keepdims=True)),
+        ops.unsqueeze(marks(_magnitude(states, 2)), 2) if states else None,
     ]
     state = Type(x.dtype, (w.dims[0], x.dims[1], 1))
     types = [Type(x.dtype, (x.dims[0], *state.shape)), state]

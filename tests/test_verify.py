@@ -5,6 +5,7 @@ import json
 
 import ch2o
 import ch2o_runtime
+from ch2o.testing import verification
 from ch2o.testing.variants import variants
 
 import chainer
@@ -257,3 +258,34 @@ def test_the_gradients_of_a_function_that_calls_a_link_are_compared():
     link = L.Linear(3, 2)
     report = ch2o.verify(lambda x: link(x), [floats(4, 3)], backprop=True)
     assert report and "result[1]['/link/W']" in [each.where for each in report.calls[0].outputs]
+
+
+def test_a_graph_that_never_ends_is_stopped(monkeypatch):
+    def halved(divisor):
+        def model(x):
+            while abs(x).max() > 0.1:
+                x = x / divisor
+            return x
+
+        return model
+
+    monkeypatch.setattr(verification, "_PATIENCE", 0.1)
+    assert "still running" in str(against(halved(2), halved(-1)))
+
+
+def test_unusual_inputs_are_reported_only_if_they_mismatch():
+    def limited(bound=2, least=0):
+        return lambda x, n: x[:bound] if abs(x).max() > 20 else x[: max(n, least)]
+
+    inputs = [floats(9), 3]
+    report = against(limited(), limited(), inputs)
+    assert report and len(report.calls) == 5 and not report.unreached
+    for other in limited(bound=3), limited(least=1), limited(least=-9):
+        assert "unusual input" in str(against(limited(), other, inputs))
+
+
+def test_a_row_of_an_embedding_that_no_input_reads_is_compared():
+    model, ids = L.EmbedID(50, 3), np.int32([1, 2])
+    graph = ch2o.compile_model(model, [ids])
+    model.W.array[40] += 1
+    assert "weight /W: 3 of 150 elements differ" in str(ch2o.verify(model, [ids], graph))

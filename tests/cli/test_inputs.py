@@ -3,7 +3,7 @@
 from ch2o.archives import BadFile
 from ch2o.cli.console import UsageError
 from ch2o.cli.inputs import parse_call
-from ch2o.testing.verification import describe_inputs
+from ch2o.testing.report import describe_inputs
 
 import numpy as np
 import pytest

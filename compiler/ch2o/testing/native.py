@@ -7,7 +7,10 @@ import copy
 import dataclasses
 import inspect
 import random
+import signal
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from types import FrameType
 
 from ch2o import libraries
 from ch2o.framework import FRAMEWORKS, Framework, framework_of, frameworks_of
@@ -87,6 +90,31 @@ def seeded(seed: int) -> Iterator[None]:
         for framework in FRAMEWORKS:
             scope.enter_context(framework.seeded(seed))
         yield
+
+
+def has_alarm() -> bool:
+    """Whether an alarm is to be had, and nobody else uses it."""
+    usable = hasattr(signal, "setitimer") and threading.current_thread() is threading.main_thread()
+    return usable and not signal.getitimer(signal.ITIMER_REAL)[0]
+
+
+@contextlib.contextmanager
+def time_limit(seconds: float) -> Iterator[None]:
+    """Raise TimeoutError in the block, if there is an alarm to do it with."""
+    if not has_alarm():
+        yield
+        return
+
+    def expire(number: int, frame: FrameType | None) -> None:
+        raise TimeoutError(f"no answer in {seconds:.0f} s")
+
+    previous = signal.signal(signal.SIGALRM, expire)
+    signal.setitimer(signal.ITIMER_REAL, seconds, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
 
 
 class Native:

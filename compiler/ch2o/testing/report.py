@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Literal
 
-from ch2o.testing.comparison import Comparison
+from ch2o.pyvalue import PyValue
+from ch2o.testing.comparison import Comparison, array_of
+from ch2o.testing.native import Arguments
 
 _SHOWN_OUTPUTS = 8
 
@@ -77,3 +80,21 @@ class VerificationError(Exception):
 
     def __str__(self) -> str:
         return f"the graph does not match native execution\n{self.report}"
+
+
+def describe_inputs(inputs: Arguments) -> str:
+    if isinstance(inputs, Mapping):
+        return ", ".join(f"{name}={_describe(value)}" for name, value in inputs.items())
+    return ", ".join(map(_describe, inputs))
+
+
+def _describe(value: PyValue) -> str:
+    if (array := array_of(value)) is not None:
+        return f"{array.dtype}[{','.join(map(str, array.shape))}]"
+    if isinstance(value, list | tuple):
+        return f"[{describe_inputs(value) if len(value) < 5 else f'{len(value)} items'}]"
+    if isinstance(value, Mapping):
+        return f"{{{describe_inputs(value)}}}"
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    return repr(value) if isinstance(value, str | int | None) else type(value).__name__

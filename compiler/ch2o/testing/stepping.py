@@ -53,7 +53,8 @@ class Stepper:
             else np.asarray(feed[value.name])
             for value in self._model.graph.input
         ]
-        with contextlib.suppress(ch2o_runtime.Error):
+        # In a wrong graph, a condition may not be a scalar, and a loop's rows may not stack.
+        with contextlib.suppress(ch2o_runtime.Error, ValueError):
             self._root.run({}, inputs, observe)
 
     def unreached(self) -> list[str]:

@@ -17,6 +17,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from ch2o.pyvalue import PyValue
 from ch2o.testing.comparison import array_of, like
 from ch2o.testing.native import Arguments
+from ch2o_runtime import signature as signatures
 from ch2o_runtime.signature import LeafSpec, Signature, Spec, TensorSpec
 
 import numpy as np
@@ -34,22 +35,13 @@ def variants(
     signature: Signature, example: Arguments, rng: np.random.Generator
 ) -> Iterator[Variant]:
     """Candidates, the boldest first. Python may well reject some."""
-    axes: set[tuple[int, int]] = set()
-
-    def note(size: int, repeat: int) -> int:
-        axes.add((size, repeat))
-        return size
-
-    def only(chosen: int, change: Callable[[int], int]) -> _Resize:
-        return lambda size, _: change(size) if size == chosen else size
-
-    _Maker(signature, rng, note, 0).of(example)
+    axes = _dynamic_axes(signature, example, rng)
     sizes = sorted({size for size, _ in axes})
     plans: list[_Resize] = [lambda size, _: _larger(size), lambda size, _: _smaller(size)]
     if any(repeat for _, repeat in axes):  # such as an image that is not square
         plans.append(lambda size, repeat: _larger(size) if repeat else size)
-    plans += [only(size, _larger) for size in sizes if len(sizes) > 1]
-    plans += [_same, *(only(size, _smaller) for size in sizes), lambda size, _: size * 2]
+    plans += [_only(size, _larger(size)) for size in sizes if len(sizes) > 1]
+    plans += [_same, *(_only(size, _smaller(size)) for size in sizes), lambda size, _: size * 2]
     for number, plan in enumerate([*plans, _same, _same, _same], 1):
         resized = any(plan(size, repeat) != size for size, repeat in axes)
         yield Variant(_Maker(signature, rng, plan, number).of(example), resized)
@@ -58,6 +50,30 @@ def variants(
 def revalued(signature: Signature, example: Arguments, rng: np.random.Generator) -> list[Arguments]:
     """Some calls with the example's sizes, which can follow it whatever state it leaves."""
     return [_Maker(signature, rng, _same, number).of(example) for number in (3, 2, 1)]
+
+
+def edges(signature: Signature, example: Arguments, rng: np.random.Generator) -> list[Arguments]:
+    """Calls with zero and negative numbers for the example's Python numbers."""
+    leaves = [leaf for each in signature["parameters"] for leaf in signatures.leaves(each["spec"])]
+    names = [leaf["name"] for leaf in leaves if leaf["kind"] == "scalar" and leaf["type"] != "bool"]
+    return [
+        _Maker(signature, rng, _same, 0, scalars={name: factor}).of(example)
+        for name in names
+        for factor in (0, -1)
+    ]
+
+
+def extremes(signature: Signature, example: Arguments, rng: np.random.Generator) -> list[Arguments]:
+    """Calls far from the example, for the branches that no other call enters."""
+    makers = [_Maker(signature, rng, _same, 0, gain=gain) for gain in (30, -1, 1 / 30)]
+    axes = _dynamic_axes(signature, example, rng)
+    for size in sorted({size for size, _ in axes}):
+        makers += [_Maker(signature, rng, _only(size, new), 0) for new in (0, 1)]
+    return [maker.of(example) for maker in makers]
+
+
+def smaller(signature: Signature, example: Arguments, rng: np.random.Generator) -> Arguments:
+    return _Maker(signature, rng, lambda size, _: _smaller(size), 0).of(example)
 
 
 def nudged(value: PyValue, rng: np.random.Generator) -> PyValue:
@@ -70,6 +86,24 @@ def nudged(value: PyValue, rng: np.random.Generator) -> PyValue:
         return value
     steps = rng.integers(-2, 3, array.shape) * np.finfo(array.dtype).eps
     return like(value, np.asarray(array * (1 + steps), array.dtype))
+
+
+def _dynamic_axes(
+    signature: Signature, example: Arguments, rng: np.random.Generator
+) -> set[tuple[int, int]]:
+    """What a `_Resize` is asked about."""
+    axes: set[tuple[int, int]] = set()
+
+    def note(size: int, repeat: int) -> int:
+        axes.add((size, repeat))
+        return size
+
+    _Maker(signature, rng, note, 0).of(example)
+    return axes
+
+
+def _only(chosen: int, new: int) -> _Resize:
+    return lambda size, _: new if size == chosen else size
 
 
 def _same(size: int, repeat: int) -> int:
@@ -88,8 +122,15 @@ class _Maker:
     """Makes one variant. Its number decides how the values change."""
 
     def __init__(
-        self, signature: Signature, rng: np.random.Generator, resize: _Resize, number: int
+        self,
+        signature: Signature,
+        rng: np.random.Generator,
+        resize: _Resize,
+        number: int,
+        gain: float = 1,  # for every array of floats
+        scalars: Mapping[str, int] | None = None,  # factors for some Python numbers; others stay
     ) -> None:
+        self._gain, self._scalars = gain, scalars
         self._parameters, self._rng, self._resize = signature["parameters"], rng, resize
         self._pins = {(pin["input"], pin["what"], pin.get("axis")) for pin in signature["pins"]}
         self._odd = number % 2 == 1
@@ -112,7 +153,11 @@ class _Maker:
             case "sequence":
                 return like(value, [self._tensor(spec, x) for x in self._items(spec, value)])
             case "scalar" if (spec["name"], "value", None) not in self._pins:
-                return self._scalar(value)
+                if self._scalars is None:
+                    return self._scalar(value)
+                return (
+                    value * self._scalars[spec["name"]] if spec["name"] in self._scalars else value
+                )
             case "numbers" if (spec["name"], "value", None) not in self._pins:
                 return like(value, self._items(spec, value))
         return value
@@ -148,7 +193,7 @@ class _Maker:
         if in_rows and array.size:
             array = self._rows(array.copy(), is_binary)
         elif example.dtype.kind == "f" and array.size:
-            array = self._floats(array, example.min(), example.max())
+            array = self._floats(array, example.min(), example.max()) * self._gain
         return like(value, np.array(array, example.dtype))
 
     def _rows(self, rows: np.ndarray, is_binary: bool) -> np.ndarray:

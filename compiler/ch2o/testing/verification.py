@@ -11,17 +11,15 @@ import contextlib
 import dataclasses
 import functools
 import os
-import signal
 import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from types import FrameType
 
 import ch2o_runtime
 from ch2o.backend import saving
 from ch2o.compile import compile_model
-from ch2o.framework import FRAMEWORKS
+from ch2o.framework import FRAMEWORKS, named_parameters
 from ch2o.pyvalue import PyValue
 from ch2o.testing import randomness, state
 from ch2o.testing.comparison import (
@@ -35,16 +33,18 @@ from ch2o.testing.comparison import (
     plain,
 )
 from ch2o.testing.divergence import first_divergence
-from ch2o.testing.native import Arguments, Failed, Native, call, seeded
-from ch2o.testing.report import CallReport, Report
+from ch2o.testing.native import Arguments, Failed, Native, call, has_alarm, seeded, time_limit
+from ch2o.testing.report import CallReport, Report, describe_inputs
 from ch2o.testing.stepping import Stepper, has_control_flow
-from ch2o.testing.variants import nudged, revalued, variants
+from ch2o.testing.variants import edges, extremes, nudged, revalued, smaller, variants
 from ch2o.training import compile_gradients
 
 import numpy as np
 import onnx
 
 DEFAULT_GENERATED = 4
+_PATIENCE = 20.0  # seconds for a call of the graph, beyond a thousand times what Python takes
+_PROBING_SECONDS = 3.0
 _CANCELLED = 1e-6  # of the largest value: what is left of a gradient or a mean that should be zero
 
 Labelled = tuple[str, Arguments]
@@ -90,6 +90,10 @@ def labelled(calls: Sequence[Arguments]) -> list[Labelled]:
     return [(f"input set {i}" if i else "example", inputs) for i, inputs in enumerate(calls)]
 
 
+class _Endless(Failed):
+    """The outcome of a call that had to be stopped."""
+
+
 @dataclasses.dataclass
 class _Observed:
     """What one side gave for a call, and what it remembered afterwards."""
@@ -125,6 +129,7 @@ class Verifier(contextlib.ExitStack):
         self._calls: list[CallReport] = []
         self._is_read: dict[str, bool] = {}
         self._slowest = 0.0
+        self._endless = False  # whether a call of the graph has had to be stopped
         self.enter_context(seeded(seed))
         # An exception's traceback may keep this object alive, and its sessions have threads.
         self.callback(vars(self).pop, "compiled")
@@ -146,8 +151,10 @@ class Verifier(contextlib.ExitStack):
         return bool(self._state_names) or self.native.changes_model
 
     def report(self) -> Report:
-        unreached = self._stepper.unreached() if has_control_flow(self.graph) else []
-        return Report(self._calls, unreached, self._random)
+        return Report(self._calls, self._unreached(), self._random)
+
+    def _unreached(self) -> list[str]:
+        return self._stepper.unreached() if has_control_flow(self.graph) else []
 
     def floor(self, want: PyValue) -> float:
         """The absolute error that is allowed in a result besides the tolerance."""
@@ -164,9 +171,7 @@ class Verifier(contextlib.ExitStack):
 
     def check_call(self, label: str, inputs: Arguments) -> PyValue:
         """Check a call, and then the same again if the first leaves anything behind."""
-        started = time.monotonic()
         wanted = self._run_python(calls := self._repeated(label, inputs))
-        self._slowest = max(self._slowest, time.monotonic() - started)
         if len(calls) == 1 and self._stateful:  # as has only now come to light
             wanted = self._run_python(calls := self._repeated(label, inputs))
         self._compare(calls, wanted, generated=False)
@@ -177,7 +182,7 @@ class Verifier(contextlib.ExitStack):
 
     def check_generated(self, example: Arguments, count: int) -> None:
         """Check up to `count` variants of the example, passing over those that Python rejects."""
-        if not count:
+        if not count or self._endless:
             return
         signature = self.compiled.signature
         tried: list[tuple[CallReport, bool]] = []
@@ -186,12 +191,12 @@ class Verifier(contextlib.ExitStack):
             outcome = self._try(self._repeated(label, variant.arguments))
             if isinstance(outcome, CallReport):
                 tried.append((outcome, variant.resized))
-            if sum(not _graph_failed(report) for report, _ in tried) == count:
+            if sum(not _graph_failed(report) for report, _ in tried) == count or self._endless:
                 break
         if not tried:
             note = f"Python rejects every one, the last with {outcome}"
             self._calls.append(CallReport("generated", "various", "skipped", note=note))
-        elif self._stateful:
+        elif self._stateful and not self._endless:
             series = [example, *revalued(signature, example, self._rng)]
             self._try([(f"call {i} of a series", each) for i, each in enumerate(series, 1)])
 
@@ -201,10 +206,32 @@ class Verifier(contextlib.ExitStack):
             if all(map(_graph_failed, reports)):
                 for report in reports:
                     report.status = "rejected"
+        if tried and all(report.ok for report in self._calls):
+            self._probe(example)
+
+    def _probe(self, example: Arguments) -> None:
+        """Try unusual calls for a while, and report only one that mismatches.
+
+        Extreme values make rounding errors matter, so they count only for a branch that is new.
+        """
+        made = self.compiled.signature, example, self._rng
+        probes = [([each], False) for each in edges(*made) if has_alarm()]
+        probes += [([example, smaller(*made)], False)] * self._stateful
+        probes += [([each], True) for each in extremes(*made) if has_alarm()]
+        deadline, reported = time.process_time() + _PROBING_SECONDS, len(self._calls)
+        for series, is_extreme in probes:
+            unreached = self._unreached()
+            if time.process_time() > deadline or is_extreme and not unreached:
+                return
+            self._try([("unusual input", inputs) for inputs in series])
+            telling = not is_extreme or self._unreached() != unreached
+            if telling and not all(report.ok for report in self._calls[reported:]):
+                return
+            del self._calls[reported:]
 
     def _try(self, calls: Sequence[Labelled]) -> CallReport | Failed:
         """Check generated calls, unless Python rejects one. Gives the report on the first."""
-        with _time_limit(5 + 50 * self._slowest):  # made-up values may keep a `while` going
+        with time_limit(5 + 50 * self._slowest):  # made-up values may keep a `while` going
             wanted = self._run_python(calls)
         failures: list[Failed] = [each.result for each in wanted if each.failed]
         return failures[0] if failures else self._compare(calls, wanted, generated=True)[0]
@@ -216,27 +243,42 @@ class Verifier(contextlib.ExitStack):
             watched = self._state_names or len(calls) > 1
             states.append(state.remembered(self.native, self._state_names) if watched else {})
 
+        started = time.monotonic()
         results = self.native.run((inputs for _, inputs in calls), note_state)
+        if not any(isinstance(each, Failed) for each in results):
+            self._slowest = max(self._slowest, time.monotonic() - started)
         return list(map(_Observed, results, states))
 
     def _run_graph(self, calls: Sequence[Labelled], cover: bool = False) -> list[_Observed]:
         self.compiled.reset_states()
-        observed = []
-        for _, inputs in calls:
-            try:
-                if cover and has_control_flow(self.graph):
-                    self._stepper.run(call(self.compiled.graph_inputs, inputs))
-                result = plain(call(self.compiled, inputs))
-            except ch2o_runtime.Error as error:
-                result = Failed(error)
-            observed.append(_Observed(result, self.compiled.get_states()))
-        return observed
+        return [_Observed(self._call(x, cover), self.compiled.get_states()) for _, x in calls]
+
+    def _call(self, inputs: Arguments, cover: bool) -> PyValue:
+        """The graph's `plain` result, or `Failed`. With `cover`, note the branches taken."""
+        feed, limit = None, _PATIENCE + 1000 * self._slowest
+        watchdog = threading.Timer(limit, self.compiled.cancel)
+        started = time.monotonic()
+        try:
+            if has_control_flow(self.graph):
+                feed = call(self.compiled.graph_inputs, inputs) if cover else None
+                watchdog.start()
+            result = plain(call(self.compiled, inputs))
+        except ch2o_runtime.Error as error:
+            result = Failed(error)
+        finally:
+            watchdog.cancel()
+        if isinstance(result, Failed) and time.monotonic() - started >= limit:
+            self._endless = True
+            return _Endless(TimeoutError(f"the graph was still running after {limit:.0f} s"))
+        if feed is not None:
+            self._stepper.run(feed)
+        return result
 
     def _compare(
         self, calls: Sequence[Labelled], wanted: list[_Observed], generated: bool
     ) -> list[CallReport]:
         given = self._run_graph(calls, cover=True)
-        if self._random:
+        if self._random and not self._endless:
             wanted = _answered(wanted, lambda: self._run_python(calls))
             given = _answered(given, lambda: self._run_graph(calls))
         # A call that fails leaves Python's model half changed, and the graph's state as it was.
@@ -247,7 +289,7 @@ class Verifier(contextlib.ExitStack):
         ]
         compared += [[]] * (len(calls) - len(compared))
         sampled = {}
-        if self._random and not all(map(_any_failed, zip(wanted, given))):
+        if self._random and not self._endless and not all(map(_any_failed, zip(wanted, given))):
             sampled = self._sample(calls, wanted, compared, thorough=not generated)
 
         reports = []
@@ -261,6 +303,8 @@ class Verifier(contextlib.ExitStack):
                 report.outputs = list(self._differences(want, got, compared[i]))
             if i and (intact is None or i < intact):
                 report.outputs += self._lost_state(calls[: i + 1], wanted[i - 1], want, got)
+            if not self._calls:
+                report.outputs += self._tables()
             report.outputs = [c for c in report.outputs if c.problem or _in_result(c.where)]
             if any(each.problem for each in report.outputs):
                 report.status = "mismatch"
@@ -271,6 +315,18 @@ class Verifier(contextlib.ExitStack):
             self._calls.append(report)
             reports.append(report)
         return reports
+
+    def _tables(self) -> Iterator[Comparison]:
+        """Compare the weights that the graph takes rows from, since no input reaches them all."""
+        graphs = list(saving.graphs(self.graph.graph))
+        read = {node.input[0] for g in graphs for node in g.node if node.op_type == "Gather"}
+        stored = {each.name: each for g in graphs for each in g.initializer if each.name in read}
+        for path, parameter in named_parameters(self.native.model):
+            own = array_of(parameter)
+            if path in stored and own is not None and own.shape == tuple(stored[path].dims):
+                table = np.asarray(onnx.numpy_helper.to_array(stored[path]), own.dtype)
+                if not np.array_equal(own, table):
+                    yield from compare(own, table, self.tolerance, where=f"weight {path}")
 
     def _tolerance(self, want: _Observed, pairings: list[state.Pairing], where: str) -> Tolerance:
         if _in_result(where):
@@ -357,7 +413,9 @@ _GRAPH_FAILS = "Python answers, but the graph fails"
 
 
 def _judge_failure(report: CallReport, want: _Observed, got: _Observed, generated: bool) -> None:
-    if not want.failed:
+    if isinstance(got.result, _Endless):
+        report.status, report.note = "mismatch", str(got.result.error)
+    elif not want.failed:
         report.status = "skipped" if generated else "rejected"
         report.note = f"{_GRAPH_FAILS}: {got.result.error}"
     elif got.failed:
@@ -386,41 +444,3 @@ def _answered(first: list[_Observed], run: Callable[[], list[_Observed]]) -> lis
         if _any_failed(first):
             first = [other if each.failed else each for each, other in zip(first, run())]
     return first
-
-
-def describe_inputs(inputs: Arguments) -> str:
-    if isinstance(inputs, Mapping):
-        return ", ".join(f"{name}={_describe(value)}" for name, value in inputs.items())
-    return ", ".join(map(_describe, inputs))
-
-
-def _describe(value: PyValue) -> str:
-    if (array := array_of(value)) is not None:
-        return f"{array.dtype}[{','.join(map(str, array.shape))}]"
-    if isinstance(value, list | tuple):
-        return f"[{describe_inputs(value) if len(value) < 5 else f'{len(value)} items'}]"
-    if isinstance(value, Mapping):
-        return f"{{{describe_inputs(value)}}}"
-    if isinstance(value, float):
-        return f"{value:.4g}"
-    return repr(value) if isinstance(value, str | int | None) else type(value).__name__
-
-
-@contextlib.contextmanager
-def _time_limit(seconds: float) -> Iterator[None]:
-    """Raise TimeoutError in the block, where an alarm is to be had and nobody else uses it."""
-    usable = hasattr(signal, "setitimer") and threading.current_thread() is threading.main_thread()
-    if not usable or signal.getitimer(signal.ITIMER_REAL)[0]:
-        yield
-        return
-
-    def expire(number: int, frame: FrameType | None) -> None:
-        raise TimeoutError(f"no answer in {seconds:.0f} s")
-
-    previous = signal.signal(signal.SIGALRM, expire)
-    signal.setitimer(signal.ITIMER_REAL, seconds, seconds)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, previous)

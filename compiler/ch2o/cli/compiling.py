@@ -98,7 +98,7 @@ def _subject(options: argparse.Namespace) -> tuple[PyValue, list[Arguments], dic
     rng = np.random.default_rng(0)
     calls: list[Arguments] = [parse_call(texts, rng) for texts in options.inputs or [[]]]
     np.random.seed(0)  # for the weights that are drawn on import, or when compiling
-    with step(f"loading {options.spec}"):
+    with step("loading the model"):
         model = spec.evaluate(options.spec, calls[0])
     if not callable(model):
         raise Failure(f"{options.spec} gives a {type(model).__name__}, which cannot be called")

@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-import functools
 import sys
 import types
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ch2o.errors import Unsupported
-from ch2o.graph.builder import current
-from ch2o.graph.operators import draws
 from ch2o.interpreter import registry
 from ch2o.interpreter.calls import rule_calls, source_calls
 from ch2o.interpreter.objects import attributes, instances, native_calls
 from ch2o.interpreter.registry import Definition
 from ch2o.interpreter.state.signals import Abandoned
-from ch2o.interpreter.state.values import UNKNOWN, UNSET, Array, Bound, Closure, Defined, type_of
+from ch2o.interpreter.state.values import UNKNOWN, UNSET, Bound, Closure, Defined, type_of
 from ch2o.tensor import Tensor
 from ch2o.tensor.core import as_tensor
 
@@ -121,8 +118,10 @@ def _call_undefined(
         owner = function.__self__
         if owner is not None and not isinstance(owner, types.ModuleType):
             return vm.call(_method_of(vm, function), args, keywords)
-    if isinstance(function, functools._lru_cache_wrapper):
-        return _call_cached(vm, function.__wrapped__, args, keywords)
+    if isinstance(function, _DESCRIPTORS):  # as in `__getattr__ = dict.get`
+        found = attributes.lookup(vm, function.__objclass__, function.__name__)
+        if isinstance(found, Defined) and found.native is function:
+            return call(vm, found, args, keywords)
     if package_of(function) not in NEVER_FROM_SOURCE:
         if isinstance(function, types.FunctionType):
             if function.__code__.co_qualname == "singledispatch.<locals>.wrapper" and args:
@@ -137,26 +136,6 @@ def _call_undefined(
         if not isinstance(method, types.WrapperDescriptorType):
             return call(vm, attributes.bind(vm, method, function, type(function)), args, keywords)
     raise _refusal(vm, function, args, failure)
-
-
-def _call_cached(vm: Interpreter, function: Any, args: list[Any], keywords: Any) -> Any:
-    nodes = current().scope.graph.nodes
-    start, since = len(nodes), vm.heap.now
-    result = vm.call(function, args, keywords)
-    if draws(nodes[start:]):
-        raise Unsupported(
-            "a cached function draws random numbers, which Python would draw only once",
-            "Draw them before compiling, and keep them in an attribute.",
-        )
-    for part in result if isinstance(result, tuple) else [result]:
-        kept = part.root if isinstance(part, Array) else part
-        if vm.heap.age_of(id(kept)) >= since:
-            vm.heap.write_backs[id(kept)] = _refuse_changing_cache
-    return result
-
-
-def _refuse_changing_cache() -> None:
-    raise Unsupported("this changes the result of a cached function in place", "Change a copy.")
 
 
 def _method_of(vm: Interpreter, function: Any) -> Any:

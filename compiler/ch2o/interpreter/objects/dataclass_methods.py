@@ -9,8 +9,9 @@ import types
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from ch2o.interpreter.objects import attributes
-from ch2o.interpreter.state.values import type_of
+from ch2o.errors import Unsupported
+from ch2o.interpreter.objects import attributes, native_calls
+from ch2o.interpreter.state.values import UNSET, type_of
 
 if TYPE_CHECKING:
     from ch2o.interpreter.machine import Interpreter
@@ -28,7 +29,7 @@ def stand_in(function: types.FunctionType) -> Callable[..., Any] | None:
 
 def _arguments(vm: Interpreter, function: Any, args: list[Any], keywords: Any) -> dict[str, Any]:
     signature = inspect.signature(function)
-    given = signature.bind(*args, **keywords).arguments
+    given = native_calls.run(signature.bind, *args, **keywords).arguments
     return {
         name: given[name] if name in given else vm.heap.wrap(parameter.default)
         for name, parameter in signature.parameters.items()
@@ -41,15 +42,21 @@ def _new_tuple(vm: Interpreter, function: Any, args: list[Any], keywords: Any) -
 
 
 def _owner(instance: Any, function: Any) -> Any:
-    return next(
-        cls for cls in type(instance).__mro__ if vars(cls).get(function.__name__) is function
-    )
+    """The dataclass that a method was generated for. The class may hold a wrapper of it by now."""
+    classes = [cls for cls in type(instance).__mro__ if "__dataclass_fields__" in vars(cls)]
+    holders = [c for c in classes if inspect.unwrap(vars(c).get(function.__name__, c)) is function]
+    name = function.__qualname__.rpartition(".")[0]
+    owners = holders or [cls for cls in classes if cls.__qualname__ == name]
+    if not owners:
+        raise Unsupported(f"`{function.__qualname__}` is called on an object of another class")
+    return owners[0]
 
 
 def _initialise(vm: Interpreter, function: Any, args: list[Any], keywords: Any) -> None:
     instance, given = args[0], _arguments(vm, function, args, keywords)
     cls = _owner(instance, function)
     fields = dataclasses.fields(cls)
+    mentioned = (*function.__code__.co_names, *function.__code__.co_consts)
     for field in fields:
         value = given.get(field.name, dataclasses.MISSING)
         omitted = (
@@ -57,13 +64,15 @@ def _initialise(vm: Interpreter, function: Any, args: list[Any], keywords: Any) 
         )
         if omitted and field.default_factory is not dataclasses.MISSING:
             value = vm.call(field.default_factory)
-        elif omitted and (value := vm.heap.wrap(field.default)) is dataclasses.MISSING:
-            continue
+        elif omitted:  # the default stays on the class, unless a slot has taken its place
+            value = vm.heap.wrap(field.default)
+            if value is dataclasses.MISSING or field.name not in mentioned:
+                continue
         if cls.__dataclass_params__.frozen:
             attributes.plain_assign(vm, instance, field.name, value)
         else:
             vm.set_attribute(instance, field.name, value)
-    if hasattr(cls, "__post_init__"):
+    if "__post_init__" in mentioned:
         names = [
             n for n in cls.__dataclass_fields__ if n in given and n not in {f.name for f in fields}
         ]
@@ -80,7 +89,7 @@ def _compare(vm: Interpreter, function: Any, args: list[Any], keywords: Any) -> 
 
 
 def _assign_frozen(vm: Interpreter, function: Any, args: list[Any], keywords: Any) -> None:
-    instance, name, value = args
+    instance, name, value = (*args, UNSET)[:3]
     cls = _owner(instance, function)
     if type(instance) is cls or name in cls.__dataclass_fields__:
         raise dataclasses.FrozenInstanceError(f"cannot assign to field {name!r}")
@@ -89,6 +98,6 @@ def _assign_frozen(vm: Interpreter, function: Any, args: list[Any], keywords: An
 
 _DATACLASS_METHODS: dict[str, Callable[..., Any]] = {
     "__init__": _initialise,
-    "__setattr__": _assign_frozen,
+    **dict.fromkeys(["__setattr__", "__delattr__"], _assign_frozen),
     **dict.fromkeys(["__eq__", "__lt__", "__le__", "__gt__", "__ge__"], _compare),
 }

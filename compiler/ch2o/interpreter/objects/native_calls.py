@@ -5,31 +5,37 @@ from __future__ import annotations
 import collections
 import enum
 import types
+import weakref
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from ch2o.errors import Unsupported
 from ch2o.graph.builder import current
 from ch2o.interpreter import registry
-from ch2o.interpreter.objects import lists
+from ch2o.interpreter.objects import lists, namespaces
 from ch2o.interpreter.state.heap import CONTENTS
 from ch2o.interpreter.state.signals import Raised
 from ch2o.interpreter.state.values import (
     ATOMS,
+    UNSET,
     Array,
     Bound,
     Choice,
     Defined,
     Entries,
     Items,
+    Namespace,
     Range,
     Series,
     Text,
     TupleStandIn,
+    holder_of,
     narrow,
     retuple,
     type_of,
 )
+from ch2o.process import quiet
+from ch2o.pyvalue import PyValue
 from ch2o.tensor import Tensor, static
 from ch2o.tensor.core import as_tensor
 
@@ -40,6 +46,7 @@ if TYPE_CHECKING:
 
 _INERT = (*ATOMS, type, enum.Enum, types.ModuleType, types.UnionType, types.GenericAlias)
 _CONTAINERS = (list, dict, set, collections.OrderedDict, collections.deque)
+_DEEPEST_TEXT = 2
 
 
 class NotStatic(Exception):
@@ -49,8 +56,10 @@ class NotStatic(Exception):
 
 def run(function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
     try:
-        with np.errstate(all="ignore"):  # a graph never warns of these
+        with quiet(), np.errstate(all="ignore"):
             return function(*args, **keywords)
+    except (MemoryError, RecursionError):
+        raise
     except Exception as error:
         raise Raised(error, current().location, "python") from None
 
@@ -97,7 +106,10 @@ class Bridge:
             return self.real(tuple(lists.static_items(self.vm, value)))
         if isinstance(value, Text) and self.insists:
             return run(value.make, *map(self.real, value.operands))
+        if isinstance(value, Namespace):
+            return {k: self.real(item) for k, item in namespaces.entries(self.vm, value).items()}
         if type(value) in _CONTAINERS:
+            self.vm.order_matters.add(id(value))
             held = self.vm.decide(self.vm.heap.read(value, CONTENTS))
             if isinstance(held, Entries):
                 return type(value)((self.real(k), self.real(item)) for k, item in held.items())
@@ -156,10 +168,24 @@ def key_of(vm: Interpreter, value: Any) -> Any:
         raise TypeError(f"unhashable type: {type_of(value).__name__!r}")
     if isinstance(value, Tensor | Series | Text):
         return static_value(vm, value, "a key")
-    custom = isinstance(type(value).__hash__, types.FunctionType) and not isinstance(value, _INERT)
-    if custom and vm.heap.age_of(id(value)) >= 0:
-        raise Unsupported("a key with its own `__hash__` cannot be compiled", "Use a tuple.")
+    if isinstance(value, _INERT):
+        return value
+    heap = vm.heap
+    referent = value() if type(value) is weakref.ref else value
+    if heap.age_of(id(referent)) >= 0 or isinstance(value, Bound | Range):
+        if not isinstance(referent, Array) and type_of(referent).__hash__ is not object.__hash__:
+            raise Unsupported("a key with its own `__hash__` cannot be compiled", "Use a tuple.")
+    if has_uncertain_identity(vm, referent):
+        raise Unsupported("which object this key is, is known only at run time", "Use an index.")
     return value
+
+
+def has_uncertain_identity(vm: Interpreter, value: PyValue) -> bool:
+    """Whether a branch or a loop has made it in the place of one of several older objects."""
+    heap = vm.heap
+    value = vm.decide(holder_of(value))
+    others = (each for each in heap.aliases(value).values() if type(each) is type(value))
+    return any(heap.age_of(id(each)) < heap.age_of(id(value)) for each in others)
 
 
 class _Placeholder:
@@ -187,4 +213,18 @@ def text(vm: Interpreter, make: Callable[..., str], *operands: Any) -> str | Tex
         template = make(*reals)
     except Exception:  # `%d` takes no placeholder
         template = next((real for real in reals if isinstance(real, str)), "...")
-    return Text(template, make, operands)
+    return Text(template, make, tuple(_as_it_is_now(vm, operand) for operand in operands))
+
+
+def _as_it_is_now(vm: Interpreter, value: PyValue, depth: int = 0) -> PyValue:
+    """A copy that later changes do not reach, since a `Text` is made only when it is needed."""
+    heap, value = vm.heap, narrow(value)
+    if depth > _DEEPEST_TEXT or isinstance(value, Array | Namespace) or heap.staleness(value):
+        return UNSET  # using the text as a name is then refused
+    if type(value) in _CONTAINERS:
+        return heap.new(type(value), _as_it_is_now(vm, heap.read(value, CONTENTS), depth))
+    if isinstance(value, Entries):
+        return Entries((key, _as_it_is_now(vm, item, depth + 1)) for key, item in value.items())
+    if isinstance(value, tuple):
+        return retuple(type(value), [_as_it_is_now(vm, item, depth + 1) for item in value])
+    return value

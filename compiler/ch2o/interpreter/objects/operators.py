@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 import types
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from ch2o.errors import Unsupported
@@ -14,6 +16,7 @@ from ch2o.interpreter.state.heap import Heap
 from ch2o.interpreter.state.values import (
     ATOMS,
     NUMBERS,
+    UNKNOWN,
     UNSET,
     Array,
     Choice,
@@ -23,10 +26,12 @@ from ch2o.interpreter.state.values import (
     Record,
     Series,
     from_tensor,
+    holder_of,
     identical,
     narrow,
     type_of,
 )
+from ch2o.pyvalue import PyValue
 from ch2o.tensor import PYTHON, Tensor, ops
 
 import numpy as np
@@ -46,18 +51,34 @@ _LACKS = {
 def special(vm: Interpreter, name: str, instance: Any, args: Any) -> Any:
     method = attributes.class_member(vm, instance, name)
     if method is UNSET and isinstance(instance, type) and name == "__getitem__":
-        return instance  # a generic class
+        return _class_item(vm, instance, *args)
     if method is UNSET or method is None:
         lack = _LACKS.get(name, f"has no {name}")
         raise TypeError(f"{type_of(instance).__name__!r} object {lack}")
     return vm.call(attributes.bind(vm, method, instance, type_of(instance)), args)
 
 
-def binary(vm: Interpreter, name: str, a: Any, b: Any, in_place: bool = False) -> Any:
-    if isinstance(a, ATOMS) and isinstance(b, ATOMS):
-        return native_calls.run(
-            divmod if name == "divmod" else getattr(operator, f"__{name}__"), a, b
-        )
+def _class_item(vm: Interpreter, cls: type, key: PyValue) -> PyValue:
+    method = attributes.lookup(vm, cls, "__class_getitem__")
+    if method is UNSET and cls is not type:
+        raise TypeError(f"type {cls.__name__!r} is not subscriptable")
+    function = getattr(method, "__func__", None)
+    if isinstance(function, attributes.CODE) and function.__module__ != "typing":
+        return vm.call(function, [cls, key])
+    return cls  # a generic class
+
+
+def _is_plain(value: PyValue) -> bool:
+    """Whether it is static data on which operators run no code of the user's."""
+    if type(value) in NUMBERS:
+        return True
+    is_builtin = type(value).__module__.partition(".")[0] in ("builtins", "numpy")
+    return isinstance(value, ATOMS) and is_builtin
+
+
+def binary(vm: Interpreter, name: str, a: PyValue, b: PyValue, in_place: bool = False) -> PyValue:
+    if _is_plain(a) and _is_plain(b):
+        return _natively(name, a, b)
 
     def operate() -> Any:
         left = vm.decide(a)
@@ -70,31 +91,55 @@ def binary(vm: Interpreter, name: str, a: Any, b: Any, in_place: bool = False) -
     return a if result is _ITSELF else result
 
 
-def _dispatch(vm: Interpreter, name: str, a: Any, b: Any, in_place: bool) -> Any:
-    if isinstance(a, ATOMS) and isinstance(b, ATOMS):
-        return binary(vm, name, a, b)
+def _natively(name: str, a: PyValue, b: PyValue) -> PyValue:
+    return native_calls.run(divmod if name == "divmod" else getattr(operator, f"__{name}__"), a, b)
+
+
+def _dispatch(vm: Interpreter, name: str, a: PyValue, b: PyValue, in_place: bool) -> PyValue:
     left, right = type_of(a), type_of(b)
-    mirrored = f"__{_MIRRORS.get(name, 'r' + name)}__"
-    tries = [(a, f"__{name}__", b)]
+    forward, mirrored = f"__{name}__", f"__{_MIRRORS.get(name, 'r' + name)}__"
+    tries = [(a, forward, b)]
     if left is not right or name in _MIRRORS:
-        tries.insert(0 if left is not right and issubclass(right, left) else 1, (b, mirrored, a))
-    if in_place and not isinstance(a, (Tensor, *ATOMS)):
+        is_first = left is not right and issubclass(right, left)
+        is_first = is_first and (name in _MIRRORS or not _inherits(vm, right, left, mirrored))
+        tries.insert(0 if is_first else 1, (b, mirrored, a))
+    if in_place and not isinstance(a, Tensor) and not _is_plain(a):
         tries.insert(0, (a, f"__i{name}__", b))
-    for first, method, second in tries:
+    if isinstance(a, ATOMS) and isinstance(b, ATOMS):
+        if not any(_is_users(attributes.class_member(vm, *each[:2])) for each in tries):
+            return _natively(name, a, b)
+    return _try_in_turn(vm, name, a, b, tries)
+
+
+def _is_users(method: PyValue) -> bool:
+    return isinstance(method, types.FunctionType) and method.__module__ != "enum"
+
+
+def _inherits(vm: Interpreter, subclass: type, cls: type, name: str) -> bool:
+    found = attributes.lookup(vm, subclass, name)
+    return found is attributes.lookup(vm, cls, name)
+
+
+def _try_in_turn(
+    vm: Interpreter, name: str, a: PyValue, b: PyValue, tries: list[tuple[PyValue, str, PyValue]]
+) -> PyValue:
+    """The first result that is not NotImplemented, of methods with their two operands."""
+    for position, (first, method, second) in enumerate(tries):
         found = attributes.class_member(vm, first, method)
-        if found is vars(object)["__ne__"]:
-            equal = attributes.class_member(vm, first, "__eq__")
-            if equal is not vars(object)["__eq__"]:
-                return negation(vm, vm.binary("eq", first, second))
-        if found is UNSET or found is None or _declines(found, first, second):
+        if found is UNSET or _declines(found, first, second):
             continue
         result = vm.call(attributes.bind(vm, found, first, type_of(first)), [second])
+        if isinstance(result, Choice) and any(o is NotImplemented for _, o in result.options):
+            rest = functools.partial(_try_in_turn, vm, name, a, b, tries[position + 1 :])
+            declined = vm.any_option(result, lambda option: option is NotImplemented)
+            return vm.branch(declined, rest, functools.partial(narrow, result))
         if result is not NotImplemented:
             return result
     if name in ("eq", "ne"):
         same = is_same(vm, a, b)
         return same if name == "eq" else negation(vm, same)
-    raise TypeError(f"unsupported operands for {name}: {left.__name__!r} and {right.__name__!r}")
+    classes = f"{type_of(a).__name__!r} and {type_of(b).__name__!r}"
+    raise TypeError(f"unsupported operands for {name}: {classes}")
 
 
 def _declines(method: Any, own: Any, other: Any) -> bool:
@@ -102,6 +147,9 @@ def _declines(method: Any, own: Any, other: Any) -> bool:
     if not isinstance(method, types.WrapperDescriptorType):
         return False
     cls = method.__objclass__
+    if cls is object and method.__name__ == "__ne__":  # it negates `__eq__`
+        equal: object = type_of(own).__eq__
+        return equal is object.__eq__
     if cls is object or cls is type(None):
         return True
     related = issubclass(type_of(other), cls) or isinstance(own, np.dtype | complex)
@@ -115,7 +163,7 @@ def negation(vm: Interpreter, value: Any) -> Flag:
 
 def truth(vm: Interpreter, value: Any) -> Flag:
     value = narrow(value)
-    if isinstance(value, ATOMS):
+    if _is_plain(value):
         return bool(value)
     result = vm.attempt(lambda: _truth(vm, vm.decide(value)))
     if isinstance(result, bool | Tensor):
@@ -124,7 +172,7 @@ def truth(vm: Interpreter, value: Any) -> Flag:
 
 
 def _truth(vm: Interpreter, value: Any) -> Any:
-    if isinstance(value, ATOMS):
+    if isinstance(value, ATOMS) and not _is_users(attributes.class_member(vm, value, "__bool__")):
         return bool(value)
     if isinstance(value, Array) and value.tensor.kind is np.ndarray:
         value = vm.contents(value)
@@ -133,10 +181,14 @@ def _truth(vm: Interpreter, value: Any) -> Any:
         value = ops.reshape(value, ())
     if isinstance(value, Tensor):
         return from_tensor((value if value.dtype == BOOL else value != 0).of_kind(PYTHON))
-    for name in ("__bool__", "__len__"):
-        if attributes.class_member(vm, value, name) is not UNSET:
-            return truth(vm, special(vm, name, value, ()))
-    return True
+    if (method := attributes.class_member(vm, value, "__bool__")) is not UNSET:
+        answer = special(vm, "__bool__", value, ())
+        if answer is not UNKNOWN and not isinstance(method, Defined):
+            wrong = vm.any_option(answer, lambda option: type_of(option) is not bool)
+            vm.fail_if(wrong, TypeError("__bool__ should return bool"))
+        return truth(vm, answer)
+    has_length = attributes.class_member(vm, value, "__len__") is not UNSET
+    return truth(vm, vm.call(len, [value])) if has_length else True
 
 
 def is_same(vm: Interpreter, a: Any, b: Any) -> Any:
@@ -158,10 +210,12 @@ def _is(vm: Interpreter, a: Any, b: Any) -> Flag:
     heap = vm.heap
     if isinstance(a, Array) and isinstance(b, Array):
         uncertain = _may_be_one_array(heap, a, b)
+    elif holder_of(a) is not a or holder_of(b) is not b:
+        return is_same(vm, holder_of(a), holder_of(b))
     else:
         stand_ins = Tensor | Series | Record
         uncertain = isinstance(a, stand_ins) or isinstance(b, stand_ins) or id(b) in heap.aliases(a)
-        uncertain = uncertain or (cls is tuple and len(a) == len(b))
+        uncertain = uncertain or (issubclass(cls, tuple) and len(a) == len(b))
     if uncertain:
         advice = "Use `==`." if cls in NUMBERS else "Compare values, or keep a flag."
         raise Unsupported("whether these are the same object is known only at run time", advice)
@@ -188,7 +242,14 @@ def contains(vm: Interpreter, container: Any, item: Any) -> Flag:
     def search() -> Any:
         held = vm.decide(container)
         if attributes.class_member(vm, held, "__contains__") is UNSET:
-            return vm.special("__contains__", vm.call(tuple, [held]), item)
+            return vm.call(_search, [held, item])
         return special(vm, "__contains__", held, [item])
 
     return truth(vm, vm.attempt(search))
+
+
+def _search(items: Iterable[PyValue], wanted: PyValue) -> bool:
+    for item in items:
+        if wanted in (item,):
+            return True
+    return False

@@ -1,6 +1,19 @@
 """Every local, attribute and container's contents, as an overlay on the real objects.
 
-Reads fall through to the real object. Writes never reach it, and can be rolled back.
+A *place* is an owner and a key: a frame and a local's name, an object and an attribute's name, a
+list and CONTENTS. A read falls through to the real object, and a write never reaches it. So the
+model is not changed, and a path can be undone:
+
+    heap.begin()                    # model.count is 0
+    heap.write(model, "count", 1)
+    heap.read(model, "count")       # 1, though the real attribute is still 0
+    changes = heap.rollback()       # {(id(model), "count"): 1}, and a read gives 0 again
+
+An object is *young* if this call made it, and otherwise *old*. A place of an old object is state
+if the call both reads what it inherited and changes it, so such reads are recorded.
+
+Objects that may be the same one are linked. In `c = a if flag else b`, the join makes `c` a new
+object that is linked to both. A write to it makes them *stale*, and reading them is then refused.
 """
 
 from __future__ import annotations
@@ -8,10 +21,12 @@ from __future__ import annotations
 import collections
 import contextlib
 import dataclasses
+import itertools
 import operator
 import threading
 import types
-from collections.abc import Callable, Hashable, Iterable, Iterator
+import weakref
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
 from ch2o.errors import Unsupported
@@ -28,8 +43,11 @@ from ch2o.interpreter.state.values import (
     Items,
     Marker,
     Poison,
+    WeakProxy,
+    narrow,
     retuple,
 )
+from ch2o.pyvalue import PyValue
 from ch2o.tensor import Tensor
 
 import numpy as np
@@ -49,8 +67,12 @@ class Key:
 
 CONTENTS = Key("contents")
 STALE = Key("stale")  # a Poison, once the owner may have been changed through another name
+MOVED = Key("moved", ())  # the attributes that went to the end of the order, or a Poison
 OVERLAP = Marker("overlap")  # an alias of each series that may hold one object twice
 _ABSENT = Marker("absent")
+_NO_ATTRIBUTES: Mapping[str, PyValue] = types.MappingProxyType({})
+# The classes, other than the built-in ones, whose instances need their own `__new__`.
+_BASES = (collections.deque, types.SimpleNamespace, threading.local)
 _ARRAYS = (np.ndarray, np.memmap)
 
 
@@ -74,6 +96,13 @@ class Heap:
         self.arrays: dict[int, Array] = {}  # by the id of the real object
         self.uninitialised_reads = 0
         self.write_backs: dict[int, Callable[[], Any]] = {}  # called when an object is changed
+        # What has been asked about, and so counts as read if it is added later.
+        self.listed: set[int] = set()  # the objects whose attributes were enumerated
+        self.sought: dict[str, set[type]] = collections.defaultdict(set)  # members of classes
+        self.caches: dict[int, object] = {}  # what is known of each `lru_cache`
+        self._frozen: dict[int, Poison] = {}  # why an object may not be changed
+        self._views: dict[int, set[tuple[int, bool]]] = {}  # see `_expect_one_view`
+        self._changed_dicts: set[int] = set()
         self._keys: dict[int, dict[Hashable, None]] = collections.defaultdict(dict)
         self._journals: list[Changes] = []
         self._births: dict[int, int] = {}
@@ -97,8 +126,7 @@ class Heap:
         return self._births.get(identity, -1)
 
     def new(self, cls: type, contents: Any = None) -> Any:
-        bases = (*CONTAINERS, types.SimpleNamespace, object)
-        base = next(each for each in bases if issubclass(cls, each))
+        base: PyValue = next(c for c in cls.__mro__ if c in _BASES or c.__module__ == "builtins")
         instance = self.born(base.__new__(cls))
         if contents is not None:
             self.put((id(instance), CONTENTS), contents)
@@ -139,6 +167,11 @@ class Heap:
 
     def write(self, owner: Any, key: Hashable, value: Any) -> None:
         self.owners[id(owner)] = owner
+        if id(owner) not in self._births:
+            self._note_change_to_old(owner, key)
+        for identity in self.aliases(owner) if self._frozen else ():
+            if identity in self._frozen:
+                raise refuse(self._frozen[identity])
         self.put((id(owner), key), value)
         linked = self._partners.get(id(owner), {})
         partners = [identity for identity, each in linked.items() if type(each) is not Marker]
@@ -153,6 +186,33 @@ class Heap:
             for identity in partners:
                 if self.entries.get((identity, STALE)) is None:
                     self.put((identity, STALE), poison)
+
+    def freeze(self, since: int, why: Poison) -> None:
+        """Refuse any change to the objects that have been made since then."""
+        newest = itertools.islice(reversed(self._births), self.now - since)
+        self._frozen.update(dict.fromkeys(newest, why))
+
+    def _note_change_to_old(self, owner: PyValue, key: Hashable) -> None:
+        self._expect_one_view(owner, key, changes=True)
+        if isinstance(key, str) and self.may_be_inherited((id(owner), key)):
+            seekers = self.sought.get(key, ()) if isinstance(owner, type) else ()
+            if id(owner) in self.listed or any(owner in cls.__mro__ for cls in seekers):
+                self.inherited_reads.add((id(owner), key))
+
+    def _expect_one_view(self, owner: PyValue, key: Hashable, changes: bool) -> None:
+        """A real dict may also be the attributes of objects. Those places do not see each other."""
+        real = owner if key is CONTENTS else _real_namespace(owner)
+        if not isinstance(real, dict):
+            return
+        views = self._views.setdefault(id(real), set())
+        views.add((id(owner), key is CONTENTS))
+        if changes:
+            self._changed_dicts.add(id(real))
+        if len(views) > 1 and id(real) in self._changed_dicts:
+            raise Unsupported(
+                "this object's `__dict__` is changed, and is also used under another name",
+                "Reach it through one object only.",
+            )
 
     def put(self, place: Place, value: Any) -> None:
         """Set an entry, as bookkeeping rather than as the model's own write."""
@@ -174,17 +234,30 @@ class Heap:
         if poison := self.staleness(owner):
             raise refuse(poison)
 
-    def attribute_names(self, owner: Any) -> list[str]:
-        """The names that may be set on an instance itself."""
-        real = getattr(owner, "__dict__", ())
-        slots = [
-            name
-            for cls in type(owner).__mro__
-            for name, found in vars(cls).items()
-            if isinstance(found, SLOTS) and not name.startswith("__")
-        ]
+    def knows(self, owner: PyValue, name: str) -> bool:
+        """Whether any path has written this attribute."""
+        return name in self._keys.get(id(owner), ())
+
+    def attribute_names(self, owner: PyValue) -> list[str]:
+        """The names that may be set on an instance itself, in the order of its `__dict__`."""
         written = [key for key in self._keys.get(id(owner), ()) if isinstance(key, str)]
-        return list(dict.fromkeys([*real, *slots, *written]))
+        names = dict.fromkeys([*_real_namespace(owner), *slot_names(type(owner)), *written])
+        moved = narrow(self.peek((id(owner), MOVED)))
+        for name in moved if type(moved) is tuple else ():
+            names[name] = names.pop(name, None)
+        return list(names)
+
+    def references(self, owner: PyValue) -> Iterator[tuple[Hashable, PyValue]]:
+        """What each place of an object holds. Real objects are left as they are."""
+        real: dict[Hashable, PyValue] = {}
+        if id(owner) not in self._births:
+            names = [*_real_namespace(owner), *slot_names(type(owner))]
+            real = {name: _real_attribute(owner, name) for name in names}
+            if isinstance(owner, CONTAINERS):
+                real = {CONTENTS: _real_items(owner)} | ({} if type(owner) is dict else real)
+        for key in {**real, **self._keys.get(id(owner), {})}:
+            held = self.entries.get((id(owner), key), real.get(key))
+            yield key, held.value if type(held) is Inherited else held
 
     def begin(self) -> None:
         self._journals.append({})
@@ -265,24 +338,25 @@ class Heap:
     def forget_originals(self) -> None:
         self._originals.clear()
 
-    def _read_real(self, owner: Any, key: Any) -> Any:
-        if key is not CONTENTS:
-            return self.wrap(_real_attribute(owner, key))
+    def _read_real(self, owner: PyValue, key: Hashable) -> PyValue:
+        if id(owner) not in self._births:
+            self._expect_one_view(owner, key, changes=False)
+        if isinstance(key, str):
+            real = owner.origin if isinstance(owner, Array) else owner
+            return UNSET if real is None else self.wrap(_real_attribute(real, key))
         if isinstance(owner, Array):
             return owner.tensor
+        items = map(self.wrap, _real_items(owner))
         if isinstance(owner, dict):
-            ordered = isinstance(owner, collections.OrderedDict)
-            pairs = (collections.OrderedDict if ordered else dict).items(owner)
-            return Entries((self.wrap(k), self.wrap(item)) for k, item in pairs)
-        if isinstance(owner, set):
-            return frozenset(map(self.wrap, owner))
-        base = list if isinstance(owner, list) else collections.deque
-        return Items(map(self.wrap, base.__iter__(owner)))
+            return Entries(items)
+        return frozenset(items) if isinstance(owner, set) else Items(items)
 
     def wrap(self, real: Any) -> Any:
         """The value for an object that is older than the call."""
         if id(real) in self.arrays:
             return self.arrays[id(real)]
+        if type(real) in weakref.ProxyTypes:  # even `isinstance` would be passed on
+            return WeakProxy.of(real)
         if isinstance(real, tuple) and not isinstance(real, Items):
             items = retuple(type(real), [self.wrap(item) for item in tuple.__iter__(real)])
             same = type(items) is type(real) and all(map(operator.is_, items, real))
@@ -313,17 +387,38 @@ def _has_history(framework: Framework, tensor: Any) -> bool:
     return current().differentiable and any(True for _ in framework.sources(tensor))
 
 
-def _real_attribute(owner: Any, name: str) -> Any:
+def slot_names(cls: type) -> list[str]:
+    return [
+        name
+        for base in cls.__mro__
+        for name, found in vars(base).items()
+        if isinstance(found, SLOTS) and not name.startswith("__")
+    ]
+
+
+def _real_namespace(owner: PyValue) -> Mapping[str, PyValue]:
     if type(owner) is dict:  # a module's globals
-        return owner.get(name, UNSET)
+        return owner
     if isinstance(owner, type):
-        return vars(owner).get(name, UNSET)
+        return vars(owner)
+    base: PyValue = threading.local if isinstance(owner, threading.local) else object
+    if base is object and not type(owner).__dictoffset__:
+        return _NO_ATTRIBUTES
+    namespace: Mapping[str, PyValue] = base.__getattribute__(owner, "__dict__")
+    return namespace
+
+
+def _real_attribute(owner: PyValue, name: str) -> PyValue:
     slot = next((vars(cls)[name] for cls in type(owner).__mro__ if name in vars(cls)), None)
+    if not isinstance(slot, SLOTS) or isinstance(owner, type):
+        return _real_namespace(owner).get(name, UNSET)
     try:
-        if isinstance(slot, SLOTS):
-            return slot.__get__(owner)
-        if isinstance(owner, threading.local):
-            return owner.__dict__.get(name, UNSET)
-        return object.__getattribute__(owner, "__dict__").get(name, UNSET)
+        return slot.__get__(owner)
     except (AttributeError, ValueError):  # an empty slot or closure cell
         return UNSET
+
+
+def _real_items(container: PyValue) -> tuple[PyValue, ...]:
+    """A dict's are its pairs. The methods of a subclass are passed over."""
+    base = next(cls for cls in (collections.OrderedDict, *CONTAINERS) if isinstance(container, cls))
+    return tuple(getattr(base, "items" if issubclass(base, dict) else "__iter__")(container))

@@ -12,12 +12,14 @@ from __future__ import annotations
 import collections
 import dataclasses
 import types
+import weakref
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from ch2o.graph.builder import current
 from ch2o.graph.ir import BOOL, Value
 from ch2o.interpreter.registry import Definition
+from ch2o.pyvalue import PyValue
 from ch2o.tensor import PYTHON, SCALAR, Int, Tensor
 
 import numpy as np
@@ -193,6 +195,19 @@ class Namespace(Record):
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
+class WeakProxy(Record):
+    python_type = weakref.ProxyType
+    reference: weakref.ref[PyValue]
+
+    @classmethod
+    def of(cls, real: PyValue) -> WeakProxy | Poison:
+        try:
+            return cls(weakref.ref(real.__repr__.__self__))  # a method of the referent
+        except (ReferenceError, AttributeError):
+            return Poison("what this weak proxy refers to cannot be found")
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
 class Text(Record):
     """A string made of run-time values. It serves as a message, or as a name if they are pinned."""
 
@@ -209,6 +224,16 @@ def type_of(value: Any) -> type:
     if isinstance(value, Tensor | Record | TupleStandIn):
         return value.python_type
     return tuple if isinstance(value, Series | Items) else type(value)
+
+
+def holder_of(value: PyValue) -> PyValue:
+    """The object that has a value's attributes and identity."""
+    return vars(value).get("own") or value if isinstance(value, Record) else value
+
+
+def real_of(value: PyValue) -> PyValue:
+    """The real object behind an array that is older than the call."""
+    return value.origin if isinstance(value, Array) and value.origin is not None else value
 
 
 def from_tensor(value: Any) -> Any:

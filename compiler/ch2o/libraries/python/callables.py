@@ -5,12 +5,14 @@ from __future__ import annotations
 import dataclasses
 import functools
 import operator
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from ch2o.interpreter.objects import operators
 from ch2o.interpreter.registry import intrinsic, member, replacement
-from ch2o.interpreter.state.values import Record
+from ch2o.interpreter.state.values import Attributes, Record
 from ch2o.interpreter.syntax import expressions
+from ch2o.pyvalue import PyValue
 
 if TYPE_CHECKING:
     from ch2o.interpreter.machine import Interpreter
@@ -22,11 +24,12 @@ class _Partial(Record):
     func: Any
     args: tuple[Any, ...]
     keywords: dict[str, Any]
+    own: Attributes
 
 
 @intrinsic(functools.partial)
 def partial(vm: Interpreter, function: Any, /, *args: Any, **keywords: Any) -> _Partial:
-    return _Partial(function, args, vm.heap.new_dict(keywords))
+    return _Partial(function, args, vm.heap.new_dict(keywords), vm.heap.new(Attributes))
 
 
 @replacement(member(functools.partial, "__call__"))
@@ -34,8 +37,29 @@ def call_partial(bound: Any, /, *args: Any, **keywords: Any) -> Any:
     return bound.func(*bound.args, *args, **{**bound.keywords, **keywords})
 
 
+@replacement(member(functools.partial, "__reduce__"))
+def reduce_partial(bound: PyValue) -> PyValue:
+    return _remake_partial, (bound.func, bound.args, bound.keywords), vars(bound) or None
+
+
+def _remake_partial(function: PyValue, args: PyValue, keywords: PyValue) -> PyValue:
+    return functools.partial(function, *args, **keywords)
+
+
 @replacement(functools.update_wrapper)
-def update_wrapper(wrapper: Any, wrapped: Any, assigned: Any = (), updated: Any = ()) -> Any:
+def update_wrapper(
+    wrapper: PyValue,
+    wrapped: PyValue,
+    assigned: Iterable[str] = functools.WRAPPER_ASSIGNMENTS,
+    updated: Iterable[str] = functools.WRAPPER_UPDATES,
+) -> PyValue:
+    """As the real one, but for annotations, which are never evaluated."""
+    for name in assigned:
+        if name not in ("__annotations__", "__type_params__") and hasattr(wrapped, name):
+            setattr(wrapper, name, getattr(wrapped, name))
+    for name in updated:
+        getattr(wrapper, name).update(getattr(wrapped, name, {}))
+    wrapper.__wrapped__ = wrapped
     return wrapper
 
 

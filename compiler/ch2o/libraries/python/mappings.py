@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import functools
+import gc
+import operator
+import types
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from ch2o.interpreter.objects import attributes, iteration, lists, native_calls
+from ch2o.interpreter.objects import attributes, iteration, lists, namespaces, native_calls
 from ch2o.interpreter.objects.iteration import Indexed
 from ch2o.interpreter.registry import Member, intrinsic, member, replacement
-from ch2o.interpreter.state.heap import CONTENTS
-from ch2o.interpreter.state.signals import holds
+from ch2o.interpreter.state.heap import CONTENTS, slot_names
 from ch2o.interpreter.state.values import UNSET, Entries, Namespace, Record, type_of
+from ch2o.pyvalue import PyValue
 from ch2o.tensor import Tensor
 
 if TYPE_CHECKING:
@@ -26,31 +30,35 @@ def _methods(*names: str) -> list[Member]:
     return [member(cls, name) for cls in _DICTS for name in names if name in vars(cls)]
 
 
-def entries_of(vm: Interpreter, mapping: Any) -> Entries:
+def entries_of(vm: Interpreter, mapping: PyValue, in_order: bool = False) -> Entries:
     mapping = vm.decide(mapping)
-    if not isinstance(mapping, Namespace):
-        return lists.run_of(vm, mapping)
-    owner = mapping.owner
-    names = [
-        n for n in vm.heap.attribute_names(owner) if not hasattr(type(owner), n) or n in vars(owner)
-    ]
-    held = ((name, vm.heap.read(owner, name)) for name in names)
-    return Entries(pair for pair in held if not holds(vm.any_option(pair[1], lambda v: v is UNSET)))
+    if isinstance(mapping, Namespace):
+        return namespaces.entries(vm, mapping, in_order)
+    if in_order:
+        vm.order_matters.add(id(mapping))
+    entries: Entries = vm.decide(vm.heap.read(mapping, CONTENTS))
+    return entries
 
 
-def _look_up(vm: Interpreter, mapping: Any, key: Any) -> Any:
+def _look_up(vm: Interpreter, mapping: PyValue, key: PyValue) -> PyValue:
     """The item, or UNSET."""
     mapping, key = vm.decide(mapping), vm.decide(key)
     if isinstance(mapping, Namespace):
-        return vm.decide(vm.heap.read(mapping.owner, native_calls.key_of(vm, key)))
+        name = native_calls.key_of(vm, key)
+        is_name = isinstance(name, str) and name not in slot_names(type(mapping.owner))
+        found = namespaces.read(vm, mapping, name) if is_name else UNSET
+        return vm.decide(found) if namespaces.may_be_unset(found) else found
     entries = entries_of(vm, mapping)
     if not isinstance(key, Tensor):
         return entries.get(native_calls.key_of(vm, key), UNSET)
-    position: Any = 0  # the caller has found that the key is there
+    position: PyValue = 0  # the caller has found that the key is there
     for i, candidate in enumerate(entries):
-        same = vm.truth(vm.binary("eq", key, candidate))
-        position = vm.branch(same, lambda i=i: i, lambda p=position: p)  # type: ignore[misc]
+        position = _if_equal(vm, key, candidate, i, position)
     return lists.item(vm, tuple(entries.values()), position)
+
+
+def _if_equal(vm: Interpreter, a: PyValue, b: PyValue, then: PyValue, other: PyValue) -> PyValue:
+    return vm.branch(vm.truth(vm.binary("eq", a, b)), lambda: then, lambda: other)
 
 
 def _item_or(vm: Interpreter, mapping: Any, key: Any, fallback: Any) -> Any:
@@ -61,18 +69,10 @@ def _put(vm: Interpreter, mapping: Any, key: Any, value: Any) -> None:
     """UNSET deletes."""
     mapping = vm.decide(mapping)
     if isinstance(key := vm.decide(key), Tensor) and contains(vm, mapping, key) is True:
-        updated = (
-            (old, vm.branch(vm.truth(vm.binary("eq", key, old)), lambda: value, lambda v=item: v))  # type: ignore[misc]
-            for old, item in entries_of(vm, mapping).items()
-        )
-        return vm.heap.write(mapping, CONTENTS, Entries(updated))
-    key = native_calls.key_of(vm, key)
-    if isinstance(mapping, Namespace):
-        return vm.heap.write(mapping.owner, key, value)
-    entries = Entries({**entries_of(vm, mapping), key: value})
-    if value is UNSET:
-        del entries[key]
-    vm.heap.write(mapping, CONTENTS, entries)
+        pairs = entries_of(vm, mapping).items()
+        updated = Entries((old, _if_equal(vm, key, old, value, item)) for old, item in pairs)
+        return vm.heap.write(mapping, CONTENTS, updated)
+    namespaces.write(vm, mapping, native_calls.key_of(vm, key), value)
 
 
 @intrinsic(*_methods("__new__"))
@@ -135,25 +135,34 @@ def clear(vm: Interpreter, mapping: Any) -> None:
 @intrinsic(*(m for m in _methods("update", "__init__") if m.owner is not collections.defaultdict))
 def update(vm: Interpreter, mapping: Any, other: Any = (), /, **keywords: Any) -> None:
     mapping, other = vm.decide(mapping), vm.decide(other)
-    if type_of(other) in _DICTS:
-        vm.order_matters.add(id(other))
-        keywords = {**entries_of(vm, other), **keywords}
-    elif type(other) is not tuple or other:
-        vm.call(_update_from, [mapping, other])
-    for key, value in keywords.items():
-        _put(vm, mapping, key, value)
+    store = operator.setitem if _calls_its_methods(mapping) else dict.__setitem__
+    iterate = getattr(attributes.class_member(vm, other, "__iter__"), "native", None)
+    # Python reads a subclass of dict directly too, unless that iterates in its own way.
+    if type_of(other) in _DICTS or iterate is dict.__iter__:
+        pairs = [*entries_of(vm, other, in_order=True).items()]
+    else:
+        pairs = []
+        if type(other) is not tuple or other:
+            vm.call(_update_from, [store, mapping, other])
+    for key, value in (*pairs, *keywords.items()):
+        vm.call(store, [mapping, key, value])
 
 
-def _update_from(mapping: dict[Any, Any], other: Any) -> None:
+def _calls_its_methods(mapping: PyValue) -> bool:
+    """Unlike a dict, an OrderedDict uses the `__setitem__` of its subclass."""
+    return isinstance(mapping, collections.OrderedDict)
+
+
+def _update_from(store: Callable[..., None], mapping: PyValue, other: PyValue) -> None:
     pairs = [(key, other[key]) for key in other.keys()] if hasattr(other, "keys") else other
     for key, value in pairs:
-        dict.__setitem__(mapping, key, value)
+        store(mapping, key, value)
 
 
 @replacement(member(collections.defaultdict, "__init__"))
 def initialise_default(mapping: Any, factory: Any = None, /, *args: Any, **keywords: Any) -> None:
     mapping.default_factory = factory
-    mapping.update(*args, **keywords)
+    dict.update(mapping, *args, **keywords)
 
 
 @replacement(member(collections.defaultdict, "__missing__"))
@@ -182,50 +191,102 @@ def get_or_make(vm: Interpreter, mapping: Any, key: Any) -> Any:
 
 @intrinsic(*_methods("setdefault"))
 def set_default(vm: Interpreter, mapping: Any, key: Any, default: Any = None) -> Any:
+    if _calls_its_methods(mapping) and type(mapping) not in _DICTS:
+        return vm.call(_set_default, [mapping, key, default])
     return _ensure(vm, mapping, key, lambda: _put(vm, mapping, key, default))
+
+
+def _set_default(mapping: PyValue, key: PyValue, default: PyValue) -> PyValue:
+    if key in mapping:
+        return mapping[key]
+    mapping[key] = default
+    return default
+
+
+@replacement(member(collections.OrderedDict, "move_to_end"))
+def move_to_end(mapping: PyValue, key: PyValue, last: bool = True) -> None:
+    others = [each for each in dict.keys(mapping) if each != key]
+    dict.__setitem__(mapping, key, dict.pop(mapping, key))
+    for each in () if last else others:
+        dict.__setitem__(mapping, each, dict.pop(mapping, each))
 
 
 @replacement(*_methods("popitem"))
 def pop_item(mapping: dict[Any, Any], last: bool = True) -> tuple[Any, Any]:
-    if not mapping:
+    keys = list(dict.keys(mapping))
+    if not keys:
         raise KeyError("the dictionary is empty")
-    key = list(mapping)[-1 if last else 0]
-    return key, mapping.pop(key)
+    return keys[-1 if last else 0], dict.pop(mapping, keys[-1 if last else 0])
 
 
-@replacement(*_methods("copy"))
-def copy(mapping: Any) -> Any:
-    if isinstance(mapping, collections.defaultdict):
-        return type(mapping)(mapping.default_factory, mapping)
-    return type(mapping)(mapping) if isinstance(mapping, collections.OrderedDict) else dict(mapping)
+@replacement(member(dict, "copy"))
+def copy(mapping: PyValue) -> PyValue:
+    return dict(mapping)
+
+
+@replacement(member(collections.defaultdict, "copy"), member(collections.defaultdict, "__copy__"))
+def copy_default(mapping: PyValue) -> PyValue:
+    return type(mapping)(mapping.default_factory, mapping)
+
+
+@replacement(member(collections.OrderedDict, "copy"))
+def copy_ordered(mapping: PyValue) -> PyValue:
+    made = type(mapping)()
+    for key in dict.keys(mapping):
+        made[key] = mapping[key]
+    return made
 
 
 @replacement(*_methods("fromkeys"))
-def from_keys(cls: Any, iterable: Any, value: Any = None) -> Any:
-    return cls([(key, value) for key in iterable])
+def from_keys(cls: PyValue, iterable: PyValue, value: PyValue = None) -> PyValue:
+    made = cls()
+    for key in iterable:
+        made[key] = value
+    return made
 
 
 @replacement(*_methods("__ior__"))
-def merge_in_place(mapping: dict[Any, Any], other: Any) -> Any:
-    mapping.update(other)
+def merge_in_place(mapping: PyValue, other: PyValue) -> PyValue:
+    dict.update(mapping, other)
     return mapping
 
 
-@replacement(*_methods("__or__"))
-def merge(mapping: dict[Any, Any], other: Any) -> Any:
-    return merge_in_place(mapping.copy(), other) if isinstance(other, dict) else NotImplemented
+def _merged(own: PyValue, first: PyValue, second: PyValue) -> PyValue:
+    if not (isinstance(first, dict) and isinstance(second, dict)):
+        return NotImplemented
+    if isinstance(own, collections.defaultdict):
+        return merge_in_place(type(own)(own.default_factory, first), second)
+    cls = type(own) if isinstance(own, collections.OrderedDict) else dict
+    return merge_in_place(cls(first), second)
+
+
+replacement(*_methods("__or__"))(lambda own, other: _merged(own, own, other))
+replacement(*_methods("__ror__"))(lambda own, other: _merged(own, other, own))
 
 
 @replacement(member(dict, "__eq__"))
-def equal(a: dict[Any, Any], b: Any) -> Any:
+def equal(a: PyValue, b: PyValue) -> PyValue:
     if not isinstance(b, dict):
         return NotImplemented
-    return len(a) == len(b) and all([key in b and [a[key]] == [b[key]] for key in a])
+    if dict.__len__(a) != dict.__len__(b):
+        return False
+    for key, item in dict.items(a):
+        if not dict.__contains__(b, key) or [item] != [dict.get(b, key)]:
+            return False
+    return True
 
 
-@replacement(member(dict, "__ne__"))
-def unequal(a: dict[Any, Any], b: Any) -> bool:
-    return not a == b
+@replacement(member(collections.OrderedDict, "__eq__"))
+def equal_in_order(a: PyValue, b: PyValue) -> PyValue:
+    if isinstance(b, collections.OrderedDict):
+        return equal(a, b) and list(dict.keys(a)) == list(dict.keys(b))
+    return equal(a, b)
+
+
+@replacement(*_methods("__ne__"))
+def unequal(a: PyValue, b: PyValue) -> PyValue:
+    same = equal_in_order(a, b) if isinstance(a, collections.OrderedDict) else equal(a, b)
+    return same if same is NotImplemented else not same
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -237,8 +298,7 @@ class _View(Record):
 
 def _listed(vm: Interpreter, view: Any) -> tuple[Any, ...]:
     view = vm.decide(view)
-    vm.order_matters.add(id(view.mapping))
-    return tuple(getattr(entries_of(vm, view.mapping), view.part)())
+    return tuple(getattr(entries_of(vm, view.mapping, in_order=True), view.part)())
 
 
 def _over_view(vm: Interpreter, view: Any) -> Indexed:
@@ -265,4 +325,29 @@ intrinsic(member(KEYS, "__contains__"))(
 
 @replacement(*_methods("__reversed__"), member(KEYS, "__reversed__"))
 def backwards(items: Any) -> Any:
-    return reversed(list(items))
+    return reversed(list(dict.keys(items) if isinstance(items, dict) else items))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _ReadOnly(Record):
+    python_type = types.MappingProxyType
+    mapping: PyValue
+
+
+intrinsic(types.MappingProxyType)(lambda vm, mapping: _ReadOnly(mapping))
+
+
+def _ask_proxied(name: str, vm: Interpreter, proxy: PyValue, *args: PyValue) -> PyValue:
+    proxy = vm.decide(proxy)
+    if isinstance(proxy, _ReadOnly):
+        return vm.call_method(proxy.mapping, name, *args)
+    (mapping,) = gc.get_referents(proxy)  # Python has no other way to ask for it
+    return vm.call_method(mapping, name, *args)
+
+
+for _name in "getitem contains len iter reversed eq ne or ror".split():
+    intrinsic(member(_ReadOnly.python_type, f"__{_name}__"))(
+        functools.partial(_ask_proxied, f"__{_name}__")
+    )
+for _name in ("get", "keys", "values", "items", "copy"):
+    intrinsic(member(_ReadOnly.python_type, _name))(functools.partial(_ask_proxied, _name))

@@ -4,36 +4,48 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import functools
+import inspect
+import threading
 import types
 import typing
 from typing import TYPE_CHECKING, Any
 
 from ch2o.errors import Unsupported
-from ch2o.interpreter.objects import attributes, instances, native_calls, operators
+from ch2o.framework import FRAMEWORKS
+from ch2o.interpreter.objects import attributes, native_calls, operators
 from ch2o.interpreter.objects.iteration import Cursor, Generator
 from ch2o.interpreter.registry import intrinsic, member, replacement
-from ch2o.interpreter.state.heap import CONTENTS, OVERLAP
 from ch2o.interpreter.state.values import (
-    ATOMS,
     CONTAINERS,
     UNSET,
     Array,
-    Entries,
+    Bound,
+    Flag,
     Marker,
     Record,
     Series,
     Super,
-    retuple,
+    WeakProxy,
+    real_of,
     type_of,
 )
-from ch2o.tensor import Tensor, ops
-
-import numpy as np
+from ch2o.pyvalue import PyValue
+from ch2o.tensor import Tensor
 
 if TYPE_CHECKING:
     from ch2o.interpreter.machine import Interpreter
 
 _ABSENT = Marker("absent")
+_BUILT_IN = (
+    *CONTAINERS,
+    object,
+    type,
+    tuple,
+    types.SimpleNamespace,
+    threading.local,
+    BaseException,
+)
 _STANDS_FOR: dict[type, type] = {Cursor: type(iter([])), Generator: types.GeneratorType}
 
 
@@ -47,13 +59,34 @@ def class_of(vm: Interpreter, value: Any) -> type:
 def is_instance(vm: Interpreter, value: Any, classes: Any) -> Any:
     classes = vm.decide(classes)
 
-    def test(option: Any) -> bool:
-        cls = class_of(vm, option)
-        return native_calls.run(
-            *((isinstance, option) if cls is type(option) else (issubclass, cls)), classes
-        )
+    if isinstance(classes, tuple | types.UnionType):
+        flags = [is_instance(vm, value, each) for each in getattr(classes, "__args__", classes)]
+        if any(flag is True for flag in flags):
+            return True
+        return functools.reduce(lambda a, b: vm.binary("or", a, b), flags, False)
+    check = getattr(type(classes), "__instancecheck__", None)
+    return vm.any_option(value, lambda option: _is_instance(vm, option, classes, check))
 
-    return vm.any_option(value, test)
+
+def _is_instance(vm: Interpreter, value: PyValue, wanted: PyValue, check: PyValue) -> Flag:
+    if isinstance(value, WeakProxy):
+        value = vm.call(value.reference)
+    cls = class_of(vm, value)
+    package = getattr(check, "__module__", "abc").partition(".")[0]
+    if package not in ("abc", "typing") and all(package != each.package for each in FRAMEWORKS):
+        return cls is wanted or vm.truth(vm.call(check, [wanted, value]))
+    if cls is not type(value):
+        return bool(native_calls.run(issubclass, cls, wanted))
+    if getattr(wanted, "_is_protocol", False):  # native code does not see the heap's attributes
+        asked = [name for base in wanted.__mro__ for name in inspect.get_annotations(base)]
+        if any(vm.heap.knows(value, name) for name in asked):
+            raise Unsupported("this protocol cannot be checked", "Use `hasattr`.")
+    return bool(native_calls.run(isinstance, value, wanted))
+
+
+@intrinsic(type.__instancecheck__)
+def is_of_class(vm: Interpreter, cls: PyValue, value: PyValue) -> Flag:
+    return vm.any_option(value, lambda option: cls in class_of(vm, option).__mro__)
 
 
 @intrinsic(callable)
@@ -92,20 +125,50 @@ def delete_attribute(vm: Interpreter, instance: Any, name: Any) -> None:
     vm.set_attribute(instance, _name(vm, name), UNSET)
 
 
-@intrinsic(member(object, "__setattr__"), member(object, "__delattr__"))
+@intrinsic(*(vars(c)[n] for c in _BUILT_IN for n in ("__setattr__", "__delattr__") if n in vars(c)))
 def assign_plainly(vm: Interpreter, instance: Any, name: Any, value: Any = UNSET) -> None:
     attributes.plain_assign(vm, vm.decide(instance), _name(vm, name), value)
 
 
-@intrinsic(object.__getattribute__)
+@intrinsic(*(cls.__getattribute__ for cls in _BUILT_IN))
 def get_plainly(vm: Interpreter, instance: Any, name: Any) -> Any:
-    found = attributes.plain_get(vm, vm.decide(instance), name := _name(vm, name))
-    return vm.present(found, lambda: AttributeError(name))
+    instance, name = vm.decide(instance), _name(vm, name)
+    found = attributes.plain_get(vm, instance, name, has_fallback=True)
+    return vm.present(found, lambda: attributes.missing(instance, name))
 
 
 @replacement(vars)
 def namespace(instance: Any) -> Any:
+    if not hasattr(instance, "__dict__"):
+        raise TypeError("vars() argument must have __dict__ attribute")
     return instance.__dict__
+
+
+@intrinsic(object.__eq__)
+def is_itself(vm: Interpreter, a: PyValue, b: PyValue) -> PyValue:
+    return vm.branch(vm.truth(operators.is_same(vm, a, b)), lambda: True, lambda: NotImplemented)
+
+
+@replacement(object.__ne__)
+def is_unequal(a: PyValue, b: PyValue) -> PyValue:
+    equal = type(a).__eq__(a, b)
+    return equal if equal is NotImplemented else not equal
+
+
+@replacement(member(types.MethodType, "__eq__"))
+def is_same_method(a: PyValue, b: PyValue) -> PyValue:
+    if not isinstance(b, types.MethodType):
+        return NotImplemented
+    return a.__self__ is b.__self__ and a.__func__ is b.__func__
+
+
+replacement(member(types.MethodType, "__ne__"))(is_unequal)
+intrinsic(types.MethodType)(lambda vm, function, instance: Bound(function, instance))
+
+
+@intrinsic(member(types.FunctionType, "__get__"))
+def bind_function(vm: Interpreter, function: PyValue, to: PyValue, cls: PyValue = None) -> PyValue:
+    return function if vm.decide(to) is None else Bound(function, to)
 
 
 @intrinsic(super)
@@ -113,7 +176,7 @@ def make_super(vm: Interpreter, after: Any, instance: Any) -> Super:
     return Super(vm.decide(after), vm.decide(instance))
 
 
-@intrinsic(member(object, "__new__"), member(types.SimpleNamespace, "__new__"))
+@intrinsic(*(member(cls, "__new__") for cls in (object, types.SimpleNamespace, threading.local)))
 def new(vm: Interpreter, cls: Any, *args: Any, **keywords: Any) -> Any:
     return vm.heap.new(cls)
 
@@ -127,14 +190,6 @@ def initialise(vm: Interpreter, instance: Any, *args: Any, **keywords: Any) -> N
 def initialise_namespace(vm: Interpreter, instance: Any, **keywords: Any) -> None:
     for name, value in keywords.items():
         vm.heap.write(instance, name, value)
-
-
-@intrinsic(
-    member(Exception, "__init__"),
-    *(member(c, "__init__") for c in Exception.__subclasses__() if c.__module__ == "builtins"),
-)
-def initialise_exception(vm: Interpreter, error: Any, *args: Any) -> None:
-    error.args = instances.messages(vm, args)
 
 
 @intrinsic(typing.cast)
@@ -171,73 +226,15 @@ def _dataclass_with(**options: Any) -> Any:
     return lambda cls: dataclasses.dataclass(cls, **options)
 
 
-@replacement(dataclasses.replace)
-def replace(instance: Any, /, **changes: Any) -> Any:
-    kept = {name: getattr(instance, name) for name in _initialised_fields(type(instance))}
-    return type(instance)(**(kept | changes))
-
-
-def _initialised_fields(cls: Any) -> tuple[str, ...]:
-    return tuple(field.name for field in dataclasses.fields(cls) if field.init)
-
-
-intrinsic(_initialised_fields)(_describe(_initialised_fields))
-
-
-def _duplicate(vm: Interpreter, value: Any, hook: str, inner: Any, made: dict[int, Any]) -> Any:
-    heap, value = vm.heap, vm.decide(value)
-    if id(value) in made:
-        return made[id(value)]
-    if isinstance(value, (*ATOMS, Tensor, Record, type, types.FunctionType, types.ModuleType)):
-        return value
-    if isinstance(value, Array):
-        if hook == "__copy__" and value.tensor.kind is not np.ndarray:
-            return vm.special(hook, value)
-        copied = ops.stop_gradient(vm.contents(value))
-        return made.setdefault(id(value), heap.born(Array(copied, value.dense)))
-    if isinstance(value, tuple):
-        return retuple(type(value), [inner(item) for item in value])
-    if isinstance(value, Entries):
-        return Entries((key, inner(item)) for key, item in value.items())
-    if isinstance(value, Series):
-        cell = value.cell if hook == "__copy__" else heap.born(object())
-        heap.expect_current(value.cell)
-        heap.link(cell, [OVERLAP] if id(OVERLAP) in heap.aliases(value.cell) else [])
-        return dataclasses.replace(value, cell=cell, tail=tuple(map(inner, value.tail)))
-    if isinstance(getattr(type(value), hook, None), types.FunctionType):
-        return vm.special(hook, value, *([] if hook == "__copy__" else [heap.new_dict()]))
-    if isinstance(value, frozenset) or native_calls.is_inert(value):
-        return value
-    if not instances.can_make(vm, type(value)) and type(value) is not set:
-        raise Unsupported(f"a {type(value).__name__} cannot be copied here")
-    result = made[id(value)] = heap.new(type(value))
-    if isinstance(value, CONTAINERS):
-        heap.write(result, CONTENTS, _duplicate(vm, heap.read(value, CONTENTS), hook, inner, made))
-    for name in heap.attribute_names(value):
-        held = heap.read(value, name)
-        heap.write(result, name, held if held is UNSET else inner(held))
-    return result
-
-
-@intrinsic(copy.copy)
-def shallow_copy(vm: Interpreter, value: Any) -> Any:
-    return _duplicate(vm, value, "__copy__", lambda item: item, {})
-
-
-@intrinsic(copy.deepcopy)
-def deep_copy(vm: Interpreter, value: Any, memo: Any = None) -> Any:
-    made: dict[int, Any] = {}
-
-    def inner(item: Any) -> Any:
-        return _duplicate(vm, item, "__deepcopy__", inner, made)
-
-    return inner(value)
-
-
 @intrinsic(id)
 def identity(vm: Interpreter, value: Any) -> int:
     value = vm.decide(value)
-    copied = isinstance(value, Tensor | Series | Record | tuple) or len(vm.heap.aliases(value)) > 1
-    if copied or (vm.open_loops and vm.heap.age_of(id(value)) >= vm.open_loops[0].since):
+    heap = vm.heap
+    is_remade = isinstance(value, Tensor | Series | Record | tuple) or len(heap.aliases(value)) > 1
+    varies = vm.open_loops and heap.age_of(id(value)) >= vm.open_loops[0].since
+    # The memo of a deep copy lasts for that copy only, and `copies` allows for aliases.
+    is_for_memo = any(frame.home.globals is vars(copy) for frame in vm.frames)
+    if (is_remade or varies) and not is_for_memo:
         raise Unsupported("the identity of this value is known only at run time", "Use an index.")
-    return id(value.origin if isinstance(value, Array) and value.origin is not None else value)
+    heap.owners[id(value)] = value  # so that no other object gets its address
+    return id(real_of(value))

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import collections
+import itertools
 from collections.abc import Iterable, Iterator, Mapping
 
-from ch2o.graph.ir import RANDOM_OPS, Graph, Node, Value
+from ch2o.graph.control import Loop
+from ch2o.graph.ir import Graph, Node, Value
+from ch2o.graph.operators import RANDOM
 
-_CONSTANT_OPS = RANDOM_OPS | {"StopGradient", "Floor", "Ceil", "Round", "Sign", "EyeLike"}
+_STEPS = {"Floor", "Ceil", "Round", "Sign"}
+_CONSTANT_OPS = (RANDOM - {"Dropout"}) | _STEPS | {"StopGradient", "EyeLike"}
 
 
 def active_values(graph: Graph, results: Iterable[Value], variables: Iterable[Value]) -> set[Value]:
@@ -26,12 +30,10 @@ def _edges(node: Node) -> Iterator[tuple[Value, Value]]:
         for branch in node.subgraphs:
             yield from zip(branch.outputs, node.outputs, strict=True)
     elif node.op == "Loop":
-        (body,) = node.subgraphs
-        variables = body.inputs[2:]
-        yield from zip(node.inputs[2:], variables, strict=True)
-        yield from zip(body.outputs[1:], variables, strict=False)
-        yield from zip(node.inputs[2:], node.outputs, strict=False)
-        yield from zip(body.outputs[1:], node.outputs, strict=True)
+        loop = Loop(node)
+        for each in loop.carried:
+            yield from itertools.product((each.start, each.end), (each.top, each.final))
+        yield from loop.scans
     elif node.op not in _CONSTANT_OPS:
         operands = node.inputs[len(node.outputs) :] if node.op == "WithBackward" else node.inputs
         yield from ((x, y) for x in operands if x is not None for y in node.outputs)

@@ -1,19 +1,27 @@
-"""Derivatives of the nodes that have subgraphs."""
+"""Derivatives of the nodes that have subgraphs.
+
+An `If` gets a second `If` on the same condition. A `Loop` gets a second `Loop`, which visits the
+trips in reverse, and carries the gradients of the loop variables and of the outer values:
+
+    for i in range(n):          for i in reversed(range(n)):
+        h = h * w                   gw += gh * tape[i]        tape[i] is `h` at the top of trip i
+                                    gh = gh * w
+"""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 from ch2o.autodiff import terms
 from ch2o.autodiff.residuals import connect
-from ch2o.autodiff.scoping import appending_to, defined_in, substitute, without_sizes_of
-from ch2o.autodiff.sweep import Sweep, node_derivative
+from ch2o.autodiff.sweep import Sweep, appending_to, node_derivative
 from ch2o.autodiff.tapes import Recorder
 from ch2o.autodiff.terms import Rows, Term
 from ch2o.graph.builder import Scope, current
+from ch2o.graph.control import Loop, branches
 from ch2o.graph.ir import Graph, Node, Type, Value
+from ch2o.graph.rewriting import defined_in, mentions, substitute
 from ch2o.tensor import Tensor, control, ops
 from ch2o.tensor.core import as_tensor
 
@@ -44,7 +52,7 @@ def branch(sweep: Sweep, node: Node) -> None:
     builder = current()
     seeds = {i: sweep.gradient(y) for i, y in enumerate(node.outputs) if y in sweep.terms}
     outer = _outer_operands(node, sweep)
-    forwards = [node.attributes["then_branch"], node.attributes["else_branch"]]
+    forwards = branches(node)
     sweeps = [Sweep(forward, sweep.active) for forward in forwards]
     scopes = [Scope(Graph()), Scope(Graph())]
     rows = []
@@ -95,36 +103,24 @@ def _save_from_branch(node: Node, source: Graph, value: Value) -> Callable[[], V
     return lambda: node.outputs[source.outputs.index(value)]
 
 
-class _Variable(NamedTuple):
-    """A loop variable: before the loop, at the top and at the end of a trip, and after the loop."""
-
-    start: Value
-    top: Value
-    end: Value
-    final: Value
-
-
 @node_derivative("Loop")
-def loop(sweep: Sweep, node: Node) -> None:
-    """Another loop, which visits the trips in reverse."""
-    builder = current()
-    (forward,) = node.subgraphs
+def reversed_loop(sweep: Sweep, node: Node) -> None:
+    builder, loop = current(), Loop(node)
+    forward = loop.body
     inner, outer, nodes = defined_in(forward), _outer_operands(node, sweep), list(forward.nodes)
-    every = [
-        *map(_Variable, node.inputs[2:], forward.inputs[2:], forward.outputs[1:], node.outputs)
-    ]
-    carried = [each for each in every if each.top in sweep.active or each.final in sweep.active]
+    carried = [each for each in loop.carried if not sweep.active.isdisjoint((each.top, each.final))]
     starts = [sweep.gradient(each.final) for each in carried]
-    scans = zip(forward.outputs[len(every) + 1 :], node.outputs[len(every) :], strict=True)
-    stacks = [(item, sweep.gradient(stack)) for item, stack in scans if stack in sweep.terms]
-    recorder = Recorder(node, sweep.forward)
+    stacks = [(item, sweep.gradient(stack)) for item, stack in loop.scans if stack in sweep.terms]
+    recorder = Recorder(loop, sweep.forward)
     trips = as_tensor(recorder.trips())
     last = trips - 1
 
     body, own = control.Body(), Sweep(forward, sweep.active)
     with body.building():
         for each in carried:
-            own.add(each.end, body.carry(without_sizes_of(inner, _gradient_type(each.top))))
+            of = _gradient_type(each.top)
+            shape = tuple(None if mentions(dim, inner) else dim for dim in of.shape)
+            own.add(each.end, body.carry(of._replace(shape=shape)))
         for item, stack in stacks:
             trip = (last - body.index).value
             own.add(item, builder.emit("Gather", [stack, trip], [item.type], axis=0)[0])
@@ -139,20 +135,20 @@ def loop(sweep: Sweep, node: Node) -> None:
     starts += [sweep.gradient(value) for value in summed]
 
     def save(value: Value) -> Callable[[], Value]:
-        if value is forward.inputs[0]:
+        if value is loop.index:
             return lambda: (last - body.index).value
         tape = recorder.record(value)
         return lambda: tape.at(last - body.index, value.type).value
 
     body.graph.outputs = [*ends, *(part.value for _, term in rows for part in term.parts)]
-    connect(body.graph, forward, save, forward.inputs[0])
+    connect(body.graph, forward, save, loop.index)
     ends, parts = body.graph.outputs[: len(ends)], iter(body.graph.outputs[len(ends) :])
     finals, _ = body.finish(trips, None, starts, None, ends)
 
     sweep.terms.update((value, [total]) for value, total in zip(summed, finals[len(carried) :]))
     for each, gradient in zip(carried, finals, strict=False):
         sweep.add(each.start, gradient)
-    collector = Recorder(builder.scope.graph.nodes[-1], builder.scope.graph)
+    collector = Recorder(Loop(builder.scope.graph.nodes[-1]), builder.scope.graph)
     for value, term in rows:
         shapes = term.row_shapes(Tensor(value))
         sweep.add(value, term.with_parts([collector.record(next(parts)).joined(s) for s in shapes]))

@@ -5,10 +5,11 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable
 
-from ch2o.autodiff.scoping import appending_to
 from ch2o.autodiff.sweep import no_derivative
-from ch2o.graph.builder import current
-from ch2o.graph.ir import INT64, Graph, Node, Type
+from ch2o.graph.builder import Scope, current
+from ch2o.graph.ir import INT64, Node, Type, Value
+from ch2o.graph.passes import Pass
+from ch2o.graph.rewriting import rewrite
 from ch2o.tensor import Tensor, control, nn, ops
 from ch2o.tensor.core import node as emit
 
@@ -16,25 +17,20 @@ _ACTIVATIONS = {"LSTM": ["Sigmoid", "Tanh", "Tanh"], "GRU": ["Sigmoid", "Tanh"],
 _ATTRIBUTES = {"activations", "direction", "hidden_size", "linear_before_reset"}
 
 
-def expand_recurrent(graph: Graph, active: set) -> None:
-    """Replace those that a gradient flows through. Their results stay the same values."""
-    nodes, graph.nodes = graph.nodes, []
-    for node in nodes:
-        for subgraph in node.subgraphs:
-            expand_recurrent(subgraph, active)
+def expand_recurrent(active: set[Value]) -> Pass:
+    """The pass that replaces those with a result among `active`."""
+
+    def expand(node: Node) -> list[Value] | None:
         if node.op not in _ACTIVATIONS or active.isdisjoint(node.outputs):
-            graph.nodes.append(node)
-            continue
-        current().location = node.location
-        with appending_to(graph):
-            results = _expanded(node)
-        for output, result in zip(node.outputs, results, strict=False):
-            output.node = Node("Identity", [result.value], {}, node.location, [output])
-            graph.nodes.append(output.node)
+            return None
+        with current().inside(Scope(current().scope.graph)):  # only the outermost scope pins inputs
+            return [result.value for result in _expanded(node)][: len(node.outputs)]
+
+    return Pass("expand_recurrent", lambda graph: rewrite(graph, expand))
 
 
 @dataclasses.dataclass(frozen=True)
-class _Cell:
+class _Direction:
     """One direction of a layer. A step takes the product of its input, and then the states."""
 
     r: Tensor
@@ -92,7 +88,7 @@ def _expanded(node: Node) -> list[Tensor]:
             bias, lateral_bias = ops.split(ops.take(b, side, 0), [ops.length(w, 1)] * 2, 0)
             bias = bias if node.op == "GRU" else bias + lateral_bias
         products = nn.gemm(nn.flatten(x, 2), ops.take(w, side, 0), bias, trans_b=True)
-        cell = _Cell(
+        cell = _Direction(
             ops.take(r, side, 0), lateral_bias, activations[side * len(usual) :][: len(usual)]
         )
         given = states[: 2 if node.op == "LSTM" else 1]

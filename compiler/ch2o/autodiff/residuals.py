@@ -1,21 +1,27 @@
 """Brings forward values into the backward subgraph of a branch or a loop.
 
-The backward subgraph is first built as if it could read the forward one. Then each such value is
-either computed again, where that is cheap, or saved by the forward pass and loaded. Random draws
-are always saved.
+ONNX lets no subgraph read another's values. The backward subgraph is first built as if it could.
+Then each such value is either computed again, where that is cheap, or saved by the forward pass
+and loaded:
+
+    forward body                 the backward body reads
+    x = Gather(xs, i)            x: computed again, from the outer `xs` and the index
+    h = Tanh(Gemm(x, w, h))      h: saved, on a tape (in an `If`, as a further result)
+
+Random draws are always saved.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
 
-from ch2o.autodiff.scoping import defined_in, restate_sizes, substitute
 from ch2o.errors import Unsupported
 from ch2o.graph.builder import Scope, current
-from ch2o.graph.ir import RANDOM_OPS, Graph, Node, Value
-from ch2o.graph.rewriting import remove_unused
+from ch2o.graph.ir import Graph, Node, Value
+from ch2o.graph.operators import is_repeatable
+from ch2o.graph.rewriting import defined_in, remove_dead, restate_sizes, substitute
 
-# It makes the forward pass keep a value, and gives a function that loads it in the current scope.
+# Makes the forward pass keep a value, and gives a function that loads it in the current scope.
 Saver = Callable[[Value], Callable[[], Value]]
 
 _REARRANGING = frozenset({"Identity", "Squeeze", "StopGradient", "Transpose", "Unsqueeze"})
@@ -25,9 +31,7 @@ _PICKING = _REARRANGING | {"Expand", "Flatten", "Gather", "Reshape", "Slice"}
 def connect(backward: Graph, forward: Graph, save: Saver, index: Value | None = None) -> None:
     """Make `backward` read nothing that `forward` defines. Saving a loop's `index` is free."""
     builder = current()
-    unused = defined_in(backward)
-    remove_unused(backward)
-    unused -= defined_in(backward)
+    remove_dead(backward)
     _read_shapes_early(backward, forward)
     saved, repeated = _plan(backward, forward, index)
     if any(value.sequence for value in saved):
@@ -48,7 +52,7 @@ def connect(backward: Graph, forward: Graph, save: Saver, index: Value | None = 
             replaced.update(zip(node.outputs, copies, strict=True))
     backward.nodes += later
     substitute(backward, replaced)
-    restate_sizes(backward, defined_in(forward) | unused)
+    restate_sizes(backward, defined_in(forward))
 
 
 def _plan(backward: Graph, forward: Graph, index: Value | None) -> tuple[list[Value], list[Node]]:
@@ -95,7 +99,7 @@ def _steady_values(forward: Graph, inner: set[Value], index: Value | None) -> se
 
 def _may_repeat(node: Node) -> bool:
     values = [value for value in (*node.inputs, *node.outputs) if value is not None]
-    return not (node.op in RANDOM_OPS or node.subgraphs or any(v.sequence for v in values))
+    return is_repeatable(node) and not node.subgraphs and not any(v.sequence for v in values)
 
 
 def _is_cheap(node: Node, inner: set[Value], steady: set[Value]) -> bool:

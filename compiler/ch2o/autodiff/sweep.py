@@ -1,23 +1,48 @@
-"""The walk from a graph's results back to its operands, and the table of derivatives."""
+"""The walk from a graph's results back to its operands, and the table of derivatives.
+
+Each value collects terms, which add up to its gradient. Nodes are visited last to first, so a
+result has all its terms by the time that its node passes them on:
+
+    a = Tanh(x)
+    y = Mul(a, x)       y has [g]; so a gains g * x, and x gains g * a
+                        then a has [g * x]; so x gains (g * x) * (1 - a * a)
+
+A node whose results have no terms is skipped, and so needs no derivative. A branch or a loop body
+gets a sweep of its own: see control.py.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeAlias, TypeVar
 
 from ch2o.autodiff import terms
-from ch2o.autodiff.scoping import appending_to
 from ch2o.autodiff.terms import Element, Term
 from ch2o.errors import Unsupported
-from ch2o.graph.builder import current
+from ch2o.graph.builder import Scope, current
 from ch2o.graph.ir import Graph, Node, Value
 from ch2o.tensor import Int, Tensor, TensorList, ops
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+Contribution: TypeAlias = Term | Tensor | None  # to the gradient of one operand
+NodeDerivative: TypeAlias = Callable[["Sweep", Node], None]
+TensorDerivative: TypeAlias = Callable[..., Contribution | tuple[Contribution, ...]]
+_Derivative = TypeVar("_Derivative", bound=TensorDerivative)
 
-_RULES: dict[str, Callable[[Sweep, Node], None]] = {}
+_RULES: dict[str, NodeDerivative] = {}
+
+
+@contextlib.contextmanager
+def appending_to(graph: Graph) -> Iterator[None]:
+    """Build at the end of any graph, sharing no node with the scopes that are open."""
+    builder = current()
+    scopes, builder.scopes = builder.scopes, [Scope(Graph()), Scope(graph)]
+    try:
+        yield
+    finally:
+        builder.scopes = scopes
 
 
 class Sweep:
@@ -27,7 +52,7 @@ class Sweep:
         self.forward, self.active = forward, active
         self.terms: dict[Value, list[Term]] = {}
 
-    def add(self, value: Value | None, term: Term | Tensor | None) -> None:
+    def add(self, value: Value | None, term: Contribution) -> None:
         if value in self.active and term is not None:
             own = term.value if isinstance(term, Tensor) else term
             self.terms.setdefault(value, []).append(own)
@@ -73,33 +98,31 @@ def no_derivative(node: Node, detail: str = "") -> Unsupported:
     )
 
 
-def node_derivative(*names: str) -> Callable[[Function], Function]:
+def node_derivative(*names: str) -> Callable[[NodeDerivative], NodeDerivative]:
     """Register `rule(sweep, node)`, which adds terms to the gradients of what the node reads."""
 
-    def register(rule: Function) -> Function:
+    def register(rule: NodeDerivative) -> NodeDerivative:
         _RULES.update(dict.fromkeys(names, rule))
         return rule
 
     return register
 
 
-def derivative(*names: str) -> Callable[[Function], Function]:
+def derivative(*names: str) -> Callable[[_Derivative], _Derivative]:
     """Register `rule(g, y, *operands, **attributes)` for operators on tensors.
 
     `y` is the result and `g` its gradient. The rule gives a term for the first operand, or a tuple
     with one for each. An operand or attribute that its signature lacks is refused.
     """
 
-    def register(rule: Function) -> Function:
+    def register(rule: _Derivative) -> _Derivative:
         node_derivative(*names)(functools.partial(_apply, rule, inspect.signature(rule)))
         return rule
 
     return register
 
 
-def _apply(
-    rule: Callable[..., Any], signature: inspect.Signature, sweep: Sweep, node: Node
-) -> None:
+def _apply(rule: TensorDerivative, signature: inspect.Signature, sweep: Sweep, node: Node) -> None:
     result, *others = node.outputs
     if any(other in sweep.terms for other in others):
         raise no_derivative(node, " beyond its first result")

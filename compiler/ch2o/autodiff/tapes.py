@@ -1,4 +1,14 @@
-"""Keeps a tensor from every trip of a loop that is already built."""
+"""Keeps a tensor from every trip of a loop that is already built.
+
+If its shape is the same on all trips, the loop stacks it, and a trip's value is one row. Otherwise
+the loop collects it flattened, and stacks its shapes:
+
+    values    [1, 2]  [3]  [4, 5, 6]          data    [1, 2, 3, 4, 5, 6]
+                                              shapes  [[2], [1], [3]]
+                                              ends    [0, 2, 3, 6]
+
+Trip `i` is then `data[ends[i] : ends[i + 1]]`, reshaped to `shapes[i]`.
+"""
 
 from __future__ import annotations
 
@@ -6,8 +16,10 @@ import dataclasses
 import functools
 from collections.abc import Callable
 
-from ch2o.autodiff.scoping import appending_to, defined_in, mentions
-from ch2o.graph.ir import INT64, Graph, Node, Type, Value
+from ch2o.autodiff.sweep import appending_to
+from ch2o.graph.control import Loop
+from ch2o.graph.ir import INT64, Graph, Type, Value
+from ch2o.graph.rewriting import defined_in, mentions
 from ch2o.tensor import Int, Tensor, TensorList, ops
 from ch2o.tensor.core import as_tensor, node
 
@@ -40,11 +52,10 @@ class Tape:
 
 
 class Recorder:
-    """Adds results to a `Loop` node of the graph `home`."""
+    """Adds results to a loop of the graph `home`."""
 
-    def __init__(self, loop: Node, home: Graph) -> None:
-        self.loop, self.home = loop, home
-        (self.body,) = loop.subgraphs
+    def __init__(self, loop: Loop, home: Graph) -> None:
+        self.loop, self.body, self.home = loop, loop.body, home
 
     @functools.cached_property
     def _inner(self) -> set[Value]:
@@ -53,46 +64,38 @@ class Recorder:
 
     def trips(self) -> Int:
         """How many trips the loop made."""
-        limit, enter = self.loop.inputs[:2]
-        if enter is None and self.body.outputs[0] is self.body.inputs[1]:
-            return ops.maximum(Tensor(limit), 0)
-        index = Tensor(self.body.inputs[0])
+        loop = self.loop
+        if loop.trips is not None and loop.enter is None and loop.repeat is None:
+            return ops.maximum(Tensor(loop.trips), 0)
+        index = Tensor(loop.index)
         return Tensor(self._carry(as_tensor(0).value, Type(INT64, ()), lambda _: (index + 1).value))
 
     def record(self, value: Value) -> Tape:
         if not any(mentions(dim, self._inner) for dim in value.shape):
-            return Tape(self._scan(value))
+            return Tape(Tensor(self.loop.scan(value)))
         with appending_to(self.body):
             shape = node("Shape", [value], Type(INT64, (len(value.shape),)))
             flat = node("Reshape", [value, ops.int_vector([-1])], Type(value.dtype, (None,)))
         pieces = Type(value.dtype, (None,), sequence=True)
         start = self._before(lambda: TensorList.of([as_tensor(np.zeros(0, value.dtype))]).value)
         kept = self._carry(start, pieces, lambda so_far: TensorList(so_far, 0).insert(flat).value)
-        shapes = self._scan(shape.value)
+        shapes = Tensor(self.loop.scan(shape.value))
         with appending_to(self.home):
             data = TensorList(kept, 0).concat()
         counts = ops.reduce("Prod", shapes, 1)
         return Tape(data, shapes, ops.cumsum(ops.concat([np.zeros(1, INT64), counts], 0), 0))
 
-    def _scan(self, value: Value) -> Tensor:
-        self.body.outputs.append(value)
-        stacked = Type(value.dtype, (None, *value.type.fixed_sizes_only().shape))
-        self.loop.outputs.append(Value(stacked, self.loop))
-        return Tensor(self.loop.outputs[-1])
-
     def _before(self, build: Callable[[], Value]) -> Value:
         prelude = Graph()
         with appending_to(prelude):
             value = build()
-        place = self.home.nodes.index(self.loop)
+        place = self.home.nodes.index(self.loop.node)
         self.home.nodes[place:place] = prelude.nodes
         return value
 
     def _carry(self, start: Value, of: Type, step: Callable[[Value], Value]) -> Value:
-        place = len(self.loop.inputs) - 2
-        self.loop.inputs.append(start)
-        self.body.inputs.append(Value(of))
+        top = Value(of)
+        self.body.inputs.append(top)
         with appending_to(self.body):
-            self.body.outputs.insert(place + 1, step(self.body.inputs[-1]))
-        self.loop.outputs.insert(place, Value(of, self.loop))
-        return self.loop.outputs[place]
+            end = step(top)
+        return self.loop.carry(start, top, end)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
-from ch2o.autodiff import active_values, differentiate
+from ch2o.autodiff import active_values, differentiate, expand_recurrent
 from ch2o.compile.evaluation import Evaluation
 from ch2o.compile.options import Options
 from ch2o.compile.pipeline import apply_passes
@@ -63,6 +63,8 @@ def backward(
     _expect_no_earlier_history(evaluation, heap, set(variables))
     if options.optimize:  # what leaves a loop now also stays out of its backward loop
         apply_passes(evaluation, *LOOP_PASSES)
+    active = active_values(evaluation.builder.graph, evaluation.outputs.values(), variables)
+    apply_passes(evaluation, expand_recurrent(active))
     gradients = differentiate(list(evaluation.outputs.values()), variables)
     evaluation.builder.location = evaluation.location
     return gradients

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
+from ch2o.autodiff import UNMARK
 from ch2o.compile.evaluation import Evaluation
 from ch2o.compile.options import Options, unique
-from ch2o.compile.pipeline import build
+from ch2o.compile.pipeline import apply_passes, build
 from ch2o.errors import CompileError
 from ch2o.framework import named_parameters
+from ch2o.graph.builder import Builder, current
 from ch2o.graph.ir import Value
 from ch2o.interpreter.machine import Interpreter
 from ch2o.interpreter.state.heap import Heap
@@ -44,14 +46,14 @@ def compile_gradients(
     if isinstance(wrt, str):
         raise CompileError(f"wrt must be a list of names, not {wrt!r}")
 
-    heap: Heap
+    heaps: dict[Builder, Heap] = {}  # the model may be evaluated several times
 
     def prepare(vm: Interpreter) -> None:
-        nonlocal heap
-        heap = vm.heap
-        expect_no_state_in(heap, model, is_itself)
+        heaps[current()] = vm.heap
+        expect_no_state_in(vm.heap, model, is_itself)
 
     def add_gradients(evaluation: Evaluation) -> None:
+        heap = heaps[evaluation.builder]
         weights = {path: value_of(heap, each) for path, each in named_parameters(model)}
         arguments = {name: _argument(evaluation, name) for name in wrt}
         variables = list(weights.values())
@@ -78,6 +80,7 @@ def compile_gradients(
         entries += [[name, laid_out_as(spec)] for name, spec in arguments.items()]
         pair = [evaluation.result, {"kind": "dict", "items": entries}]
         evaluation.result = {"kind": "tuple", "items": pair}
+        apply_passes(evaluation, UNMARK)
 
     return build(model, inputs, checked, add_gradients, prepare)
 

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from ch2o.autodiff import UNMARK
 from ch2o.compile.evaluation import Evaluation
 from ch2o.compile.options import Options
-from ch2o.compile.pipeline import build
+from ch2o.compile.pipeline import apply_passes, build
 from ch2o.errors import Unsupported
+from ch2o.graph.builder import Builder, current
 from ch2o.interpreter.machine import Interpreter
 from ch2o.tensor import Tensor, ops
 from ch2o.training.backward import backward
@@ -43,13 +45,13 @@ def compile_training_step(
     """
     checked = Options(train=train, **options)
     updater_of(optimizer)  # refuses it before the model is evaluated
-    update: Update
+    updates: dict[Builder, Update] = {}  # the model may be evaluated several times
 
     def prepare(vm: Interpreter) -> None:
-        nonlocal update
-        update = Update(vm.heap, model, updater_of(optimizer))
+        updates[current()] = Update(vm.heap, model, updater_of(optimizer))
 
     def add_step(evaluation: Evaluation) -> None:
+        update = updates[evaluation.builder]
         loss, flag = _loss(evaluation)
         gradients = backward(evaluation, update.heap, checked, update.variables(evaluation))
         if flag is not None:
@@ -57,6 +59,7 @@ def compile_training_step(
         evaluation.result = loss
         evaluation.outputs = {loss["name"]: evaluation.outputs[loss["name"]]}
         update.emit(evaluation, gradients)
+        apply_passes(evaluation, UNMARK)
 
     return build(model, inputs, checked, add_step, prepare)
 

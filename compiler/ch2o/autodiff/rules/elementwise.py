@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 from ch2o.autodiff.rules.broadcasting import summed_to
 from ch2o.autodiff.sweep import derivative
@@ -69,12 +68,12 @@ for _op, _slope in (_BOUNDED_SLOPES | _UNBOUNDED_SLOPES).items():
 
 
 @derivative("Identity", "Checked")
-def identity(g: Tensor, y: Tensor, *operands: Tensor, **attributes: Any) -> Tensor:
+def identity(g: Tensor, y: Tensor, *operands: Tensor, **attributes: object) -> Tensor:
     return g
 
 
 @derivative("Cast")
-def cast(g: Tensor, y: Tensor, x: Tensor, to: Any) -> Tensor:
+def cast(g: Tensor, y: Tensor, x: Tensor, to: object) -> Tensor:
     return ops.cast(g, x.dtype)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Sequence
+from typing import TypedDict, Unpack
 
 from ch2o.autodiff.sweep import derivative
 from ch2o.graph.ir import INT64, Type
@@ -12,6 +13,14 @@ from ch2o.tensor import Int, Tensor, nn, ops
 from ch2o.tensor.core import nodes
 
 import numpy as np
+
+
+class _Attributes(TypedDict, total=False):
+    strides: list[int]
+    pads: list[int]
+    dilations: list[int]
+    group: int
+    kernel_shape: list[int]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,9 +95,14 @@ def _by_channel(g: Tensor) -> Tensor:
 
 @derivative("Conv")
 def conv(
-    g: Tensor, y: Tensor, x: Tensor, w: Tensor, b: Tensor | None = None, **attributes: list[int]
+    g: Tensor,
+    y: Tensor,
+    x: Tensor,
+    w: Tensor,
+    b: Tensor | None = None,
+    **attributes: Unpack[_Attributes],
 ) -> tuple[Tensor, ...]:
-    sliding = _Sliding.of(x.ndim, **attributes)  # type: ignore[arg-type]
+    sliding = _Sliding.of(x.ndim, **attributes)
     return sliding.image(g, w, x.shape[2:]), sliding.filters(x, g, w.shape[2:]), _by_channel(g)
 
 
@@ -100,9 +114,9 @@ def conv_transpose(
     w: Tensor,
     b: Tensor | None = None,
     output_padding: list[int] | None = None,
-    **attributes: list[int],
+    **attributes: Unpack[_Attributes],
 ) -> tuple[Tensor, ...]:
-    sliding = _Sliding.of(x.ndim, **attributes)  # type: ignore[arg-type]
+    sliding = _Sliding.of(x.ndim, **attributes)
     gx = _cropped(sliding.features(g, w), x.shape[2:])
     return gx, sliding.filters(g, x, w.shape[2:]), _by_channel(g)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
 
 from ch2o.autodiff.rules.broadcasting import summed_to
 from ch2o.autodiff.sweep import Sweep, derivative, node_derivative
@@ -170,7 +170,13 @@ def top_k(sweep: Sweep, top: Node) -> None:
 
 
 def _scattered(
-    g: Tensor, y: Tensor, x: Tensor, updates: Tensor, reduction: str, pick: Any, put: Any
+    g: Tensor,
+    y: Tensor,
+    x: Tensor,
+    updates: Tensor,
+    reduction: str,
+    pick: Callable[[Tensor], Tensor],
+    put: Callable[[Tensor, Tensor], Tensor],
 ) -> tuple[Tensor | None, ...]:
     """`pick(t)` reads the written places of `t`, and `put(t, values)` writes them."""
     if reduction == "add":

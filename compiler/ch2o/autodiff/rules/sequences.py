@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from ch2o.autodiff.scoping import appending_to
-from ch2o.autodiff.sweep import Sweep, node_derivative
+from ch2o.autodiff.sweep import Sweep, appending_to, node_derivative
 from ch2o.autodiff.terms import Element, natural_index, zero_element
 from ch2o.graph.ir import Node, Value
 from ch2o.tensor import Int, Tensor, TensorList, ops

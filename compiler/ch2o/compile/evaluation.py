@@ -47,7 +47,6 @@ class Evaluation:
     outputs: dict[str, Value]  # by the names in `result`
     kinds: dict[str, type]  # of the outputs: PYTHON, SCALAR, np.ndarray or a framework's class
     states: list[State]
-    weights: dict[int, Value]  # of the model's arrays and parameters that were used, by their ids
     location: Location | None  # of the model's `return`
 
 
@@ -118,9 +117,8 @@ class _Job:
                 states = vm.attempt(functools.partial(kept.leave, vm))
                 outputs = vm.attempt(functools.partial(Outputs, vm, result, inputs))
             inputs.finish()
-        weights = {key: array.tensor.value for key, array in vm.heap.arrays.items()}
         spec, values, kinds = outputs.spec, outputs.values, outputs.kinds
-        return Evaluation(builder, inputs, spec, values, kinds, states, weights, builder.location)
+        return Evaluation(builder, inputs, spec, values, kinds, states, builder.location)
 
     def gives_again(
         self, first: Evaluation, plan: Plan, kept: KeptPlaces, swapped: Collection[int]

@@ -14,7 +14,6 @@ from ch2o.compile.evaluation import Evaluation, evaluate
 from ch2o.compile.options import Options, unique
 from ch2o.compile.results import renamed
 from ch2o.errors import CompileError, own_faults
-from ch2o.graph.ir import Graph
 from ch2o.graph.operators import draws
 from ch2o.graph.passes import Pass, run_passes
 from ch2o.graph.rewriting import remove_dead
@@ -60,10 +59,6 @@ def build(
     for note in notes:
         warnings.warn(note, stacklevel=3)
     return proto
-
-
-def apply_pass(evaluation: Evaluation, transform: Callable[[Graph], None]) -> None:
-    apply_passes(evaluation, Pass(transform.__name__, transform))
 
 
 def apply_passes(evaluation: Evaluation, *passes: Pass) -> None:

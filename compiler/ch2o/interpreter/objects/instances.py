@@ -6,8 +6,8 @@ import types
 from typing import TYPE_CHECKING
 
 from ch2o.framework import framework_of
-from ch2o.interpreter.objects import attributes, native_calls
-from ch2o.interpreter.state.values import Closure, Defined, Text, type_of
+from ch2o.interpreter.objects import attributes
+from ch2o.interpreter.state.values import Closure, Defined, type_of
 from ch2o.pyvalue import PyValue
 
 if TYPE_CHECKING:
@@ -29,9 +29,3 @@ def make(vm: Interpreter, cls: type, args: list[PyValue], keywords: dict[str, Py
     if isinstance(initialise, _COMPILED) and issubclass(type_of(instance), cls):
         vm.call(initialise, [instance, *args], keywords)
     return instance
-
-
-def messages(vm: Interpreter, args: PyValue) -> tuple[PyValue, ...]:
-    """An exception's arguments. What is known only at run time is left out of the text."""
-    reals = [native_calls.text(vm, lambda real: real, arg) for arg in args]
-    return tuple(str(real.template) if isinstance(real, Text) else real for real in reals)

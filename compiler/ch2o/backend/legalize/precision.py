@@ -5,7 +5,7 @@
     z = MatMul(y, W)   would not: it adds terms of both signs, so only absolute errors count
 
 The mends cost time and keep onnxruntime from fusing, so a node gets one only if its result reaches
-an output of the graph along a path that does not absorb the error.
+a logarithm, a division or an output of the graph, along a path that does not absorb the error.
 """
 
 from __future__ import annotations
@@ -28,6 +28,7 @@ _PRODUCTS = frozenset({"Conv", "ConvTranspose", "Gemm", "MatMul"})
 _ABSORBING = frozenset(
     "BatchNormalization Exp GRU LSTM LogSoftmax RNN Shape Sigmoid Softmax Softplus".split()
 )
+_MAGNIFYING = frozenset({"Div", "Log", "Pow", "Reciprocal", "Sqrt"})
 _SQUASHING = frozenset({"LSTM", "Sigmoid", "Tanh"})
 _WEIGHTS_SAMPLED = 256
 
@@ -35,7 +36,9 @@ _WEIGHTS_SAMPLED = 256
 def keep_precision(graph: Graph) -> None:
     nodes = list(graph.walk())
     if any(node.op in _SQUASHING for node in nodes):
-        exposed = needed(graph.nodes, graph.outputs, _showing_errors)
+        magnified = [x for node in nodes if node.op in _MAGNIFYING for x in node.inputs]
+        exposed = needed(graph.nodes, magnified, _showing_errors)
+        exposed |= needed(graph.nodes, graph.outputs, _shown_to_the_caller)
         rewrite(graph, lambda node: _squash_exactly(node) if node in exposed else None)
         nodes = list(graph.walk())
     if any(node.op == "Where" for node in nodes):
@@ -49,6 +52,11 @@ def _showing_errors(node: Node) -> Sequence[Value | None]:
     if node.op in _PRODUCTS and any(map(_has_both_signs, node.inputs[:2])):
         return node.inputs[2:]
     return [] if node.op in _ABSORBING else node.inputs
+
+
+def _shown_to_the_caller(node: Node) -> Sequence[Value | None]:
+    """Stopping at `Tanh` spares the gates of a recurrent cell whose state is returned."""
+    return [] if node.op == "Tanh" else _showing_errors(node)
 
 
 def _has_both_signs(weights: Value) -> bool:

@@ -11,11 +11,11 @@ from collections.abc import Sequence
 from ch2o.backend.legalize import float64, integers, widening
 from ch2o.backend.legalize.draws import separate_draws
 from ch2o.backend.legalize.edges import mend_edge
+from ch2o.backend.legalize.editing import operands
 from ch2o.backend.legalize.fusions import block_fusions
 from ch2o.backend.legalize.nans import pass_nan
 from ch2o.backend.legalize.precision import keep_precision
 from ch2o.backend.legalize.recurrent import mend_recurrent
-from ch2o.backend.legalize.terms import Term
 from ch2o.graph.builder import current
 from ch2o.graph.ir import Graph, Node, Value
 from ch2o.graph.passes import Pass, run_passes
@@ -30,13 +30,14 @@ def legalize(graph: Graph, opset: int = 18) -> None:
     """Rewrite in place, for one of `OPSETS`."""
     if opset not in OPSETS:
         raise ValueError(f"opset must be from {OPSETS[0]} to {OPSETS[-1]}, not {opset}")
+    current().differentiable = False  # any gradients are in the graph by now
     # Each pass may emit nodes that only a later one makes legal.
     run_passes(
         graph,
         Pass("separate_draws", separate_draws),
         Pass("keep_precision", keep_precision),
-        Pass("mend_kernels", _mend_kernels),
         Pass("compose", functools.partial(rewrite, replace=_compose)),
+        Pass("mend_kernels", _mend_kernels),
         Pass("widen", functools.partial(rewrite, replace=widening.widen)),
         Pass("exact_integers", functools.partial(rewrite, replace=integers.make_exact)),
         Pass("block_fusions", functools.partial(rewrite, replace=block_fusions)),
@@ -63,9 +64,8 @@ def _compose(node: Node) -> Sequence[Value] | None:
     dtype = node.inputs[0].dtype
     if not (dtype == np.float64 if node.op in float64.FORMULAS else dtype.kind != "f"):
         return None
-    operands = [None if value is None else Term(value) for value in node.inputs]
     attributes = {name: value for name, value in node.attributes.items() if value is not None}
-    return [formula(*operands, **attributes).value]
+    return [formula(*operands(node), **attributes).value]
 
 
 def _lift_to_20(node: Node) -> None:

@@ -15,6 +15,10 @@ def operand(node: Node, position: int) -> Tensor | None:
     return None if value is None else Tensor(value)
 
 
+def operands(node: Node) -> list[Tensor | None]:
+    return [operand(node, position) for position in range(len(node.inputs))]
+
+
 def keep(node: Node) -> list[Tensor]:
     """Emit the node that is being rewritten, so that nodes after it can mend its results."""
     current().scope.graph.nodes.append(node)

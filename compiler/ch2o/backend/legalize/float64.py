@@ -1,103 +1,83 @@
-"""Operators that have no float64 kernel, from those that have one, at full precision."""
+"""Operators that have no sound float64 kernel, from those that have one, at full precision."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
 
-from ch2o.backend.legalize.terms import Term, constant, emit, where
-from ch2o.graph.ir import FLOAT32, FLOAT64, Type
+from ch2o.graph.ir import FLOAT32, FLOAT64
+from ch2o.tensor import Operand, Tensor, ops
+from ch2o.tensor.elementary import exp, expm1, log, log1p, sqrt
 
 _HUGE = 1e150  # its square is finite
 
 
-def _log1p(x: Term) -> Term:
-    """For finite `x`. The quotient makes up for the rounding of the sum."""
-    total = x + 1
-    return where(total.apply("Equal", 1), x, total.apply("Log") * (x / (total - 1)))
-
-
-def _atan(x: Term) -> Term:
+def _atan(x: Tensor) -> Tensor:
     # One step of Newton's method triples the digits of the float32 answer.
-    x = x.apply("Min", _HUGE).apply("Max", -_HUGE)
-    guess = x.cast(FLOAT32).apply("Atan").cast(FLOAT64)
-    sin, cos = guess.apply("Sin"), guess.apply("Cos")
+    x = ops.clip(x, -_HUGE, _HUGE)
+    guess = ops.cast(ops.unary("Atan", ops.cast(x, FLOAT32)), FLOAT64)
+    sin, cos = ops.unary("Sin", guess), ops.unary("Cos", guess)
     return guess - (sin - x * cos) / (cos + x * sin)
 
 
-def _cosh(x: Term) -> Term:
-    root = (abs(x) * 0.5).apply("Exp")
-    return root * 0.5 * root + (root * 2 * root).apply("Reciprocal")
+def _cosh(x: Tensor) -> Tensor:
+    root = exp(abs(x) * 0.5)  # `exp(x)` itself overflows before the result does
+    return root * 0.5 * root + 0.5 / (root * root)
 
 
-def _asinh(x: Term) -> Term:
+def _asinh(x: Tensor) -> Tensor:
     size = abs(x)
-    near = _log1p(size + x * x / ((x * x + 1).apply("Sqrt") + 1))
-    return where(size > _HUGE, size.apply("Log") + math.log(2), near) * x.apply("Sign")
+    near = log1p(size + x * x / (sqrt(x * x + 1) + 1))
+    return ops.where(size > _HUGE, log(size) + math.log(2), near) * ops.unary("Sign", x)
 
 
-def _acosh(x: Term) -> Term:
-    near = _log1p(x - 1 + (x - 1).apply("Sqrt") * (x + 1).apply("Sqrt"))
-    return where(x > _HUGE, x.apply("Log") + math.log(2), near)
+def _acosh(x: Tensor) -> Tensor:
+    return ops.where(x > _HUGE, log(x) + math.log(2), log1p(x - 1 + sqrt(x - 1) * sqrt(x + 1)))
 
 
-def _atanh(x: Term) -> Term:
-    return (_log1p(x) - _log1p(x.apply("Neg"))) * 0.5
+def _elu(x: Tensor, alpha: float = 1.0) -> Tensor:
+    return ops.where(x > 0, x, expm1(x) * alpha)
 
 
-def _elu(x: Term, alpha: float = 1.0) -> Term:
-    return where(x > 0, x, (x.apply("Exp") - 1) * alpha)
-
-
-def _selu(x: Term, alpha: float = 1.6732632423543772, gamma: float = 1.0507009873554805) -> Term:
+def _selu(
+    x: Tensor, alpha: float = 1.6732632423543772, gamma: float = 1.0507009873554805
+) -> Tensor:
     return _elu(x, alpha) * gamma
 
 
-def _leaky_relu(x: Term, alpha: Term | float = 0.01) -> Term:
-    return where(x < 0, x * alpha, x)
+def _leaky_relu(x: Tensor, alpha: Operand = 0.01) -> Tensor:
+    return ops.where(x < 0, x * alpha, x)
 
 
-def _hard_sigmoid(x: Term, alpha: float = 0.2, beta: float = 0.5) -> Term:
-    return (x * alpha + beta).apply("Max", 0).apply("Min", 1)
+def _hard_sigmoid(x: Tensor, alpha: float = 0.2, beta: float = 0.5) -> Tensor:
+    return ops.clip(x * alpha + beta, 0, 1)
 
 
-def _log_softmax(x: Term, axis: int = -1) -> Term:
+def _log_softmax(x: Tensor, axis: int = -1) -> Tensor:
     """The kernel gives finite numbers for a row that holds NaN."""
-    axis %= len(x.shape)
-    row = Type(x.dtype, (*x.shape[:axis], 1, *x.shape[axis + 1 :]))
-    shifted = x - emit("ReduceMax", [x, constant([axis])], row, keepdims=1)
-    total = emit("ReduceSum", [shifted.apply("Exp"), constant([axis])], row, keepdims=1)
-    return shifted - total.apply("Log")
+    shifted = x - ops.reduce("Max", x, axis, keepdims=True)
+    return shifted - log(ops.reduce("Sum", exp(shifted), axis, keepdims=True))
 
 
-def _global_pool(reduction: str) -> Callable[[Term], Term]:
-    def pool(x: Term) -> Term:
-        axes = range(2, len(x.shape))
-        result = Type(x.dtype, (*x.shape[:2], *(1 for _ in axes)))
-        return emit(reduction, [x, constant(axes)], result, keepdims=1)
-
-    return pool
-
-
-FORMULAS: dict[str, Callable[..., Term]] = {
-    "Acos": lambda x: _atan(((1 - x) / (x + 1)).apply("Sqrt")) * 2,
+FORMULAS: dict[str, Callable[..., Tensor]] = {
+    "Acos": lambda x: _atan(sqrt((1 - x) / (x + 1))) * 2,
     "Acosh": _acosh,
-    "Asin": lambda x: _atan(x / ((1 - x) * (x + 1)).apply("Sqrt")),
+    "Asin": lambda x: _atan(x / sqrt((1 - x) * (x + 1))),
     "Asinh": _asinh,
     "Atan": _atan,
-    "Atanh": _atanh,
+    "Atanh": lambda x: (log1p(x) - log1p(-x)) * 0.5,
     "Cosh": _cosh,
     "Elu": _elu,
-    "GlobalAveragePool": _global_pool("ReduceMean"),
-    "GlobalMaxPool": _global_pool("ReduceMax"),
+    "GlobalAveragePool": lambda x: ops.reduce("Mean", x, range(2, x.ndim), keepdims=True),
+    "GlobalMaxPool": lambda x: ops.reduce("Max", x, range(2, x.ndim), keepdims=True),
     "HardSigmoid": _hard_sigmoid,
     "HardSwish": lambda x: x * _hard_sigmoid(x, 1 / 6),
     "LeakyRelu": _leaky_relu,
     "LogSoftmax": _log_softmax,
     "PRelu": _leaky_relu,
     "Selu": _selu,
-    "Sinh": lambda x: x.apply("Tanh") * _cosh(x),
-    "Softplus": lambda x: x.apply("Max", 0) + _log1p(abs(x).apply("Neg").apply("Exp")),
+    "Sinh": lambda x: ops.unary("Tanh", x) * _cosh(x),
+    "Softplus": lambda x: ops.maximum(x, 0) + log1p(exp(-abs(x))),
     "Softsign": lambda x: x / (abs(x) + 1),
-    "Tan": lambda x: x.apply("Sin") / x.apply("Cos"),
+    "Tan": lambda x: ops.unary("Sin", x) / ops.unary("Cos", x),
 }

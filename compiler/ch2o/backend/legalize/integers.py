@@ -4,43 +4,44 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from ch2o.backend.legalize.terms import Term, constant, emit, repeat, where
+from ch2o.backend.legalize.editing import operands
 from ch2o.graph import sizes
-from ch2o.graph.ir import BOOL, INT64, Node, Type, Value
+from ch2o.graph.ir import FLOAT32, INT64, Node, Type, Value
+from ch2o.tensor import Tensor, control, ops
+from ch2o.tensor.core import as_tensor
+from ch2o.tensor.core import node as emit
+from ch2o.tensor.elementary import log
 
 import numpy as np
 
 
-def _never(x: Term, **_: int) -> Term:
+def _never(x: Tensor, **_: int) -> Tensor:
     return x < x
 
 
 def _gemm(
-    a: Term,
-    b: Term,
-    c: Term | None = None,
+    a: Tensor,
+    b: Tensor,
+    c: Tensor | None = None,
     *,
     alpha: float = 1,
     beta: float = 1,
     transA: int = 0,
     transB: int = 0,
-) -> Term:
-    a, b = (
-        emit("Transpose", [x], Type(x.dtype, x.shape[::-1]), perm=[1, 0]) if transposed else x
-        for x, transposed in ((a, transA), (b, transB))
-    )
-    product = emit("MatMul", [a, b], Type(a.dtype, (a.shape[0], b.shape[1])))
-    product = product if alpha == 1 else product * alpha
-    return product if c is None else product + c * beta
+) -> Tensor:
+    a, b = (ops.transpose(x) if turned else x for x, turned in ((a, transA), (b, transB)))
+    product = emit("MatMul", [a, b], Type(a.dtype, (a.dims[0], b.dims[1])))
+    product = product if alpha == 1 else product * as_tensor(alpha, a.dtype)
+    return product if c is None else product + c * as_tensor(beta, a.dtype)
 
 
-FORMULAS: dict[str, Callable[..., Term]] = {
+FORMULAS: dict[str, Callable[..., Tensor]] = {
     "Ceil": lambda x: x,
     "Floor": lambda x: x,
     "Gemm": _gemm,
     "IsInf": _never,
     "IsNaN": _never,
-    "Relu": lambda x: x.apply("Max", 0),
+    "Relu": lambda x: ops.maximum(x, 0),
     "Round": lambda x: x,
 }
 
@@ -49,66 +50,65 @@ def make_exact(node: Node) -> Sequence[Value] | None:
     repair = _REPAIRS.get(node.op)
     if repair is None or node.inputs[0].dtype not in (np.int32, INT64):
         return None
-    result = repair(node, *map(Term, node.inputs))
+    result = repair(node, *operands(node))
     return None if result is None else [result.value]
 
 
-def _is_never_below(value: Value, least: int) -> bool:
-    if value.const is not None:
-        return bool((value.const >= least).all())
-    return value.symbolic is not None and sizes.at_most(least, value.symbolic)
+def _is_never_below(x: Tensor, least: int) -> bool:
+    if x.const is not None:
+        return bool((x.const >= least).all())
+    return x.value.symbolic is not None and sizes.at_most(least, x.value.symbolic)
 
 
-def _divide(node: Node, a: Term, b: Term) -> Term | None:
+def _truncated(a: Tensor, b: Tensor) -> Tensor:
+    return emit("Div", [a, b], Type(a.dtype, sizes.broadcast(a.dims, b.dims)))
+
+
+def _divide(node: Node, a: Tensor, b: Tensor) -> Tensor | None:
     """The least integer divided by -1 would kill the process."""
-    if b.value.const is not None and (b.value.const != -1).all():
+    if b.const is not None and (b.const != -1).all():
         return None
-    if _is_never_below(b.value, 0) or _is_never_below(a.value, np.iinfo(a.dtype).min + 1):
+    if _is_never_below(b, 0) or _is_never_below(a, np.iinfo(a.dtype).min + 1):
         return None
-    negates = b.apply("Equal", -1)
-    return where(negates, a.apply("Neg"), a / where(negates, 1, b))
+    negates = b == -1
+    return ops.where(negates, ops.unary("Neg", a), _truncated(a, ops.where(negates, 1, b)))
 
 
-def _power(node: Node, base: Term, exponent: Term) -> Term | None:
+def _power(node: Node, base: Tensor, exponent: Tensor) -> Tensor | None:
     """By squaring, as the kernel goes through float64. The exponent is not negative."""
     if exponent.dtype != base.dtype:
         return None
-    known = exponent.value.const
-    if known is not None and not known.ndim and known > 0:
+    if exponent.const is not None and not exponent.ndim and exponent.const > 0:
         result = base
-        for bit in bin(int(known))[3:]:
+        for bit in bin(int(exponent.const))[3:]:
             result = result * result * base if bit == "1" else result * result
         return result
 
-    def step(_: Term, result: Term, square: Term, rest: Term) -> list[Term]:
-        odd = rest.apply("BitwiseAnd", 1).cast(BOOL)
-        return [where(odd, result * square, result), square * square, rest / 2]
+    def step(_: Tensor, result: Tensor, square: Tensor, rest: Tensor) -> list[Tensor]:
+        result = ops.where((rest & 1) == 1, result * square, result)
+        return [result, square * square, _truncated(rest, as_tensor(2, rest.dtype))]
 
-    largest = exponent
-    if axes := range(len(exponent.shape)):
-        largest = emit("ReduceMax", [exponent, constant(axes)], Type(base.dtype, ()), keepdims=0)
-    bits = (largest.cast(np.float32).apply("Max", 1).apply("Log") * 1.45 + 2).cast(
-        INT64
-    )  # log2, rounded up
-    return repeat(bits, [(base + exponent) * 0 + 1, base, exponent], step)
+    largest = ops.maximum(ops.cast(ops.reduce("Max", exponent), FLOAT32), 1)
+    bits = ops.cast(log(largest) * 1.45 + 2, INT64)  # at least its log2, plus 1
+    return control.loop(bits, [(base + exponent) * 0 + 1, base, exponent], step)[0]
 
 
-def _sum(node: Node, x: Term, axes: Term | None = None) -> Term | None:
+def _sum(node: Node, x: Tensor, axes: Tensor | None = None) -> Tensor | None:
     """As the end of a running sum, since the kernel goes through float64 and saturates."""
     widened = x.value.made_by("Cast")
     if widened and widened.inputs[0].dtype.itemsize <= x.dtype.itemsize // 4:
         return None  # its terms are too small for that
-    if axes is None or axes.value.const is None:
+    if axes is None or axes.const is None or not axes.const.size:
         return None
-    for axis in axes.value.const % len(x.shape):
-        before, after = x.shape[:axis], x.shape[axis + 1 :]
-        pads = constant(np.arange(2 * len(x.shape)) == axis)
-        x = emit("Pad", [x, pads], Type(x.dtype, (*before, None, *after)))
-        x = emit("CumSum", [x, constant(axis)], x.value.type)
-        x = emit("Gather", [x, constant([-1])], Type(x.dtype, (*before, 1, *after)), axis=int(axis))
-    if node.attributes.get("keepdims", 1):
-        return x
-    return emit("Squeeze", [x, axes], node.outputs[0].type)
+    reduced = ops.normalize_axes(axes.const.tolist(), x.ndim)
+    for axis in reduced:
+        padded = ops.pad(x, [(int(each == axis), 0) for each in range(x.ndim)])  # it may be empty
+        x = ops.take(ops.cumsum(padded, axis), np.array([-1]), axis)
+    return x if node.attributes.get("keepdims", 1) else ops.squeeze(x, reduced)
 
 
-_REPAIRS: dict[str, Callable[..., Term | None]] = {"Div": _divide, "Pow": _power, "ReduceSum": _sum}
+_REPAIRS: dict[str, Callable[..., Tensor | None]] = {
+    "Div": _divide,
+    "Pow": _power,
+    "ReduceSum": _sum,
+}

@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from ch2o.backend.legalize.editing import keep, operand, values
 from ch2o.graph.ir import FLOAT32, INT64, Node, Type, Value
 from ch2o.tensor import Tensor, ops
+from ch2o.tensor.core import as_tensor, nodes
 from ch2o.tensor.core import node as emit
-from ch2o.tensor.core import nodes
 
 
 def pass_nan(node: Node, *, in_pools: bool) -> Sequence[Value] | None:
@@ -58,7 +58,8 @@ def _max_pool(node: Node, x: Tensor) -> list[Tensor]:
         node.outputs.append(Value(Type(INT64, node.outputs[0].shape), node))
     results = keep(node)
     has_nan, *places = nodes(node.op, [_gaps(x)], types, **node.attributes)
-    return [ops.where(has_nan > 0, *pair) for pair in zip([math.nan, *places], results)]
+    mended = [as_tensor(math.nan, x.dtype), *places]
+    return [ops.where(has_nan > 0, *pair) for pair in zip(mended, results)]
 
 
 def _scatter(node: Node, x: Tensor) -> list[Tensor] | None:

@@ -8,10 +8,10 @@ import secrets
 import threading
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Protocol, runtime_checkable
 
 from ch2o_runtime import results, signature
-from ch2o_runtime.arguments import Binder
+from ch2o_runtime.arguments import Binder, Feed, PyValue
 from ch2o_runtime.errors import Error, explain
 from ch2o_runtime.state import StateLayout
 
@@ -23,6 +23,16 @@ _OLDEST_TRUSTED = 1, 32  # the release of onnxruntime whose faults the compiler 
 if hasattr(os, "register_at_fork"):  # not on Windows
     # onnxruntime takes its seed from the clock once, so forked workers would all draw alike.
     os.register_at_fork(after_in_child=lambda: onnxruntime.set_seed(secrets.randbits(31)))
+
+
+@runtime_checkable
+class _Proto(Protocol):
+    """An `onnx.ModelProto`. The runtime does not need the `onnx` package."""
+
+    def SerializeToString(self) -> bytes: ...
+
+
+_Source = str | os.PathLike[str] | bytes | bytearray | memoryview | _Proto
 
 
 def _new_run_options() -> onnxruntime.RunOptions:
@@ -57,7 +67,7 @@ class Model:
         """The parameters that a call must give, in order. Constants may be left out."""
         return list(self._binder.required)
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: PyValue, **kwargs: PyValue) -> PyValue:
         feed = self._bind(args, kwargs)
         if not self._states:
             return self._build(self.run_graph(feed))
@@ -67,7 +77,7 @@ class Model:
             self._states = self._layout.after(outputs)
         return self._build(outputs)
 
-    def feed(self, batch: Mapping[str, Any]) -> Any:
+    def feed(self, batch: Mapping[str, PyValue]) -> PyValue:
         """Call the model on those fields of `batch` that it has parameters for."""
         return self(**{name: batch[name] for name in self._binder.feeders if name in batch})
 
@@ -79,11 +89,11 @@ class Model:
         running, self._run_options = self._run_options, _new_run_options()
         running.terminate = True
 
-    def get_states(self) -> dict[str, Any]:
+    def get_states(self) -> dict[str, PyValue]:
         """A copy of each state, by name."""
         return self._layout.by_name(self._states)
 
-    def set_states(self, states: Mapping[str, Any]) -> None:
+    def set_states(self, states: Mapping[str, PyValue]) -> None:
         """Replace the given states, and keep the others. A bad one changes nothing."""
         values = self._layout.checked(states)
         with self._lock:
@@ -101,22 +111,22 @@ class Model:
         stream._run_options = _new_run_options()
         return stream
 
-    def graph_inputs(self, /, *args: Any, **kwargs: Any) -> dict[str, Any]:
+    def graph_inputs(self, /, *args: PyValue, **kwargs: PyValue) -> Feed:
         """What a call would feed the graph now, state included, in the graph's order."""
         feed = self._bind(args, kwargs) | copy.deepcopy(self._states)
         return {value.name: feed[value.name] for value in self.session.get_inputs()}
 
-    def run_graph(self, feed: Mapping[str, Any]) -> list[Any]:
+    def run_graph(self, feed: Mapping[str, PyValue]) -> list[PyValue]:
         """Run on the graph's own inputs, state included, and give all its outputs, flat."""
         options = self._run_options
         try:
-            outputs: list[Any] = self.session.run(self._outputs, feed, options)
+            outputs: list[PyValue] = self.session.run(self._outputs, feed, options)
         except Exception as failure:  # onnxruntime's exceptions share no narrower base
             cause = "the call was cancelled" if options.terminate else explain(failure)
             raise Error(cause) from None
         return outputs
 
-    def _bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    def _bind(self, args: Sequence[PyValue], kwargs: Mapping[str, PyValue]) -> Feed:
         feed = self._binder.bind(args, kwargs)
         for name in self._unused:
             del feed[name]
@@ -124,10 +134,10 @@ class Model:
 
 
 def load(
-    model: Any,
+    model: _Source,
     *,
     threads: int | None = None,
-    providers: Sequence[Any] | None = None,
+    providers: Sequence[str | tuple[str, Mapping[str, object]]] | None = None,
     session_options: onnxruntime.SessionOptions | None = None,
 ) -> Model:
     """Load a model from a path, from bytes or from an `onnx.ModelProto`.
@@ -170,7 +180,7 @@ def load(
     return Model(session)
 
 
-def _path_or_bytes(model: Any) -> str | bytes:
+def _path_or_bytes(model: _Source) -> str | bytes:
     if isinstance(model, str | os.PathLike):
         path = os.fsdecode(model)
         if not os.path.isfile(path):
@@ -178,7 +188,7 @@ def _path_or_bytes(model: Any) -> str | bytes:
         return path
     if isinstance(model, bytes | bytearray | memoryview):
         return bytes(model)
-    if not hasattr(model, "SerializeToString"):
+    if not isinstance(model, _Proto):
         raise Error(f"expected a path, bytes or an onnx.ModelProto, not {type(model).__name__}")
     try:
         return model.SerializeToString()

@@ -1,12 +1,16 @@
 """Lowers `Check`, `Checked` and `StopGradient` to standard operators.
 
-A check is a `Gather` whose index is out of range when it fails. The checks of a graph form a chain
-that ends in one more output, the token, which is always 0; otherwise a runtime would drop them.
+A check is a `Gather` whose index is out of range when it fails. Nothing reads a `Check`, so a
+runtime would drop it. The checks therefore form a chain, which also keeps them in order:
+
+    Check(a)                 t1 = Gather([0], Cast(a))
+    Check(b)      becomes    t2 = Gather([0], Cast(b) + t1)
+
+The last link, the token, is one more output of the graph and is always 0. A branch gives the token
+as one more result, and a loop carries it.
 """
 
 from __future__ import annotations
-
-from typing import Any
 
 from ch2o.graph.builder import Scope, current
 from ch2o.graph.control import Loop
@@ -32,7 +36,7 @@ def _lower(graph: Graph) -> None:
         graph.outputs.append(token)
 
 
-def _one(op: str, inputs: list[Value], result: Type, **attributes: Any) -> Value:
+def _one(op: str, inputs: list[Value], result: Type, **attributes: object) -> Value:
     return current().emit(op, inputs, [result], **attributes)[0]
 
 
@@ -56,6 +60,7 @@ def _lower_pure(node: Node) -> list[Value] | None:
 
 
 def _thread(graph: Graph, token: Value | None) -> Value | None:
+    """Chain a graph's checks after `token`, and give the end of the chain."""
     builder = current()
     zero = builder.constant(np.int64(0))
     nodes, graph.nodes = graph.nodes, []
@@ -88,7 +93,7 @@ def _thread_through(node: Node, token: Value) -> Value:
 
 def _start_after(node: Node, token: Value) -> None:
     """A loop may never end on input that an earlier check rejects, so make it wait."""
-    position = 0 if node.op == "If" else 1
+    position = 0 if node.op == "If" else 1  # of its condition
     if node.inputs[position] is not None:
         failed = _one("Cast", [token], Type(BOOL, ()), to=BOOL)
         node.inputs[position] = _one("Xor", [node.inputs[position], failed], Type(BOOL, ()))

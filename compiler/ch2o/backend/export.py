@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
 
 from ch2o.errors import Unsupported
 from ch2o.graph.builder import SMALL_CONSTANT
@@ -59,6 +58,8 @@ def _store(array: np.ndarray, proto: onnx.TensorProto) -> None:
 
 
 class _Writer:
+    """Names the values, and writes nodes in order. ONNX wants names unique across all subgraphs."""
+
     def __init__(self, main: onnx.GraphProto, axis_names: dict[Dim, str]) -> None:
         self.main, self.axis_names = main, axis_names
         self.names: dict[Value, str] = {}
@@ -94,6 +95,7 @@ class _Writer:
         own = {*graph.inputs[1:], *(value for node in graph.nodes for value in node.outputs)}
         for position, value in enumerate(graph.outputs):
             name = self.use(value, proto, small)
+            # A subgraph must make each of its results, and the main graph must use given names.
             if name != wanted[position] if wanted else value not in own:
                 copy = wanted[position] if wanted else self.unique(None)
                 location = value.node.location if value.node else None
@@ -123,6 +125,7 @@ class _Writer:
         return names[value]
 
     def label(self, node: Node) -> str:
+        """`link|file.py:line|what`, from which the runtime explains a failure."""
         where = f"{node.location.link}|{node.location.user}" if node.location else "|"
         if "label" in node.attributes:
             return f"{where}|{node.attributes['label']}|{next(self.numbers)}"
@@ -138,7 +141,7 @@ class _Writer:
                 self.write_attribute(name, value, proto)
         proto.output.extend(self.define(value) for value in node.outputs)
 
-    def write_attribute(self, name: str, value: Any, node: onnx.NodeProto) -> None:
+    def write_attribute(self, name: str, value: object, node: onnx.NodeProto) -> None:
         if isinstance(value, Graph):
             self.write(value, node.attribute.add(name=name, type=onnx.AttributeProto.GRAPH).g)
         elif isinstance(value, np.ndarray):

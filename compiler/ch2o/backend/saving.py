@@ -11,7 +11,6 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import onnx
 
@@ -100,7 +99,7 @@ def write_model(model: onnx.ModelProto, path: Path) -> None:
     onnx_ir.save(onnx_ir.from_proto(model), path, "protobuf", external_data=data)
 
 
-def _serialised(message: Any) -> Iterator[bytes]:
+def _serialised(message: onnx.ModelProto | onnx.GraphProto) -> Iterator[bytes]:
     """A model's bytes, a weight at a time. Making them at once takes twice their size in memory."""
     for field, value in message.ListFields():
         if field.name == "graph":

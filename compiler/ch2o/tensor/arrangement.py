@@ -5,12 +5,13 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from ch2o.errors import ShapeMismatch
 from ch2o.graph import sizes
 from ch2o.graph.ir import INT64, Type
 from ch2o.tensor import ops
+from ch2o.tensor.aliases import ArrayLike, Axes, Axis
 from ch2o.tensor.assembly import assemble, broadcast_exactly
 from ch2o.tensor.core import Int, Tensor, as_tensor, node
 from ch2o.tensor.sequences import TensorList
@@ -27,13 +28,13 @@ def flatten(x: Tensor) -> Tensor:
     return ops.reshape(x, [-1])
 
 
-def flip(x: Tensor, axis: Any = None) -> Tensor:
+def flip(x: Tensor, axis: Axes = None) -> Tensor:
     for each in ops.normalize_axes(axis, x.ndim):
         x = ops.slice_axis(x, each, None, None, -1)
     return x
 
 
-def move_axis(x: Tensor, source: Any, destination: Any) -> Tensor:
+def move_axis(x: Tensor, source: Axes, destination: Axes) -> Tensor:
     sources, places = (ops.normalize_axes(axes, x.ndim) for axes in (source, destination))
     if len(sources) != len(places):
         raise ValueError("`source` and `destination` must have the same number of axes")
@@ -105,7 +106,7 @@ def owners(lengths: Tensor, total: Int) -> Tensor:
     return ops.slice_axis(ops.cumsum(marks, 0), 0, None, -1)
 
 
-def repeat(x: Tensor, repeats: Any, axis: int | None = None) -> Tensor:
+def repeat(x: Tensor, repeats: ArrayLike, axis: int | None = None) -> Tensor:
     if axis is None:
         x, axis = flatten(x), 0
     axis = ops.normalize_axis(axis, x.ndim)
@@ -148,7 +149,7 @@ def unstack(x: Tensor, axis: int) -> Parts:
     return [ops.squeeze(part, axis) for part in ops.split(x, [1] * count, axis)] if count else []
 
 
-def split(x: Tensor, indices_or_sections: Any, axis: int) -> Parts:
+def split(x: Tensor, indices_or_sections: ArrayLike, axis: Axis) -> Parts:
     """`np.split`: into equal sections, or before each index."""
     axis = ops.normalize_axis(axis, x.ndim)
     if isinstance(indices_or_sections, list | tuple | range):

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from ch2o.errors import ShapeMismatch, Unsupported
 from ch2o.graph.ir import FLOAT64, INT64, Type
+from ch2o.pyvalue import PyValue
 from ch2o.tensor import ops, overflow
-from ch2o.tensor.core import Int, Operand, Tensor, as_tensor, node
+from ch2o.tensor.aliases import ArrayLike, DType
+from ch2o.tensor.core import Int, Operand, Tensor, as_tensor, listed, node
 from ch2o.tensor.minimums import require_at_least
 from ch2o.tensor.sequences import TensorList
 
 import numpy as np
 
 
-def leaves(nested: Any) -> Iterator[Any]:
+def leaves(nested: object) -> Iterator[PyValue]:
     if isinstance(nested, list | tuple):
         for item in nested:
             yield from leaves(item)
@@ -23,7 +24,7 @@ def leaves(nested: Any) -> Iterator[Any]:
         yield nested
 
 
-def assemble(nested: Any, dtype: Any = None) -> Tensor:
+def assemble(nested: ArrayLike, dtype: DType | None = None) -> Tensor:
     """The array that `np.array` makes of scalars, tensors and lists of them."""
     if isinstance(nested, Tensor):
         return as_tensor(nested, dtype)
@@ -39,7 +40,7 @@ def assemble(nested: Any, dtype: Any = None) -> Tensor:
         )
     if isinstance(nested, TensorList):
         return ops.cast(nested.stack() if nested.element.shape else nested.as_vector(), dtype)
-    return ops.stack(alike([assemble(item, dtype) for item in nested]), 0)
+    return ops.stack(alike([assemble(item, dtype) for item in listed(nested)]), 0)
 
 
 def alike(parts: Sequence[Tensor], except_axis: int | None = None) -> list[Tensor]:

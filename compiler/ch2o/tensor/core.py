@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Iterator
-from typing import Any
+import operator
+from collections.abc import Iterator, Mapping, Sequence, Set, Sized
 
 from ch2o.errors import Unsupported
 from ch2o.graph.builder import current
 from ch2o.graph.ir import BOOL, FLOAT64, INT64, Type, Value
 from ch2o.graph.sizes import Dim, Size
+from ch2o.pyvalue import PyValue
+from ch2o.tensor.aliases import DType, Index
 from ch2o.tensor.aliases import Int as Int
 from ch2o.tensor.aliases import Operand as Operand
 from ch2o.tensor.overflow import PythonInt
@@ -81,18 +83,18 @@ class Tensor:
         return bool(static(self))
 
     def __index__(self) -> int:
-        return static(self).__index__()
+        return operator.index(static(self))
 
     def __float__(self) -> float:
         return float(static(self))
 
     def __len__(self) -> int:
-        return static(ops.length(self, 0))
+        return operator.index(ops.length(self, 0))
 
     def __iter__(self) -> Iterator[Tensor]:
         return (ops.take(self, i, 0) for i in range(len(self)))
 
-    def __getitem__(self, index: Any) -> Tensor:
+    def __getitem__(self, index: Index) -> Tensor:
         from ch2o.tensor.indexing import get_item
 
         return get_item(self, index)
@@ -181,7 +183,7 @@ class Tensor:
         return ops.compare("GreaterOrEqual", self, other)
 
 
-def as_tensor(operand: Operand, dtype: Any = None) -> Tensor:
+def as_tensor(operand: Operand, dtype: DType | None = None) -> Tensor:
     """Make a constant of a static operand, and cast to `dtype` if one is given."""
     if isinstance(operand, Tensor):
         return operand if dtype is None else ops.cast(operand, dtype)
@@ -199,13 +201,17 @@ def as_tensor(operand: Operand, dtype: Any = None) -> Tensor:
     return Tensor(current().constant(array), kind)
 
 
-def nodes(op: str, inputs: list[Any], results: list[Type], **attributes: Any) -> list[Tensor]:
+def nodes(
+    op: str, inputs: Sequence[Operand | Value | None], results: list[Type], **attributes: object
+) -> list[Tensor]:
     """Emit an ONNX operator, in its opset 18 form, with several results."""
     values = [x if x is None or isinstance(x, Value) else as_tensor(x).value for x in inputs]
     return [Tensor(value) for value in current().emit(op, values, results, **attributes)]
 
 
-def node(op: str, inputs: list[Any], result: Type, **attributes: Any) -> Tensor:
+def node(
+    op: str, inputs: Sequence[Operand | Value | None], result: Type, **attributes: object
+) -> Tensor:
     """Emit an ONNX operator. Its result is a Python scalar if all of its operands are."""
     (output,) = nodes(op, inputs, [result], **attributes)
     if not result.shape and result.dtype in PYTHON_TYPES and inputs and all(map(is_weak, inputs)):
@@ -213,14 +219,25 @@ def node(op: str, inputs: list[Any], result: Type, **attributes: Any) -> Tensor:
     return output
 
 
-def is_weak(operand: Any) -> bool:
+def is_weak(operand: object) -> bool:
     """Whether it is a Python scalar, which adapts to the dtype of an array beside it."""
     if isinstance(operand, Tensor):
         return operand.kind is PYTHON
     return type(operand) in (bool, int, float)
 
 
-def symbolic(operand: Any) -> Dim:
+def is_sequence(value: object) -> bool:
+    """Whether an argument has items: a list, a tuple, a range, or an array with an axis."""
+    has_length = isinstance(value, Sized) and not isinstance(value, str | Set | Mapping)
+    return has_length and getattr(value, "ndim", 1) > 0
+
+
+def listed(value: PyValue) -> list[PyValue]:
+    """The items of an argument that is one thing or several."""
+    return list(value) if is_sequence(value) else [value]
+
+
+def symbolic(operand: Int) -> Dim:
     """What an integer scalar is proven to equal."""
     if not isinstance(operand, Tensor):
         return int(operand)

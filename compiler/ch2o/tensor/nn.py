@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from ch2o.errors import ShapeMismatch
 from ch2o.graph import sizes
@@ -145,7 +144,7 @@ def recurrent(
     b: Tensor | None,
     lengths: Tensor | None,
     states: Sequence[Tensor | None] = (),
-    **attributes: Any,
+    **attributes: object,
 ) -> list[Tensor]:
     """ONNX's LSTM, GRU or RNN on [time, batch, features], in both directions if `w` has two.
 

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TypeAlias
 
 from ch2o.errors import Unsupported
 from ch2o.graph import sizes
 from ch2o.graph.ir import FLOAT64, INT64
+from ch2o.pyvalue import PyValue
 from ch2o.tensor import ops
-from ch2o.tensor.core import Int, Tensor, as_tensor
-from ch2o.tensor.sequences import TensorList
+from ch2o.tensor.aliases import ArrayLike
+from ch2o.tensor.core import Int, Tensor, as_tensor, is_sequence, listed
 from ch2o.tensor.statistics import extreme, unless_empty
 
+Setting: TypeAlias = PyValue  # a width, or what the mode's option says for one side of one axis
 _STATISTICS = ("maximum", "minimum", "mean", "median")
 _OPTIONS = {
     "constant": "constant_values",
@@ -22,23 +24,17 @@ _OPTIONS = {
 }
 
 
-def _items(value: Any) -> list[Any] | None:
-    if isinstance(value, list | tuple | TensorList) or getattr(value, "ndim", 0) > 0:
-        return list(value)
-    return None
-
-
-def _pairs(value: Any, ndim: int) -> list[tuple[Any, Any]]:
+def _pairs(value: ArrayLike | None, ndim: int) -> list[tuple[Setting, Setting]]:
     """Broadcast to one (before, after) for each axis."""
-    rows = _items(value) or [value]
-    table = [_items(row) or [row] for row in rows] if _items(rows[0]) else [rows]
-    if len(table) not in (1, ndim) or any(len(row) > 2 for row in table):
+    rows = listed(value)
+    table = list(map(listed, rows)) if any(map(is_sequence, rows)) else [rows]
+    if len(table) not in (1, ndim) or any(len(row) not in (1, 2) for row in table):
         raise ValueError(f"expected a value, a pair, or a pair for each of the {ndim} axes")
     return [(row[0], row[-1]) for row in table] * (ndim if len(table) == 1 else 1)
 
 
-def widths(pad_width: Any, ndim: int) -> list[tuple[Int, Int]]:
-    def width(value: Any) -> Int:
+def widths(pad_width: ArrayLike, ndim: int) -> list[tuple[Int, Int]]:
+    def width(value: Int) -> Int:
         ops.dim_of(value)  # raises unless it is an integer
         count = as_tensor(value, INT64)
         ops.require(count >= 0, ValueError("pad widths cannot be negative"))
@@ -48,7 +44,7 @@ def widths(pad_width: Any, ndim: int) -> list[tuple[Int, Int]]:
     return [(width(before), width(after)) for before, after in pairs][:ndim]
 
 
-def pad(x: Tensor, pad_width: Any, mode: Any = "constant", **options: Any) -> Tensor:
+def pad(x: Tensor, pad_width: ArrayLike, mode: str = "constant", **options: Setting) -> Tensor:
     if not isinstance(mode, str):
         raise Unsupported("padding by a function", "Use one of the named modes, or concatenate.")
     if mode not in _OPTIONS:
@@ -57,7 +53,7 @@ def pad(x: Tensor, pad_width: Any, mode: Any = "constant", **options: Any) -> Te
     if options:
         raise ValueError(f"unsupported keyword arguments for mode {mode!r}: {set(options)}")
     amounts = widths(pad_width, x.ndim)
-    if mode in ("constant", "empty") and not _items(setting):
+    if mode in ("constant", "empty") and not is_sequence(setting):
         return ops.pad(x, amounts, 0 if setting is None else setting)
     if _fits_operator(x, amounts, mode) and setting != "odd":
         return ops.pad(x, amounts, mode=mode)
@@ -79,7 +75,9 @@ def _fits_operator(x: Tensor, amounts: list[tuple[Int, Int]], mode: str) -> bool
     )
 
 
-def _border(x: Tensor, axis: int, width: Int, is_after: bool, mode: str, setting: Any) -> Tensor:
+def _border(
+    x: Tensor, axis: int, width: Int, is_after: bool, mode: str, setting: Setting
+) -> Tensor:
     shape = [width if i == axis else size for i, size in enumerate(x.shape)]
     if mode == "constant":
         return ops.full(shape, setting, x.dtype)

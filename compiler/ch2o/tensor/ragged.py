@@ -9,7 +9,10 @@ from typing import NamedTuple
 
 from ch2o.errors import ShapeMismatch
 from ch2o.graph.ir import INT64
-from ch2o.tensor import Int, Tensor, TensorList, nn, ops
+from ch2o.tensor import nn, ops
+from ch2o.tensor.aliases import Int
+from ch2o.tensor.core import Tensor
+from ch2o.tensor.sequences import TensorList
 
 Ragged = Sequence[Tensor] | TensorList
 

@@ -10,6 +10,7 @@ from ch2o.graph.builder import current
 from ch2o.graph.ir import INT64, Type, Value
 from ch2o.graph.sizes import Size, Symbol
 from ch2o.tensor import control, ops
+from ch2o.tensor.aliases import Axis
 from ch2o.tensor.core import PYTHON, Int, Tensor, as_tensor, node, symbolic
 from ch2o.tensor.static import static
 
@@ -55,7 +56,7 @@ class TensorList:
         return TensorList(value, ops.length(x, axis))
 
     @staticmethod
-    def split(x: Tensor, lengths: Tensor, axis: int = 0) -> TensorList:
+    def split(x: Tensor, lengths: Tensor, axis: Axis = 0) -> TensorList:
         """Cut `x` into parts, given a vector of lengths that add up to the axis."""
         axis = ops.normalize_axis(axis, x.ndim)
         element = Type(x.dtype, (*x.dims[:axis], None, *x.dims[axis + 1 :]))
@@ -72,7 +73,7 @@ class TensorList:
         return Type(self.dtype, self.value.shape)
 
     def __len__(self) -> int:
-        return static(self.length, "the length of this list")
+        return int(static(self.length, "the length of this list"))
 
     def __iter__(self) -> Iterator[Tensor]:
         return (self.at(i) for i in range(len(self)))

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from ch2o.errors import ShapeMismatch, Unsupported
 from ch2o.graph.builder import current
 from ch2o.graph.dependence import Aspect, sources
+from ch2o.graph.ir import Value
 from ch2o.graph.sizes import Dim, Size, Symbol, evaluate
+from ch2o.pyvalue import PyValue
 from ch2o.tensor.core import PYTHON, SCALAR, Tensor
 
 
@@ -23,7 +23,7 @@ class NeedsStatic(Unsupported):
         self.pins = [aspect for aspect in self.sources if aspect in current().pinnable]
 
 
-def static(operand: Any, what: str = "this value") -> Any:
+def static(operand: PyValue, what: str = "this value") -> PyValue:
     """The plain Python or NumPy value, also inside tuples and lists."""
     if type(operand) in (tuple, list):
         return type(operand)(static(item, what) for item in operand)
@@ -46,16 +46,15 @@ def expect_size(x: Tensor, axis: int, size: int, what: str) -> None:
     dim = x.dims[axis]
     if isinstance(dim, int) and dim != size:
         raise ShapeMismatch(f"{what} needs {size} on axis {axis}, but got {x.value.type}")
-    example = _example_of(dim)
-    if example is not None and example != size:
+    if (place := _input_axis(dim)) and (example := current().pinnable[place]) != size:
         raise ShapeMismatch(f"{what} needs {size} on axis {axis}, but the example has {example}")
     pin_if_forced(dim, size)
 
 
-def pin_if_forced(dim: Any, size: int) -> None:
+def pin_if_forced(dim: Dim, size: Dim) -> None:
     """Pin `dim` if it is an input's axis that every run needs to be `size`, as in the example."""
-    if _example_of(dim) == size:
-        raise NeedsStatic("this size", (dim.atom.source, dim.atom.axis))
+    if (axis := _input_axis(dim)) and current().pinnable[axis] == size:
+        raise NeedsStatic("this size", axis)
 
 
 def example_size(dim: Dim) -> int | None:
@@ -64,9 +63,10 @@ def example_size(dim: Dim) -> int | None:
     return evaluate(dim, lambda s: pinnable.get((s.source, "value" if s.axis is None else s.axis)))
 
 
-def _example_of(dim: Any) -> int | float | None:
+def _input_axis(dim: Dim) -> tuple[Value, int] | None:
+    """The input's axis that a size is, if that could be pinned and every run gets here."""
     builder = current()
     symbol = dim.atom if isinstance(dim, Size) else None
-    if len(builder.scopes) == 1 and isinstance(symbol, Symbol) and symbol.axis is not None:
-        return builder.pinnable.get((symbol.source, symbol.axis))
-    return None
+    if len(builder.scopes) > 1 or not isinstance(symbol, Symbol) or symbol.axis is None:
+        return None
+    return place if (place := (symbol.source, symbol.axis)) in builder.pinnable else None

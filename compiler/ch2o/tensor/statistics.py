@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from ch2o.graph import sizes
 from ch2o.graph.ir import FLOAT32, FLOAT64
 from ch2o.tensor import control, ops
+from ch2o.tensor.aliases import Axes, Axis
 from ch2o.tensor.arrangement import flatten, move_axis
 from ch2o.tensor.core import Tensor, as_tensor
 
 _FEW_TERMS = 4096
 
 
-def unless_empty(result: Tensor, x: Tensor, axis: Any, error: Exception) -> Tensor:
+def unless_empty(result: Tensor, x: Tensor, axis: Axes, error: Exception) -> Tensor:
     """`result`, which fails if one of these axes of `x` is empty."""
     filled = as_tensor(True)
     for each in ops.normalize_axes(axis, x.ndim):
@@ -21,7 +20,7 @@ def unless_empty(result: Tensor, x: Tensor, axis: Any, error: Exception) -> Tens
     return ops.checked(result, filled, error)
 
 
-def accumulated(op: str, x: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:
+def accumulated(op: str, x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """The Sum or Mean. That of a whole batch of images is taken in float64.
 
     onnxruntime adds in order, not pairwise as NumPy does, and loses digits over a million terms.
@@ -32,7 +31,7 @@ def accumulated(op: str, x: Tensor, axis: Any = None, keepdims: bool = False) ->
     return ops.cast(ops.reduce(op, ops.cast(x, FLOAT64), axis, keepdims), x.dtype)
 
 
-def extreme(op: str, x: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:
+def extreme(op: str, x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """The Max or Min, which is NaN if any element is."""
     result = ops.reduce(op, x, axis, keepdims)
     if x.dtype.kind == "f" and result.const is None and result is not x:
@@ -42,7 +41,7 @@ def extreme(op: str, x: Tensor, axis: Any = None, keepdims: bool = False) -> Ten
     return unless_empty(result, x, axis, ValueError(f"{op.lower()} of an empty axis"))
 
 
-def arg_extreme(op: str, x: Tensor, axis: int | None = None, keepdims: bool = False) -> Tensor:
+def arg_extreme(op: str, x: Tensor, axis: Axis | None = None, keepdims: bool = False) -> Tensor:
     """The first place of the Max or Min, or of a NaN if there is one, as int64."""
     if axis is None or not x.ndim:
         place = arg_extreme(op, flatten(x), 0)

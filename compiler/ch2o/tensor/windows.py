@@ -3,25 +3,26 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
-from typing import Any
+import operator
+from collections.abc import Iterable, Sequence
 
 from ch2o.errors import ShapeMismatch
-from ch2o.tensor import Int, Operand, Tensor, ops
+from ch2o.tensor import ops
+from ch2o.tensor.aliases import Flag, Int, Operand, Shape
+from ch2o.tensor.core import Tensor, as_tensor, is_sequence, listed
 
 import numpy as np
 
 
-def simplest(size: Any) -> Int:
+def simplest(size: Int) -> Int:
     """An int if the size is known at compile time, otherwise an int64 scalar."""
     dim = ops.dim_of(size)
-    return dim if isinstance(dim, int) else ops.cast(size, np.int64)
+    return dim if isinstance(dim, int) else as_tensor(size, np.int64)
 
 
-def per_axis(argument: Any, count: int) -> list[Int]:
+def per_axis(argument: Shape, count: int) -> list[Int]:
     """An argument that is one integer for all axes of space, or one for each."""
-    several = argument.ndim if isinstance(argument, Tensor) else hasattr(argument, "__len__")
-    items = list(argument) if several else [argument] * count
+    items = listed(argument) if is_sequence(argument) else listed(argument) * count
     if len(items) != count:
         raise ValueError(f"expected {count} sizes, but got {len(items)}")
     return [simplest(item) for item in items]
@@ -46,9 +47,14 @@ class Window:
         return (self.size - 1) * self.dilation + 1
 
     @property
-    def pads(self) -> tuple[Any, Any]:
+    def pads(self) -> tuple[Int, Int]:
         """The padding with which only whole windows need to be counted."""
         return self.pad, self.pad + self.stride - 1 if self.cover_all else self.pad
+
+    @property
+    def static_pads(self) -> tuple[int, int]:
+        """The same, for an operator's attribute."""
+        return operator.index(self.pads[0]), operator.index(self.pads[1])
 
     def count(self, length: Int) -> Int:
         """How many windows an axis has. Having none is a failure."""
@@ -70,7 +76,12 @@ def checked_size(size: Int, condition: Operand, message: str) -> Int:
 
 
 def windows_of(
-    x: Tensor, size: Any, stride: Any, pad: Any, cover_all: Any = False, dilation: Any = 1
+    x: Tensor,
+    size: Shape,
+    stride: Shape | None,
+    pad: Shape,
+    cover_all: Flag = False,
+    dilation: Shape = 1,
 ) -> list[Window]:
     """One window for each axis of space. Without a stride, they do not overlap."""
     if x.ndim < 3:
@@ -106,7 +117,9 @@ def output_size(window: Window, count: Int, wanted: Int | None) -> Int:
     return checked_size(wanted, ok, "outsize does not fit the input's size")
 
 
-def output_sizes(x: Tensor, windows: Sequence[Window], outsize: Any) -> list[Int]:
+def output_sizes(
+    x: Tensor, windows: Sequence[Window], outsize: Iterable[Int | None] | None
+) -> list[Int]:
     wanted: Sequence[Int | None] = [None] * len(windows)
     if outsize is not None:
         wanted = [None if size is None else simplest(size) for size in outsize]

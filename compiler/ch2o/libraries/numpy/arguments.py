@@ -4,35 +4,55 @@ from __future__ import annotations
 
 import dataclasses
 import operator
-from typing import Any, NoReturn
+from collections.abc import Iterable, Sequence
+from typing import Literal, NoReturn, TypeAlias, TypeGuard
 
 from ch2o.errors import Unsupported
 from ch2o.graph.ir import FLOAT64, INT64
 from ch2o.interpreter.state.signals import holds
-from ch2o.tensor import PYTHON, SCALAR, Int, Operand, Tensor, TensorList, ops, static
+from ch2o.tensor import (
+    PYTHON,
+    SCALAR,
+    ArrayLike,
+    Axes,
+    Axis,
+    DType,
+    Int,
+    Operand,
+    Shape,
+    Tensor,
+    TensorList,
+    ops,
+    static,
+)
 from ch2o.tensor.arrangement import flatten
 from ch2o.tensor.assembly import assemble
-from ch2o.tensor.core import as_tensor, is_weak
+from ch2o.tensor.core import as_tensor, is_weak, listed
 from ch2o.tensor.elementary import trunc
 
 import numpy as np
 
 # Before NumPy 2, a scalar's value decides how it promotes, and a Python int may wrap around.
 VALUE_BASED = np.lib.NumpyVersion(np.__version__) < "2.0.0"
-SEVERAL: type = list if VALUE_BASED else tuple  # what a function gives several arrays in
+Casting: TypeAlias = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
 
 
-def is_foreign(value: Any) -> bool:
+def several(arrays: Iterable[Tensor]) -> Sequence[Tensor]:
+    """The container in which a function gives several arrays."""
+    return list(arrays) if VALUE_BASED else tuple(arrays)
+
+
+def is_foreign(value: object) -> TypeGuard[Tensor | TensorList]:
     """Whether it holds a framework's tensors, which NumPy takes for Python objects."""
     return isinstance(value, Tensor | TensorList) and value.kind not in (PYTHON, SCALAR, np.ndarray)
 
 
-def has_array_method(value: Any) -> bool:
+def has_array_method(value: object) -> TypeGuard[Tensor | TensorList]:
     """Whether it holds tensors that have `__array__`, as PyTorch's do and Chainer's do not."""
     return is_foreign(value) and hasattr(value.kind, "__array__")
 
 
-def converted(value: Any) -> Any:
+def converted(value: ArrayLike) -> ArrayLike:
     """With such tensors as arrays, for the few functions that do no more than convert them."""
     if isinstance(value, list | tuple):
         return [converted(item) for item in value]
@@ -45,7 +65,7 @@ def converted(value: Any) -> Any:
 
 def refuse_foreign(value: Tensor | TensorList) -> NoReturn:
     name = value.kind.__name__
-    if has_array_method(value):
+    if hasattr(value.kind, "__array__"):
         raise Unsupported(
             f"a {name} cannot be compiled as an operand of NumPy", "Call `.numpy()` first."
         )
@@ -55,7 +75,7 @@ def refuse_foreign(value: Tensor | TensorList) -> NoReturn:
     )
 
 
-def dtype_of(spec: Any, default: Any = np.float64) -> np.dtype:
+def dtype_of(spec: DType | None, default: DType = np.float64) -> np.dtype:
     if isinstance(spec, Tensor):
         raise TypeError("Cannot construct a dtype from an array")
     dtype = np.dtype(default if spec is None else spec)
@@ -64,24 +84,24 @@ def dtype_of(spec: Any, default: Any = np.float64) -> np.dtype:
     return dtype
 
 
-def array(value: Any, dtype: Any = None) -> Tensor:
+def array(value: ArrayLike, dtype: DType | None = None) -> Tensor:
     """What `np.asarray` gives."""
     dtype = None if dtype is None else dtype_of(dtype)
     return assemble(_convertible(value, dtype), dtype).of_kind(np.ndarray)
 
 
-def element(value: Any, dtype: np.dtype) -> Tensor:
+def element(value: ArrayLike, dtype: np.dtype) -> Tensor:
     """What is stored by `x[0] = value`. A NumPy scalar is checked here, as it is in a list."""
     return assemble(_convertible(value, dtype, is_item=True), dtype).of_kind(np.ndarray)
 
 
-def cast_unsafely(value: Any, dtype: Any) -> Tensor:
+def cast_unsafely(value: ArrayLike, dtype: DType | None) -> Tensor:
     """What is stored by `np.copyto`, which checks only that a Python int is in range."""
     x = array(value)
     return array(value if is_weak(value) and x.dtype.kind != "f" else x, dtype)
 
 
-def typed_by_items(value: Any, dtype: Any = None) -> Any:
+def typed_by_items(value: ArrayLike, dtype: DType | None = None) -> ArrayLike:
     """A list of run-time length, or `[]` if it has no items to take a dtype and a shape from."""
     if not isinstance(value, TensorList) or is_foreign(value):
         return value
@@ -90,7 +110,7 @@ def typed_by_items(value: Any, dtype: Any = None) -> Any:
     return value if is_alike or holds(value.length > 0, error) else []
 
 
-def _convertible(value: Any, dtype: np.dtype | None, is_item: bool = False) -> Any:
+def _convertible(value: ArrayLike, dtype: np.dtype | None, is_item: bool = False) -> ArrayLike:
     if isinstance(value, list | tuple):
         return [_convertible(item, dtype, is_item=True) for item in value]
     if is_foreign(value):
@@ -100,7 +120,7 @@ def _convertible(value: Any, dtype: np.dtype | None, is_item: bool = False) -> A
         dtype is not None and dtype.kind == "i" and (is_item or isinstance(value, TensorList))
     )
     if isinstance(value, np.generic) and as_python:
-        return value.item()
+        return float(value) if isinstance(value, np.floating) else int(value.item())
     if not isinstance(value, Tensor | TensorList) or dtype is None:
         return value
     if value.kind is not PYTHON and not (value.kind is SCALAR and as_python):
@@ -136,7 +156,7 @@ def ensure_size(size: Int, condition: Operand, error: Exception) -> Int:
     return ops.checked_size(size, ops.reduce("Min", as_tensor(condition)), error)
 
 
-def integer(value: Any) -> Int:
+def integer(value: object) -> Int:
     """What `operator.index` gives."""
     if not isinstance(value, Tensor) or value.const is not None:
         return operator.index(static(value))
@@ -145,35 +165,31 @@ def integer(value: Any) -> Int:
     return as_tensor(value, INT64).of_kind(PYTHON)
 
 
-def natural(value: Any, what: str) -> Int:
+def natural(value: object, what: str) -> Int:
     """An integer that must not be negative, even if only the size that it gives is read."""
     count = integer(value)
     ops.require(count >= 0, ValueError(f"{what} must not be negative"))
     return count
 
 
-def is_sequence(value: Any) -> bool:
-    return isinstance(value, list | tuple | range | TensorList) or getattr(value, "ndim", 0) > 0
-
-
-def integers(value: Any) -> list[Int]:
+def integers(value: object) -> list[Int]:
     """One integer or several, as in a shape."""
-    return [integer(each) for each in (value if is_sequence(value) else [value])]
+    return [integer(each) for each in listed(value)]
 
 
-def shape_of(value: Any) -> list[Int]:
+def shape_of(value: Shape) -> list[Int]:
     """The sizes of a new array."""
     return [natural(size, "a size") for size in integers(value)]
 
 
-def axes_of(axis: Any, ndim: int) -> list[int]:
+def axes_of(axis: Axes, ndim: int) -> list[int]:
     axis = static(axis, "an axis")
     if not ndim and isinstance(axis, int) and axis in (0, -1):
         return []
     return ops.normalize_axes(axis, ndim)
 
 
-def along(a: Any, axis: Any) -> tuple[Tensor, int]:
+def along(a: ArrayLike, axis: Axis | None) -> tuple[Tensor, int]:
     """An array and one of its axes. No axis means the flattened array."""
     x = array(a)
     if axis is None or not x.ndim:
@@ -196,7 +212,7 @@ def resized(x: Tensor, axis: int, *lengths: Int) -> list[Int]:
     return [*x.shape[:axis], *lengths, *x.shape[axis + 1 :]]
 
 
-def expect_option(name: str, value: Any, *supported: Any) -> None:
+def expect_option(name: str, value: object, *supported: object) -> None:
     if static(value, f"`{name}`") not in supported:
         choices = " or ".join(map(repr, supported))
         raise Unsupported(f"{name}={value!r} is not supported here", f"Use {choices}.")

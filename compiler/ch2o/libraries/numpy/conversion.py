@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import TypeGuard
 
 from ch2o.errors import Unsupported
 from ch2o.graph.ir import BOOL, FLOAT64
@@ -28,7 +28,19 @@ from ch2o.libraries.numpy.rules import (
     preserving_rule,
     rule,
 )
-from ch2o.tensor import PYTHON, SCALAR, Int, Tensor, TensorList, ops
+from ch2o.tensor import (
+    PYTHON,
+    SCALAR,
+    ArrayLike,
+    Axis,
+    DType,
+    Flag,
+    Int,
+    Shape,
+    Tensor,
+    TensorList,
+    ops,
+)
 from ch2o.tensor.arrangement import MOST_STATIC_PARTS, flatten
 from ch2o.tensor.assembly import python_ints
 
@@ -38,27 +50,27 @@ _ORDERS = ("C", "K", "A", None)  # of the layout in memory, where it does not ch
 _SCALAR_TYPES = {np.dtype(code).type for code in "?bBhHiIlLqQefd"}
 
 
-def _any_array(a: Any) -> Tensor:
+def _any_array(a: ArrayLike) -> Tensor:
     """For the functions that read an attribute, which a Variable has too."""
     return a if isinstance(a, Tensor) else array(a)
 
 
 @plain_rule(np.shape, attribute(np.ndarray, "shape"))
-def shape(a: Any) -> tuple[Int, ...]:
+def shape(a: ArrayLike) -> tuple[Int, ...]:
     return _any_array(a).shape
 
 
 @plain_rule(np.ndim, attribute(np.ndarray, "ndim"))
-def ndim(a: Any) -> int:
+def ndim(a: ArrayLike) -> int:
     return _any_array(a).ndim
 
 
 @plain_rule(np.size, attribute(np.ndarray, "size"))
-def size(a: Any, axis: Any = None) -> Int:
+def size(a: ArrayLike, axis: Axis | None = None) -> Int:
     return _any_array(a).size if axis is None else ops.length(_any_array(a), axis)
 
 
-_PROPERTIES: dict[str, Callable[[Tensor], Any]] = {
+_PROPERTIES: dict[str, Callable[[Tensor], np.dtype | Int]] = {
     "dtype": lambda x: x.dtype,
     "itemsize": lambda x: x.dtype.itemsize,
     "nbytes": lambda x: x.size * x.dtype.itemsize,
@@ -76,75 +88,84 @@ for _limits in (np.finfo, np.iinfo):
 @preserving_rule(
     np.real, attribute(np.ndarray, "real"), *map(method, ["conj", "conjugate"]), memory=Memory.VIEW
 )
-def real(val: Any) -> Tensor:
+def real(val: ArrayLike) -> Tensor:
     return array(val)
 
 
 @preserving_rule(np.imag, attribute(np.ndarray, "imag"), memory=Memory.READ_ONLY_VIEW)
-def imag(val: Any) -> Tensor:
+def imag(val: ArrayLike) -> Tensor:
     return ops.full_like(array(val), 0)
 
 
 @plain_rule(np.isscalar)
-def isscalar(element: Any) -> bool:
+def isscalar(element: object) -> bool:
     return element.kind in (PYTHON, SCALAR) if isinstance(element, Tensor) else np.isscalar(element)
 
 
 @plain_rule(np.iterable)
-def iterable(y: Any) -> bool:
+def iterable(y: object) -> bool:
     return y.ndim > 0 if isinstance(y, Tensor) else isinstance(y, TensorList) or np.iterable(y)
 
 
 @plain_rule(np.iscomplexobj)
-def iscomplexobj(x: Any) -> bool:
+def iscomplexobj(x: ArrayLike) -> bool:
     return array(x).dtype.kind == "c"
 
 
 @plain_rule(np.result_type)
-def result_type(*arrays_and_dtypes: Any) -> np.dtype:
+def result_type(*arrays_and_dtypes: Tensor | DType) -> np.dtype:
     tensors = [each for each in arrays_and_dtypes if isinstance(each, Tensor)]
     others = [each for each in arrays_and_dtypes if not isinstance(each, Tensor)]
     return resolve(lambda *samples: np.result_type(*samples, *others), tensors)[0]
 
 
-def _is_kept(a: Any, dtype: Any) -> bool:
+def _is_kept(a: ArrayLike, dtype: DType | None) -> TypeGuard[Tensor]:
     return isinstance(a, Tensor) and a.kind is np.ndarray and dtype_of(dtype, a.dtype) == a.dtype
 
 
-def _asarray_memory(a: Any = None, dtype: Any = None, order: Any = None, **options: Any) -> Memory:
+def _asarray_memory(
+    a: ArrayLike = (), dtype: DType | None = None, order: object = None, **options: object
+) -> Memory:
     if options.get("copy") or not _is_kept(converted(a), dtype):
         return Memory.FRESH
     return Memory.VIEW_IF_CONTIGUOUS if order == "C" else Memory.VIEW
 
 
 @plain_rule(np.asarray, np.asanyarray, memory=_asarray_memory)
-def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Tensor:
+def asarray(
+    a: ArrayLike, dtype: DType | None = None, order: str | None = None, *, copy: Flag | None = None
+) -> Tensor:
     expect_option("order", order, *_ORDERS)
     return a if _is_kept(a, dtype) else array(typed_by_items(converted(a), dtype), dtype)
 
 
-def _array_memory(object: Any = None, dtype: Any = None, **options: Any) -> Memory:
+def _array_memory(object: ArrayLike = (), dtype: DType | None = None, **options: object) -> Memory:
     return _asarray_memory(object, dtype, **{"copy": True, **options})
 
 
 @array_rule(np.array, memory=_array_memory)
 def new_array(
-    object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: int = 0
+    object: ArrayLike,
+    dtype: DType | None = None,
+    *,
+    copy: Flag = True,
+    order: str = "K",
+    ndmin: int = 0,
 ) -> Tensor:
     return to_rank(asarray(object, dtype, order), ndmin)
 
 
 @array_rule(np.ascontiguousarray, memory=lambda a, dtype=None, **_: _asarray_memory(a, dtype, "C"))
-def ascontiguousarray(a: Any, dtype: Any = None) -> Tensor:
+def ascontiguousarray(a: ArrayLike, dtype: DType | None = None) -> Tensor:
     return to_rank(array(converted(a), dtype), 1)
 
 
 @array_rule(np.copy)
-def copy(a: Any, order: Any = "K") -> Tensor:
+def copy(a: ArrayLike, order: str = "K") -> Tensor:
     return asarray(a, order=order)
 
 
-def _copy_memory(a: Tensor, order: Any = "C") -> Memory:
+def _copy_memory(a: Tensor, order: str = "C") -> Memory:
     return Memory.FRESH_CONTIGUOUS if order == "C" else Memory.FRESH
 
 
@@ -153,17 +174,19 @@ preserving_rule(method("__copy__"))(copy)
 
 
 @preserving_rule(method("__deepcopy__"))
-def deep_copy(self: Tensor, memo: Any) -> Tensor:
+def deep_copy(self: Tensor, memo: object) -> Tensor:
     return self
 
 
-def _astype_memory(a: Any, dtype: Any = None, *_: Any, copy: Any = True, **options: Any) -> Memory:
+def _astype_memory(
+    a: ArrayLike, dtype: DType | None = None, *_: object, copy: Flag = True, **options: object
+) -> Memory:
     return _asarray_memory(a, dtype_of(dtype), options.get("order"), copy=copy)
 
 
 @preserving_rule(*both("astype"), memory=_astype_memory)
 def astype(
-    a: Tensor, dtype: Any, order: Any = "K", casting: Any = "unsafe", *, copy: Any = True
+    a: Tensor, dtype: DType, order: str = "K", casting: str = "unsafe", *, copy: Flag = True
 ) -> Tensor:
     expect_option("casting", casting, "no", "equiv", "safe", "same_kind", "unsafe")
     native(lambda x: x.astype(dtype, casting=casting), array(a))
@@ -171,7 +194,7 @@ def astype(
 
 
 @preserving_rule(method("view"), memory=Memory.MAYBE_SHARED)
-def view(self: Tensor, dtype: Any = None) -> Tensor:
+def view(self: Tensor, dtype: DType | None = None) -> Tensor:
     wanted = self.dtype if dtype is np.ndarray else dtype_of(dtype, self.dtype)
     same_bits = wanted.kind in "iu" and self.dtype.kind in "biu"
     if wanted != self.dtype and not (same_bits and wanted.itemsize == self.dtype.itemsize):
@@ -180,11 +203,11 @@ def view(self: Tensor, dtype: Any = None) -> Tensor:
 
 
 def _define_scalar_type(scalar_type: type) -> None:
-    def memory(value: Any = 0) -> Memory:
+    def memory(value: ArrayLike = 0) -> Memory:
         return _asarray_memory(value, scalar_type) if getattr(value, "ndim", 0) else Memory.FRESH
 
     @rule(scalar_type, memory=memory)
-    def convert(value: Any = 0, /) -> Tensor:
+    def convert(value: ArrayLike = 0, /) -> Tensor:
         return array(value, scalar_type)
 
 
@@ -199,7 +222,7 @@ def _as_python(x: Tensor) -> Tensor:
 
 
 @plain_rule(method("item"))
-def item(self: Tensor, *args: Any) -> Tensor:
+def item(self: Tensor, *args: Shape) -> Tensor:
     if not args:
         return _as_python(ops.reshape(self, []))
     index = integers(args[0] if len(args) == 1 else args)
@@ -209,7 +232,7 @@ def item(self: Tensor, *args: Any) -> Tensor:
 
 
 @plain_rule(method("tolist"))
-def tolist(self: Tensor) -> Any:
+def tolist(self: Tensor) -> ArrayLike:
     if not self.ndim:
         return _as_python(self)
     count = self.dims[0]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 from ch2o.graph.ir import BOOL, FLOAT64, INT64, Type
 from ch2o.interpreter.registry import Memory, replacement
@@ -19,11 +18,12 @@ from ch2o.libraries.numpy.arguments import (
     on_axis,
     shape_of,
 )
-from ch2o.libraries.numpy.promotion import native, native_dtype, operand, sample
-from ch2o.libraries.numpy.rules import array_rule, available, both, rule
+from ch2o.libraries.numpy.promotion import NativeFunction, native, native_dtype, operand, sample
+from ch2o.libraries.numpy.rules import Target, array_rule, available, both, rule
 from ch2o.libraries.numpy.transcendental import is_finite
 from ch2o.libraries.numpy.ufuncs import apply
-from ch2o.tensor import Int, Tensor, arrangement, ops
+from ch2o.pyvalue import PyValue
+from ch2o.tensor import ArrayLike, DType, Flag, Int, Shape, Tensor, arrangement, ops
 from ch2o.tensor.assembly import broadcast_exactly
 from ch2o.tensor.core import as_tensor, node
 
@@ -31,7 +31,9 @@ import numpy as np
 
 
 @array_rule(np.full)
-def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Tensor:
+def full(
+    shape: Shape, fill_value: ArrayLike, dtype: DType | None = None, order: str = "C"
+) -> Tensor:
     expect_option("order", order, "C")
     value = cast_unsafely(fill_value, dtype)
     if value.ndim:
@@ -41,20 +43,27 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Te
 
 @array_rule(np.full_like)
 def full_like(
-    a: Any, fill_value: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None
+    a: ArrayLike,
+    fill_value: ArrayLike,
+    dtype: DType | None = None,
+    order: str = "K",
+    *,
+    shape: Shape | None = None,
 ) -> Tensor:
     expect_option("order", order, "C", "K")
     x = array(a)
     return full(x.shape if shape is None else shape, fill_value, dtype_of(dtype, x.dtype))
 
 
-def _define_filled(new: Any, new_like: Any, value: int) -> None:
+def _define_filled(new: Target, new_like: Target, value: int) -> None:
     @array_rule(new)
-    def filled(shape: Any, dtype: Any = None, order: Any = "C") -> Tensor:
+    def filled(shape: Shape, dtype: DType | None = None, order: str = "C") -> Tensor:
         return full(shape, value, dtype_of(dtype), order)
 
     @array_rule(new_like)
-    def filled_like(a: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None) -> Tensor:
+    def filled_like(
+        a: ArrayLike, dtype: DType | None = None, order: str = "K", *, shape: Shape | None = None
+    ) -> Tensor:
         return full_like(a, value, dtype, order, shape=shape)
 
 
@@ -64,14 +73,21 @@ _define_filled(np.ones, np.ones_like, 1)
 
 
 @replacement(np.ndarray)
-def ndarray(shape: Any, dtype: Any = float) -> Any:
+def ndarray(shape: PyValue, dtype: DType = float) -> PyValue:
     return np.empty(shape, dtype)
 
 
 @rule(np.arange)
-def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = None) -> Tensor:
+def arange(
+    start: ArrayLike | None = None,
+    stop: ArrayLike | None = None,
+    step: ArrayLike | None = None,
+    dtype: DType | None = None,
+) -> Tensor:
     if stop is None:
         start, stop = None, start
+    if stop is None:
+        raise TypeError("arange() requires stop to be specified.")
     bounds = [0 if start is None else start, stop, 1 if step is None else step]
     first, last, stride = (ops.reshape(array(bound), []) for bound in bounds)
     counts = all(x.dtype.kind != "f" for x in (first, last, stride))
@@ -95,14 +111,23 @@ def _counted(numbers: Tensor, dtype: np.dtype) -> Tensor:
 
 @rule(np.linspace)
 def linspace(
-    start: Any,
-    stop: Any,
-    num: Any = 50,
-    endpoint: Any = True,
-    retstep: Any = False,
-    dtype: Any = None,
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: Int = 50,
+    endpoint: Flag = True,
+    retstep: Flag = False,
+    dtype: DType | None = None,
     axis: int = 0,
-) -> Any:
+) -> Tensor | tuple[Tensor, Tensor]:
+    points, step = spaced(start, stop, num, endpoint, dtype)
+    points = arrangement.move_axis(points, 0, axis)
+    return (points, step) if retstep else points
+
+
+def spaced(
+    start: ArrayLike, stop: ArrayLike, num: Int, endpoint: Flag = True, dtype: DType | None = None
+) -> tuple[Tensor, Tensor]:
+    """The points of `linspace`, along a new first axis, and the step between them."""
     count = natural(num, "the number of samples")
     working = native_dtype(np.linspace, operand(start), operand(stop))
     first, last = array(start, working), array(stop, working)
@@ -115,23 +140,31 @@ def linspace(
         points = ops.where((places == intervals) & (intervals > 0), last, points)
     if dtype_of(dtype).kind in "iu":
         points = ops.unary("Floor", points)
-    points = arrangement.move_axis(ops.cast(points, dtype_of(dtype, working)), 0, axis)
-    return (points, ops.where(intervals > 0, step, math.nan)) if retstep else points
+    return ops.cast(points, dtype_of(dtype, working)), ops.where(intervals > 0, step, math.nan)
 
 
 @rule(np.logspace)
 def logspace(
-    start: Any, stop: Any, num: Any = 50, endpoint: Any = True, base: Any = 10.0, dtype: Any = None
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: Int = 50,
+    endpoint: Flag = True,
+    base: ArrayLike = 10.0,
+    dtype: DType | None = None,
 ) -> Tensor:
     expect_option("the rank of base", array(base).ndim, 0)
     wanted = native_dtype(np.logspace, operand(start), operand(stop), base=sample(operand(base)))
-    powers = apply(np.power, base, linspace(start, stop, num, endpoint))
+    powers = apply(np.power, base, spaced(start, stop, num, endpoint)[0])
     return ops.cast(powers, dtype_of(dtype, wanted))
 
 
 @rule(np.geomspace)
 def geomspace(
-    start: Any, stop: Any, num: Any = 50, endpoint: Any = True, dtype: Any = None
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: Int = 50,
+    endpoint: Flag = True,
+    dtype: DType | None = None,
 ) -> Tensor:
     wanted = native_dtype(np.geomspace, operand(start), operand(stop))
     first, last = array(start, FLOAT64), array(stop, FLOAT64)
@@ -149,37 +182,39 @@ def _offsets(rows: Int, columns: Int) -> Tensor:
 
 
 @rule(np.eye)
-def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Tensor:
+def eye(N: Int, M: Int | None = None, k: Int = 0, dtype: DType | None = None) -> Tensor:
     rows, columns = shape_of([N, N if M is None else M])
     return ops.cast(_offsets(rows, columns) == integer(k), dtype_of(dtype))
 
 
 @rule(np.identity)
-def identity(n: Any, dtype: Any = None) -> Tensor:
+def identity(n: Int, dtype: DType | None = None) -> Tensor:
     return eye(n, dtype=dtype)
 
 
 @rule(np.tri)
-def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Tensor:
+def tri(N: Int, M: Int | None = None, k: Int = 0, dtype: DType | None = None) -> Tensor:
     offsets = _offsets(integer(N), integer(N if M is None else M))
     return ops.cast(offsets <= integer(k), dtype_of(dtype))
 
 
-def _define_triangle(keep: Any, indices: Any, indices_from: Any, upper: int) -> None:
+def _define_triangle(
+    keep: NativeFunction, indices: Target, indices_from: Target, upper: int
+) -> None:
     @rule(keep)
-    def triangle(m: Any, k: Any = 0) -> Tensor:
+    def triangle(m: ArrayLike, k: Int = 0) -> Tensor:
         x = array(m)
         native(keep, x)
         x = ops.broadcast_to(x, x.shape * 2) if x.ndim == 1 else x
         return node("Trilu", [x, integer(k)], Type(x.dtype, x.dims), upper=upper)
 
     @rule(indices)
-    def places(n: Any, k: Any = 0, m: Any = None) -> tuple[Tensor, ...]:
+    def places(n: Int, k: Int = 0, m: Int | None = None) -> tuple[Tensor, ...]:
         everywhere = full([ops.maximum(size, 0) for size in (n, n if m is None else m)], True, BOOL)
         return tuple(ops.nonzero(triangle(everywhere, k)))
 
     @rule(indices_from)
-    def places_in(arr: Tensor, k: Any = 0) -> tuple[Tensor, ...]:
+    def places_in(arr: Tensor, k: Int = 0) -> tuple[Tensor, ...]:
         rows, columns = arr.shape
         return places(rows, k, columns)
 
@@ -189,23 +224,23 @@ _define_triangle(np.triu, np.triu_indices, np.triu_indices_from, upper=1)
 
 
 @rule(*both("diagonal"), memory=Memory.READ_ONLY_VIEW)
-def diagonal(a: Any, offset: Any = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+def diagonal(a: ArrayLike, offset: Int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
     return arrangement.diagonal(array(a), integer(offset), axis1, axis2)
 
 
-def _diag_memory(v: Any, k: Any = 0) -> Memory:
+def _diag_memory(v: ArrayLike, k: Int = 0) -> Memory:
     return Memory.READ_ONLY_VIEW if getattr(v, "ndim", 1) == 2 else Memory.FRESH
 
 
 @rule(np.diag, memory=_diag_memory)
-def diag(v: Any, k: Any = 0) -> Tensor:
+def diag(v: ArrayLike, k: Int = 0) -> Tensor:
     x = array(v)
     native(np.diag, x)
     return diagonal(x, k) if x.ndim == 2 else diagflat(x, k)
 
 
 @rule(np.diagflat)
-def diagflat(v: Any, k: Any = 0) -> Tensor:
+def diagflat(v: ArrayLike, k: Int = 0) -> Tensor:
     x, offset = arrangement.flatten(array(v)), integer(k)
     above, below = ops.maximum(offset, 0), ops.maximum(-offset, 0)
     square = ops.where(eye(x.size, dtype=BOOL), x, as_tensor(0, x.dtype))
@@ -213,7 +248,7 @@ def diagflat(v: Any, k: Any = 0) -> Tensor:
 
 
 @rule(np.diag_indices)
-def diag_indices(n: Any, ndim: int = 2) -> tuple[Tensor, ...]:
+def diag_indices(n: Int, ndim: int = 2) -> tuple[Tensor, ...]:
     return (arange(n),) * int(ndim)
 
 
@@ -226,18 +261,20 @@ def diag_indices_from(arr: Tensor) -> tuple[Tensor, ...]:
 
 
 @rule(np.vander)
-def vander(x: Any, N: Any = None, increasing: Any = False) -> Tensor:
+def vander(x: ArrayLike, N: Int | None = None, increasing: Flag = False) -> Tensor:
     column = array(x, native_dtype(np.vander, array(x)))
     powers = ops.cast(ops.arange(0, natural(column.size if N is None else N, "N")), column.dtype)
     return ops.unsqueeze(column, 1) ** (powers if increasing else arrangement.flip(powers))
 
 
-def _cosines(*weights: float) -> Callable[[Tensor], Any]:
-    return lambda t: sum(w * ops.unary("Cos", t * (i * math.pi)) for i, w in enumerate(weights))
+def _cosines(*weights: float) -> Callable[[Tensor], Tensor]:
+    return lambda t: as_tensor(
+        sum(w * ops.unary("Cos", t * (i * math.pi)) for i, w in enumerate(weights))
+    )
 
 
 # Each is a function on [-1, 1].
-_WINDOWS = {
+_WINDOWS: dict[str, Callable[[Tensor], Tensor]] = {
     "bartlett": lambda t: 1 - abs(t),
     "blackman": _cosines(0.42, 0.5, 0.08),
     "hamming": _cosines(0.54, 0.46),
@@ -247,7 +284,7 @@ _WINDOWS = {
 
 def _define_window(name: str) -> None:
     @rule(*available(name))
-    def window(M: Any) -> Tensor:
+    def window(M: Int) -> Tensor:
         count = integer(M)
         return _WINDOWS[name](ops.arange(1 - count, count, 2) / ops.maximum(count - 1, 1))
 

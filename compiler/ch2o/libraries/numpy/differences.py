@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
 
 from ch2o.errors import Unsupported
 from ch2o.graph.ir import BOOL, FLOAT64
 from ch2o.libraries.numpy.arguments import (
-    SEVERAL,
     array,
     axes_of,
     ensure,
@@ -15,6 +14,7 @@ from ch2o.libraries.numpy.arguments import (
     expect_option,
     on_axis,
     resized,
+    several,
     to_rank,
 )
 from ch2o.libraries.numpy.arithmetic import is_nan
@@ -24,19 +24,25 @@ from ch2o.libraries.numpy.reductions import sum_
 from ch2o.libraries.numpy.rules import available, rule
 from ch2o.libraries.numpy.sorting import searchsorted
 from ch2o.libraries.numpy.ufuncs import apply
-from ch2o.tensor import Tensor, control, ops, static
+from ch2o.tensor import ArrayLike, Axes, Axis, Flag, Int, Tensor, control, ops, static
 from ch2o.tensor.arrangement import flatten, flip
 from ch2o.tensor.core import as_tensor
 
 import numpy as np
 
 
-def _neighbours(x: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+def _neighbours(x: Tensor, axis: Axis) -> tuple[Tensor, Tensor]:
     return ops.slice_axis(x, axis, 1, None), ops.slice_axis(x, axis, None, -1)
 
 
 @rule(np.diff)
-def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Tensor:
+def diff(
+    a: ArrayLike,
+    n: Int = 1,
+    axis: Axis = -1,
+    prepend: ArrayLike | None = None,
+    append: ArrayLike | None = None,
+) -> Tensor:
     x, order = array(a), static(n, "the order of a difference")
     native(np.diff, x, n=order, axis=axis)
     if not order:
@@ -52,14 +58,18 @@ def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = 
 
 
 @rule(np.ediff1d)
-def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Tensor:
+def ediff1d(
+    ary: ArrayLike, to_end: ArrayLike | None = None, to_begin: ArrayLike | None = None
+) -> Tensor:
     steps = apply(np.subtract, *_neighbours(flatten(array(ary)), 0))
     parts = [flatten(array(part)) for part in (to_begin, steps, to_end) if part is not None]
     return concatenate([concatenate([part], dtype=steps.dtype) for part in parts])
 
 
 @rule(np.gradient)
-def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> Any:
+def gradient(
+    f: ArrayLike, *varargs: ArrayLike, axis: Axes = None, edge_order: int = 1
+) -> Tensor | Sequence[Tensor]:
     expect_option("edge_order", edge_order, 1)
     x = inexact(array(f))
     axes = axes_of(axis, x.ndim)
@@ -75,11 +85,13 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> An
         after, before = ops.minimum(places + 1, size - 1), ops.maximum(places - 1, 0)
         run = on_axis(ops.cast(after - before, x.dtype), each, x.ndim) * spacing
         slopes.append((ops.take(x, after, each) - ops.take(x, before, each)) / run)
-    return slopes[0] if len(slopes) == 1 else SEVERAL(slopes)
+    return slopes[0] if len(slopes) == 1 else several(slopes)
 
 
 @rule(*available("trapezoid", "trapz"))
-def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Tensor:
+def trapezoid(
+    y: ArrayLike, x: ArrayLike | None = None, dx: ArrayLike = 1.0, axis: Axis = -1
+) -> Tensor:
     heights = array(y)
     if x is not None and array(x).ndim == 1:
         dx = on_axis(diff(x), ops.normalize_axis(axis, heights.ndim), heights.ndim)
@@ -90,7 +102,13 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Tensor:
 
 
 @rule(np.interp)
-def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Tensor:
+def interp(
+    x: ArrayLike,
+    xp: ArrayLike,
+    fp: ArrayLike,
+    left: ArrayLike | None = None,
+    right: ArrayLike | None = None,
+) -> Tensor:
     points, knots, values = (array(each, FLOAT64) for each in (x, xp, fp))
     if (knots.ndim, values.ndim) != (1, 1):
         raise ValueError("xp and fp must be vectors")
@@ -107,7 +125,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Ten
     return ops.where(is_nan(points) & (knots.size > 1), points, y)
 
 
-def _convolved(a: Tensor, v: Tensor, mode: str, late: Any) -> Tensor:
+def _convolved(a: Tensor, v: Tensor, mode: str, late: Flag) -> Tensor:
     """Where the middle of the full result is in doubt, `late` takes the later one."""
     expect_option("mode", mode, "full", "same", "valid")
     a, v = ops.promote(to_rank(a, 1), to_rank(v, 1))
@@ -128,11 +146,11 @@ def _convolved(a: Tensor, v: Tensor, mode: str, late: Any) -> Tensor:
 
 
 @rule(np.convolve)
-def convolve(a: Any, v: Any, mode: str = "full") -> Tensor:
+def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Tensor:
     return _convolved(array(a), array(v), mode, late=False)
 
 
 @rule(np.correlate)
-def correlate(a: Any, v: Any, mode: str = "valid") -> Tensor:
+def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Tensor:
     signal, kernel = array(a), array(v)
     return _convolved(signal, flip(kernel), mode, late=signal.size < kernel.size)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 from ch2o.graph.ir import BOOL, FLOAT64, INT64
 from ch2o.interpreter.registry import Memory
@@ -14,7 +13,7 @@ from ch2o.libraries.numpy.reductions import all_
 from ch2o.libraries.numpy.rules import both, method, plain_rule, rule
 from ch2o.libraries.numpy.transcendental import is_finite
 from ch2o.libraries.numpy.ufuncs import apply
-from ch2o.tensor import PYTHON, SCALAR, Tensor, control, ops
+from ch2o.tensor import PYTHON, SCALAR, ArrayLike, Axis, Flag, Int, Operand, Tensor, control, ops
 from ch2o.tensor.arrangement import move_axis
 from ch2o.tensor.core import as_tensor, is_weak
 
@@ -22,15 +21,23 @@ import numpy as np
 
 
 @rule(*both("clip"))
-def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+def clip(
+    a: ArrayLike,
+    a_min: ArrayLike | None = None,
+    a_max: ArrayLike | None = None,
+    *,
+    min: ArrayLike | None = None,
+    max: ArrayLike | None = None,
+) -> Tensor:
     limits = [min if a_min is None else a_min, max if a_max is None else a_max]
 
-    def typed_as(x: Any, *samples: Any) -> Any:
+    def typed_as(x: np.ndarray, *samples: np.ndarray) -> object:
         given = iter(samples)
-        return np.clip(x, *(None if limit is None else next(given) for limit in limits))
+        low, high = (None if limit is None else next(given) for limit in limits)
+        return np.clip(x, low, high)
 
-    dtype, (x, *given) = resolve(typed_as, [array(a), *(b for b in limits if b is not None)])
-    x = ops.cast(x, dtype)
+    dtype, (subject, *given) = resolve(typed_as, [array(a), *(b for b in limits if b is not None)])
+    x = as_tensor(subject, dtype)
     low, high = (
         None if limit is None else _limit(given.pop(0), dtype, is_upper)
         for is_upper, limit in enumerate(limits)
@@ -41,7 +48,7 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
     return x if high is None else ops.minimum(x, high)
 
 
-def _limit(limit: Any, dtype: np.dtype, is_upper: int) -> Tensor:
+def _limit(limit: Operand, dtype: np.dtype, is_upper: int) -> Tensor:
     """A Python int beyond an integer dtype, on its own side, limits nothing."""
     value = as_tensor(limit)
     if value.kind is PYTHON and value.dtype == INT64 and dtype.kind in "iu" and dtype != INT64:
@@ -55,14 +62,14 @@ def _is_number(x: Tensor) -> bool:
     return x.dtype.kind != "f" or x.const is not None and not np.isnan(x.const).any()
 
 
-def _round_memory(a: Any, *_: Any, **options: Any) -> Memory:
+def _round_memory(a: ArrayLike, *_: object, **options: object) -> Memory:
     is_integer = isinstance(a, Tensor) and a.ndim and a.dtype.kind in "iu"
     returns_itself = np.round(whole := np.zeros(1, int)) is whole
     return Memory.MAYBE_SHARED if is_integer and returns_itself else Memory.FRESH
 
 
 @rule(*both("round", "around", "round_"), memory=_round_memory)
-def round_(a: Any, decimals: Any = 0) -> Tensor:
+def round_(a: ArrayLike, decimals: Int = 0) -> Tensor:
     x, places = array(a), integer(decimals)
     dtype = native_dtype(np.round, x, decimals=places if isinstance(places, int) else 1)
     x = ops.cast(x, dtype)
@@ -76,7 +83,7 @@ def round_(a: Any, decimals: Any = 0) -> Tensor:
 
 
 @plain_rule(method("__round__"))
-def rounded_scalar(self: Tensor, ndigits: Any = None) -> Tensor:
+def rounded_scalar(self: Tensor, ndigits: Int | None = None) -> Tensor:
     if self.kind is not SCALAR or self.dtype == BOOL:
         raise TypeError(f"type {self.python_type.__name__} doesn't define __round__ method")
     if ndigits is not None:
@@ -85,18 +92,22 @@ def rounded_scalar(self: Tensor, ndigits: Any = None) -> Tensor:
 
 
 @rule(np.fix)
-def fix(x: Any) -> Tensor:
+def fix(x: ArrayLike) -> Tensor:
     return apply(np.trunc, x)
 
 
-def _nan_to_num_memory(x: Any, copy: Any = True, *_: Any, **options: Any) -> Memory:
+def _nan_to_num_memory(x: ArrayLike, copy: Flag = True, *_: object, **options: object) -> Memory:
     in_place = not copy and isinstance(x, Tensor) and x.kind is np.ndarray
     return Memory.UPDATES_AND_RETURNS if in_place else Memory.FRESH
 
 
 @rule(np.nan_to_num, memory=_nan_to_num_memory)
 def nan_to_num(
-    x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+    x: ArrayLike,
+    copy: Flag = True,
+    nan: ArrayLike = 0.0,
+    posinf: ArrayLike | None = None,
+    neginf: ArrayLike | None = None,
 ) -> Tensor:
     y = result = array(x)
     if y.dtype.kind == "f":
@@ -115,13 +126,13 @@ rule(np.isneginf)(lambda x: apply(np.equal, x, -math.inf))
 
 
 @rule(np.sinc)
-def sinc(x: Any) -> Tensor:
+def sinc(x: ArrayLike) -> Tensor:
     angle = array(x, native_dtype(np.sinc, operand(x))) * math.pi
     return ops.where(angle == 0, 1, ops.unary("Sin", angle) / angle)
 
 
 @rule(np.polyval)
-def polyval(p: Any, x: Any) -> Tensor:
+def polyval(p: ArrayLike, x: ArrayLike) -> Tensor:
     dtype = native_dtype(np.polyval, array(p), array(x))
     coefficients, points = array(p, dtype), array(x, dtype)
     zeros = ops.broadcast_to(ops.full_like(points, 0), coefficients.shape[1:])
@@ -138,7 +149,7 @@ def _bit_values(bitorder: str) -> Tensor:
 
 
 @rule(np.packbits)
-def packbits(a: Any, /, axis: Any = None, bitorder: str = "big") -> Tensor:
+def packbits(a: ArrayLike, /, axis: Axis | None = None, bitorder: str = "big") -> Tensor:
     native(np.packbits, array(a))
     x, axis = along(array(a, BOOL), axis)
     bits = move_axis(x, axis, -1)
@@ -149,7 +160,7 @@ def packbits(a: Any, /, axis: Any = None, bitorder: str = "big") -> Tensor:
 
 
 @rule(np.unpackbits)
-def unpackbits(a: Any, /, axis: Any = None, *, bitorder: str = "big") -> Tensor:
+def unpackbits(a: ArrayLike, /, axis: Axis | None = None, *, bitorder: str = "big") -> Tensor:
     native(np.unpackbits, array(a))
     x, axis = along(a, axis)
     bits = (ops.unsqueeze(x, axis + 1) & on_axis(_bit_values(bitorder), axis + 1, x.ndim + 1)) != 0
@@ -157,7 +168,13 @@ def unpackbits(a: Any, /, axis: Any = None, *, bitorder: str = "big") -> Tensor:
 
 
 @rule(np.isclose)
-def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Tensor:
+def isclose(
+    a: ArrayLike,
+    b: ArrayLike,
+    rtol: ArrayLike = 1e-5,
+    atol: ArrayLike = 1e-8,
+    equal_nan: Flag = False,
+) -> Tensor:
     x, y = common(a, b if is_weak(b) else inexact(array(b)), 1.0)[:2]
     slack = array(atol, y.dtype) + array(rtol, y.dtype) * abs(y)
     close = (abs(x - y) <= slack) & is_finite(y) | (x == y)
@@ -165,16 +182,22 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any =
 
 
 @plain_rule(np.allclose)
-def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Tensor:
+def allclose(
+    a: ArrayLike,
+    b: ArrayLike,
+    rtol: ArrayLike = 1e-5,
+    atol: ArrayLike = 1e-8,
+    equal_nan: Flag = False,
+) -> Tensor:
     return all_(isclose(a, b, rtol, atol, equal_nan)).of_kind(PYTHON)
 
 
 @plain_rule(np.array_equal)
-def array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> Any:
+def array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: Flag = False) -> Flag:
     x, y = array(a1), array(a2)
-    same_shape = x.ndim == y.ndim and all_(ops.int_vector(x.shape) == ops.int_vector(y.shape))
-    if same_shape is False:
+    if x.ndim != y.ndim:
         return False
+    same_shape = all_(ops.int_vector(x.shape) == ops.int_vector(y.shape))
 
     # The part that both have is compared, as other shapes would not broadcast.
     shared = tuple(slice(ops.minimum(m, n)) for m, n in zip(x.shape, y.shape))

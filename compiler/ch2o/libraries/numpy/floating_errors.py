@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from typing import Any
+from collections.abc import Mapping
 
 from ch2o.errors import Unsupported
 from ch2o.interpreter.registry import rule
@@ -12,7 +12,7 @@ from ch2o.interpreter.syntax.try_with import NativeContext
 import numpy as np
 
 
-def _expect_silence(**actions: Any) -> None:
+def _expect_silence(**actions: object) -> None:
     if not set(actions.values()) <= {None, "ignore", "warn", "print"}:
         raise Unsupported(
             "a graph cannot trap floating-point errors", "Test the result with `np.isfinite`."
@@ -20,12 +20,12 @@ def _expect_silence(**actions: Any) -> None:
 
 
 @rule(np.errstate)
-def errstate(**actions: Any) -> NativeContext:
+def errstate(**actions: object) -> NativeContext:
     _expect_silence(**actions)
     return NativeContext(contextlib.nullcontext)
 
 
 @rule(np.seterr)
-def seterr(all: Any = None, **actions: Any) -> Any:
+def seterr(all: str | None = None, **actions: object) -> Mapping[str, object]:
     _expect_silence(all=all, **actions)
     return np.geterr()

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 from ch2o.errors import Unsupported
 from ch2o.graph.ir import BOOL, INT64
@@ -15,17 +14,17 @@ from ch2o.libraries.numpy.arguments import (
     ensure,
     expect_option,
     integers,
-    is_sequence,
     on_axis,
     shape_of,
     to_rank,
 )
-from ch2o.libraries.numpy.creation import arange, linspace
+from ch2o.libraries.numpy.creation import arange, spaced
 from ch2o.libraries.numpy.joining import concatenate
-from ch2o.libraries.numpy.promotion import native_dtype, operand, sample
+from ch2o.libraries.numpy.promotion import native, native_dtype, operand, sample
 from ch2o.libraries.numpy.rules import rule
 from ch2o.libraries.numpy.selection import index_in_mode
-from ch2o.tensor import Tensor, ops
+from ch2o.pyvalue import PyValue
+from ch2o.tensor import ArrayLike, DType, Flag, Shape, Tensor, ops
 from ch2o.tensor.arrangement import flatten
 from ch2o.tensor.core import as_tensor
 
@@ -41,13 +40,16 @@ def _dense_grid(vectors: Sequence[Tensor]) -> list[Tensor]:
     return [ops.broadcast_to(each, shape) for each in _open_grid(vectors)]
 
 
-def _meshgrid_memory(*_: Any, copy: Any = True, **options: Any) -> Memory:
+def _meshgrid_memory(*_: object, copy: Flag = True, **options: object) -> Memory:
     return Memory.FRESH if copy else Memory.MAYBE_SHARED
 
 
 @rule(np.meshgrid, memory=_meshgrid_memory)
-def meshgrid(*xi: Any, copy: Any = True, sparse: Any = False, indexing: str = "xy") -> Any:
-    several = type(np.meshgrid(0, 0, copy=bool(copy), sparse=bool(sparse), indexing=indexing))  # type: ignore[call-overload]
+def meshgrid(
+    *xi: ArrayLike, copy: Flag = True, sparse: Flag = False, indexing: str = "xy"
+) -> Sequence[Tensor]:
+    options = {"copy": bool(copy), "sparse": bool(sparse), "indexing": indexing}
+    several: type[list[Tensor] | tuple[Tensor, ...]] = type(native(np.meshgrid, 0, 0, **options))
     vectors = [flatten(array(x)) for x in xi]
     order = list(range(len(xi)))
     if indexing == "xy":
@@ -57,14 +59,16 @@ def meshgrid(*xi: Any, copy: Any = True, sparse: Any = False, indexing: str = "x
 
 
 @rule(np.indices)
-def indices(dimensions: Any, dtype: Any = int, sparse: Any = False) -> Any:
+def indices(
+    dimensions: Shape, dtype: DType = int, sparse: Flag = False
+) -> Tensor | tuple[Tensor, ...]:
     sizes = integers(dimensions) if sparse else shape_of(dimensions)
     vectors = [arange(size, dtype=dtype) for size in sizes]
     return tuple(_open_grid(vectors)) if sparse else ops.stack(_dense_grid(vectors), 0)
 
 
 @rule(np.ix_)
-def ix(*args: Any) -> tuple[Tensor, ...]:
+def ix(*args: ArrayLike) -> tuple[Tensor, ...]:
     vectors = [array(each, INT64 if isinstance(each, list) and not each else None) for each in args]
     if any(vector.ndim != 1 for vector in vectors):
         raise ValueError("Cross index must be 1 dimensional")
@@ -75,11 +79,11 @@ def _points(part: slice) -> Tensor:
     """A slice as a range, or as so many points if its step is imaginary."""
     start = 0 if part.start is None else part.start
     if isinstance(part.step, complex):
-        return linspace(start, part.stop, int(abs(part.step)))
+        return spaced(start, part.stop, int(abs(part.step)))[0]
     return arange(start, part.stop, part.step)
 
 
-def _sampled(part: Any) -> Any:
+def _sampled(part: slice | str | ArrayLike) -> object:
     if not isinstance(part, slice):
         return part if isinstance(part, str) else sample(operand(part))
     bounds = [sample(bound) for bound in (part.start, part.stop, part.step)]
@@ -88,7 +92,7 @@ def _sampled(part: Any) -> Any:
 
 
 @rule(member(type(np.mgrid), "__getitem__"), member(type(np.ogrid), "__getitem__"))
-def grid(self: Any, key: Any) -> Any:
+def grid(self: PyValue, key: slice | Sequence[slice]) -> Tensor | Sequence[Tensor]:
     if isinstance(key, slice):
         return ops.cast(_points(key), self[_sampled(key)].dtype)
     like = self[tuple(map(_sampled, key))]
@@ -98,11 +102,12 @@ def grid(self: Any, key: Any) -> Any:
             steps = span / array(1 if part.step is None else part.step)
             ops.require(steps > -1, ValueError("negative dimensions are not allowed"))
     vectors = [ops.cast(_points(part), dtype_of(like[0].dtype)) for part in key]
-    return type(like)(_open_grid(vectors)) if self.sparse else ops.stack(_dense_grid(vectors), 0)
+    several: type[list[Tensor] | tuple[Tensor, ...]] = type(like)
+    return several(_open_grid(vectors)) if self.sparse else ops.stack(_dense_grid(vectors), 0)
 
 
 @rule(member(type(np.r_), "__getitem__"), member(type(np.c_), "__getitem__"))
-def joined(self: Any, key: Any) -> Tensor:
+def joined(self: PyValue, key: slice | ArrayLike | tuple[slice | ArrayLike, ...]) -> Tensor:
     parts = key if isinstance(key, tuple) else (key,)
     if any(isinstance(part, str) for part in parts):
         raise Unsupported("a string directive in `r_` or `c_`", "Use `np.concatenate`.")
@@ -115,11 +120,11 @@ def joined(self: Any, key: Any) -> Tensor:
 
 
 @replacement(member(type(np.s_), "__getitem__"))
-def index_expression(self: Any, item: Any) -> Any:
+def index_expression(self: PyValue, item: PyValue) -> PyValue:
     return (item,) if self.maketuple and not isinstance(item, tuple) else item
 
 
-def _index_array(value: Any) -> Tensor:
+def _index_array(value: ArrayLike) -> Tensor:
     x = array(value)
     if x.dtype.kind == "f":
         raise TypeError("only int indices permitted")
@@ -127,7 +132,7 @@ def _index_array(value: Any) -> Tensor:
 
 
 @rule(np.unravel_index)
-def unravel_index(indices: Any, shape: Any, order: Any = "C") -> tuple[Tensor, ...]:
+def unravel_index(indices: ArrayLike, shape: Shape, order: str = "C") -> tuple[Tensor, ...]:
     expect_option("order", order, "C", "F")
     direction = -1 if order == "C" else 1
     sizes = integers(shape)
@@ -141,12 +146,17 @@ def unravel_index(indices: Any, shape: Any, order: Any = "C") -> tuple[Tensor, .
 
 
 @rule(np.ravel_multi_index)
-def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: Any = "C") -> Any:
+def ravel_multi_index(
+    multi_index: Iterable[ArrayLike],
+    dims: Shape,
+    mode: str | Sequence[str] = "raise",
+    order: str = "C",
+) -> Tensor:
     expect_option("order", order, "C", "F")
     sizes = shape_of(dims)
-    modes = mode if is_sequence(mode) else [mode] * len(sizes)
+    modes = [mode] * len(sizes) if isinstance(mode, str) else mode
     axes = list(zip(multi_index, sizes, modes, strict=True))
-    place: Any = 0
+    place = as_tensor(0)
     for coordinate, size, each in axes if order == "C" else axes[::-1]:
         place = place * size + index_in_mode(_index_array(coordinate), size, each, from_end=False)
     error = ValueError("an index cannot be raveled into a shape with no elements")

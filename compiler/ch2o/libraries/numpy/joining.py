@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
 
 from ch2o.errors import Unsupported
 from ch2o.graph.ir import BOOL, INT64
 from ch2o.interpreter.registry import Memory
 from ch2o.libraries.numpy.arguments import (
+    Casting,
     along,
     array,
     converted,
@@ -18,24 +18,24 @@ from ch2o.libraries.numpy.arguments import (
     expect_option,
     integer,
     is_foreign,
-    is_sequence,
     resized,
     to_rank,
 )
-from ch2o.libraries.numpy.promotion import common
-from ch2o.libraries.numpy.rules import array_rule, available, rule
+from ch2o.libraries.numpy.promotion import NativeFunction, common
+from ch2o.libraries.numpy.rules import Target, array_rule, available, rule
 from ch2o.libraries.numpy.shapes import view_memory
 from ch2o.libraries.numpy.sorting import stable_order
-from ch2o.tensor import Tensor, TensorList, arrangement, ops, static
+from ch2o.tensor import ArrayLike, Axis, DType, Tensor, TensorList, arrangement, ops, static
+from ch2o.tensor.aliases import IndexPart
 from ch2o.tensor.arrangement import Parts, at_least, flatten
 from ch2o.tensor.assembly import alike, broadcast_exactly, leaves
-from ch2o.tensor.core import as_tensor
+from ch2o.tensor.core import as_tensor, is_sequence, listed
 from ch2o.tensor.indexing import get_item, set_item
 
 import numpy as np
 
 
-def _parts(arrays: Any) -> Parts:
+def _parts(arrays: ArrayLike) -> Parts:
     """A sequence of arrays. One whose length varies stays so."""
     arrays = converted(arrays)
     if isinstance(arrays, Tensor):
@@ -61,7 +61,7 @@ def _rank(parts: Parts) -> int:
     return parts[0].ndim
 
 
-def _join(parts: Parts, axis: int) -> Tensor:
+def _join(parts: Parts, axis: Axis) -> Tensor:
     if not _rank(parts):
         raise ValueError("zero-dimensional arrays cannot be concatenated")
     axis = ops.normalize_axis(static(axis, "an axis"), _rank(parts))
@@ -70,7 +70,7 @@ def _join(parts: Parts, axis: int) -> Tensor:
     return ops.concat(alike(parts, except_axis=axis), axis)
 
 
-def _converted(x: Tensor, dtype: Any, casting: Any) -> Tensor:
+def _converted(x: Tensor, dtype: DType | None, casting: Casting) -> Tensor:
     if not np.can_cast(x.dtype, dtype_of(dtype, x.dtype), casting):
         raise TypeError(f"Cannot cast {x.dtype} to {dtype} according to the rule {casting!r}")
     return array(x, dtype)
@@ -78,26 +78,35 @@ def _converted(x: Tensor, dtype: Any, casting: Any) -> Tensor:
 
 @rule(np.concatenate)
 def concatenate(
-    arrays: Any, /, axis: Any = 0, *, dtype: Any = None, casting: Any = "same_kind"
+    arrays: ArrayLike,
+    /,
+    axis: Axis | None = 0,
+    *,
+    dtype: DType | None = None,
+    casting: Casting = "same_kind",
 ) -> Tensor:
     if axis is None and isinstance(arrays, list | tuple):
-        arrays = common(*converted(arrays))
+        arrays = common(*map(converted, arrays))
     parts = _parts(arrays)
     joined = _join(_each(parts, flatten), 0) if axis is None else _join(parts, axis)
     return _converted(joined, dtype, casting)
 
 
 @rule(np.stack)
-def stack(arrays: Any, axis: Any = 0, *, dtype: Any = None, casting: Any = "same_kind") -> Tensor:
+def stack(
+    arrays: ArrayLike, axis: Axis = 0, *, dtype: DType | None = None, casting: Casting = "same_kind"
+) -> Tensor:
     parts = _parts(arrays)
     axis = ops.normalize_axis(static(axis, "an axis"), _rank(parts) + 1)
     joined = parts.stack(axis) if isinstance(parts, TensorList) else ops.stack(alike(parts), axis)
     return _converted(joined, dtype, casting)
 
 
-def _define_stacker(function: Any, rank: int, axis_for: Callable[[int], int]) -> None:
+def _define_stacker(function: Target, rank: int, axis_for: Callable[[int], int]) -> None:
     @rule(function)
-    def stacker(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Tensor:
+    def stacker(
+        tup: ArrayLike, *, dtype: DType | None = None, casting: Casting = "same_kind"
+    ) -> Tensor:
         parts = _parts(tup)
         axis = axis_for(max(_rank(parts), rank))
         if isinstance(parts, TensorList):
@@ -112,18 +121,18 @@ for _function in available("vstack", "row_stack"):
 
 
 @rule(np.column_stack)
-def column_stack(tup: Any) -> Tensor:
+def column_stack(tup: ArrayLike) -> Tensor:
     return _join(_each(_parts(tup), lambda x: x if x.ndim > 1 else ops.reshape(x, [x.size, 1])), 1)
 
 
 @rule(np.append)
-def append(arr: Any, values: Any, axis: Any = None) -> Tensor:
+def append(arr: ArrayLike, values: ArrayLike, axis: Axis | None = None) -> Tensor:
     return concatenate([array(arr), array(values)], axis)
 
 
 @array_rule(np.block)
-def block(arrays: Any) -> Tensor:
-    def depth(nested: Any) -> int:
+def block(arrays: ArrayLike) -> Tensor:
+    def depth(nested: ArrayLike) -> int:
         if isinstance(nested, tuple) or isinstance(nested, list) and not nested:
             raise TypeError("blocks must be arranged in lists that are not empty")
         if not isinstance(nested, list):
@@ -131,24 +140,26 @@ def block(arrays: Any) -> Tensor:
         (inner,) = set(map(depth, nested))
         return inner + 1
 
-    def joined(nested: Any, levels: int) -> Tensor:
+    def joined(nested: ArrayLike, levels: int) -> Tensor:
         if not levels:
             return to_rank(array(nested), ndim)
-        return _join([joined(each, levels - 1) for each in nested], -levels)
+        return _join([joined(each, levels - 1) for each in listed(nested)], -levels)
 
     if any(isinstance(leaf, TensorList) for leaf in leaves(arrays)):
-        return block([list(each) if isinstance(each, TensorList) else each for each in arrays])
+        return block(
+            [list(each) if isinstance(each, TensorList) else each for each in listed(arrays)]
+        )
     ndim = max(depth(arrays), *(array(leaf).ndim for leaf in leaves(arrays)))
     return joined(arrays, depth(arrays))
 
 
 @rule(np.split, memory=view_memory)
-def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Parts:
+def split(ary: ArrayLike, indices_or_sections: ArrayLike, axis: Axis = 0) -> Parts:
     return arrangement.split(array(ary), indices_or_sections, axis)
 
 
 @rule(np.array_split, memory=view_memory)
-def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Parts:
+def array_split(ary: ArrayLike, indices_or_sections: ArrayLike, axis: Axis = 0) -> Parts:
     if is_sequence(indices_or_sections):
         return split(ary, indices_or_sections, axis)
     x, sections = array(ary), array(indices_or_sections, INT64)
@@ -159,9 +170,9 @@ def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Parts:
     return TensorList.split(x, (size + count - 1 - ops.arange(0, count)) // count, axis)
 
 
-def _define_splitter(function: Any, rank: int, axis: int) -> None:
+def _define_splitter(function: NativeFunction, rank: int, axis: int) -> None:
     @rule(function, memory=view_memory)
-    def splitter(ary: Any, indices_or_sections: Any) -> Parts:
+    def splitter(ary: ArrayLike, indices_or_sections: ArrayLike) -> Parts:
         ndim = array(ary).ndim
         if ndim < rank:
             raise ValueError(f"{function.__name__} only works on arrays of {rank} or more axes")
@@ -174,7 +185,7 @@ _define_splitter(np.dsplit, 3, 2)
 
 
 @rule(*available("unstack"), memory=view_memory)
-def unstack(x: Any, /, *, axis: int = 0) -> Any:
+def unstack(x: ArrayLike, /, *, axis: int = 0) -> Parts:
     parts = arrangement.unstack(array(x), axis)
     return (
         dataclasses.replace(parts, container=tuple) if isinstance(parts, TensorList) else (*parts,)
@@ -182,14 +193,16 @@ def unstack(x: Any, /, *, axis: int = 0) -> Any:
 
 
 @rule(np.delete)
-def delete(arr: Any, obj: Any, axis: Any = None) -> Tensor:
+def delete(arr: ArrayLike, obj: IndexPart, axis: Axis | None = None) -> Tensor:
     x, axis = along(arr, axis)
     kept = set_item(ops.full([ops.length(x, axis)], True, BOOL), (obj,), False)
     return ops.take(x, ops.nonzero(kept)[0], axis)
 
 
 @rule(np.insert)
-def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Tensor:
+def insert(
+    arr: ArrayLike, obj: ArrayLike | slice, values: ArrayLike, axis: Axis | None = None
+) -> Tensor:
     x, axis = along(arr, axis)
     size = ops.length(x, axis)
     places = get_item(ops.arange(0, size), obj) if isinstance(obj, slice) else array(obj)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 from ch2o.errors import Unsupported
 from ch2o.graph.ir import FLOAT64
@@ -16,7 +16,20 @@ from ch2o.libraries.numpy.promotion import inexact, native, native_dtype
 from ch2o.libraries.numpy.reductions import amax, amin, sum_
 from ch2o.libraries.numpy.rules import array_rule, available, both, rule
 from ch2o.libraries.numpy.ufuncs import apply
-from ch2o.tensor import Tensor, contraction, linalg, ops, static
+from ch2o.pyvalue import PyValue
+from ch2o.tensor import (
+    ArrayLike,
+    Axes,
+    Axis,
+    DType,
+    Flag,
+    Int,
+    Tensor,
+    contraction,
+    linalg,
+    ops,
+    static,
+)
 from ch2o.tensor.arrangement import flatten, move_axis
 from ch2o.tensor.elementary import sqrt
 
@@ -26,7 +39,7 @@ _EMPTY_HAS_NORM = np.lib.NumpyVersion(np.__version__) >= "2.3.0"
 
 
 @rule(*both("dot"))
-def dot(a: Any, b: Any) -> Tensor:
+def dot(a: ArrayLike, b: ArrayLike) -> Tensor:
     x, y = array(a), array(b)
     if not x.ndim or not y.ndim:
         return apply(np.multiply, x, y, typed_as=np.dot)
@@ -34,38 +47,38 @@ def dot(a: Any, b: Any) -> Tensor:
 
 
 @rule(np.vdot)
-def vdot(a: Any, b: Any, /) -> Tensor:
+def vdot(a: ArrayLike, b: ArrayLike, /) -> Tensor:
     return flatten(array(a)) @ flatten(array(b))
 
 
 @rule(np.inner)
-def inner(a: Any, b: Any, /) -> Tensor:
+def inner(a: ArrayLike, b: ArrayLike, /) -> Tensor:
     x, y = array(a), array(b)
     return contraction.tensordot(x, y, (-1, -1)) if x.ndim and y.ndim else dot(x, y)
 
 
 @rule(np.outer)
-def outer(a: Any, b: Any) -> Tensor:
+def outer(a: ArrayLike, b: ArrayLike) -> Tensor:
     return apply(np.multiply, ops.unsqueeze(flatten(array(a)), 1), flatten(array(b)))
 
 
 @rule(*available("vecdot"))
-def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Tensor:
+def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Tensor:
     x, y = move_axis(array(x1), axis, -1), move_axis(array(x2), axis, -1)
     return ops.squeeze(ops.unsqueeze(x, -2) @ ops.unsqueeze(y, -1), (-2, -1))
 
 
 @array_rule(np.tensordot)
-def tensordot(a: Any, b: Any, axes: Any = 2) -> Tensor:
+def tensordot(a: ArrayLike, b: ArrayLike, axes: Axis | Sequence[Axes] = 2) -> Tensor:
     return contraction.tensordot(array(a), array(b), axes)
 
 
-def _einsum_memory(*operands: Any, **options: Any) -> Memory:
+def _einsum_memory(*operands: ArrayLike, **options: object) -> Memory:
     return Memory.MAYBE_SHARED if len(operands) < 3 else Memory.FRESH
 
 
 @rule(np.einsum, memory=_einsum_memory)
-def einsum(*operands: Any, dtype: Any = None, optimize: Any = False) -> Tensor:
+def einsum(*operands: PyValue, dtype: DType | None = None, optimize: object = False) -> Tensor:
     is_array = [i > 0 for i in range(len(operands))]
     if not isinstance(operands[0], str):
         is_array = [i % 2 == 0 and i + 1 < len(operands) for i in range(len(operands))]
@@ -73,7 +86,7 @@ def einsum(*operands: Any, dtype: Any = None, optimize: Any = False) -> Tensor:
 
 
 @rule(np.kron)
-def kron(a: Any, b: Any) -> Tensor:
+def kron(a: ArrayLike, b: ArrayLike) -> Tensor:
     ndim = max(array(a).ndim, array(b).ndim)
     x, y = to_rank(array(a), ndim), to_rank(array(b), ndim)
     spread = ops.unsqueeze(x, range(1, 2 * ndim, 2)), ops.unsqueeze(y, range(0, 2 * ndim, 2))
@@ -81,7 +94,7 @@ def kron(a: Any, b: Any) -> Tensor:
 
 
 @array_rule(np.cross)
-def cross(a: Any, b: Any, *, axis: int = -1) -> Tensor:
+def cross(a: ArrayLike, b: ArrayLike, *, axis: int = -1) -> Tensor:
     x, y = (move_axis(each, axis, -1) for each in ops.promote(array(a), array(b)))
     sizes = [static(ops.length(each, -1), "the length of a vector to cross") for each in (x, y)]
     native(np.cross, *(np.ones(size, x.dtype) for size in sizes))
@@ -91,12 +104,16 @@ def cross(a: Any, b: Any, *, axis: int = -1) -> Tensor:
 
 
 @rule(*both("trace"))
-def trace(a: Any, offset: Any = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Tensor:
+def trace(
+    a: ArrayLike, offset: Int = 0, axis1: int = 0, axis2: int = 1, dtype: DType | None = None
+) -> Tensor:
     return sum_(diagonal(a, offset, axis1, axis2), -1, dtype)
 
 
 @rule(np.linalg.norm)
-def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Tensor:
+def norm(
+    x: ArrayLike, ord: float | str | Tensor | None = None, axis: Axes = None, keepdims: Flag = False
+) -> Tensor:
     y, order = inexact(array(x)), static(ord, "the order of a norm")
     native(np.linalg.norm, ops.cast(y, FLOAT64), ord=order, axis=axis)
     axes = axes_of(axis, y.ndim)
@@ -112,7 +129,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Te
     return result if keepdims else ops.squeeze(result, axes)
 
 
-def _vector_norm(sizes: Tensor, order: float, axis: int, keepdims: Any) -> Tensor:
+def _vector_norm(sizes: Tensor, order: float, axis: Axes, keepdims: Flag) -> Tensor:
     if order == math.inf:
         return amax(sizes, axis, keepdims=keepdims, initial=0 if _EMPTY_HAS_NORM else None)
     if order == -math.inf:
@@ -125,12 +142,14 @@ def _vector_norm(sizes: Tensor, order: float, axis: int, keepdims: Any) -> Tenso
 
 
 @rule(*available("vector_norm", module=np.linalg))
-def vector_norm(x: Any, /, *, axis: Any = None, keepdims: Any = False, ord: Any = 2) -> Tensor:
+def vector_norm(
+    x: ArrayLike, /, *, axis: Axes = None, keepdims: Flag = False, ord: float | Tensor = 2
+) -> Tensor:
     y = inexact(array(x))
     return _vector_norm(abs(y), static(ord), axis, keepdims)
 
 
-def _matrices(a: Any) -> Tensor:
+def _matrices(a: ArrayLike) -> Tensor:
     x = array(a)
     return ops.cast(x, native_dtype(np.linalg.inv, x))
 
@@ -141,7 +160,7 @@ rule(np.linalg.cholesky)(lambda a: linalg.cholesky(_matrices(a)))
 
 
 @rule(np.linalg.solve)
-def solve(a: Any, b: Any) -> Tensor:
+def solve(a: ArrayLike, b: ArrayLike) -> Tensor:
     x, y = array(a), array(b)
     dtype = native_dtype(np.linalg.solve, x, y)
     x, y = ops.cast(x, dtype), ops.cast(y, dtype)
@@ -151,7 +170,7 @@ def solve(a: Any, b: Any) -> Tensor:
 
 
 @rule(np.linalg.matrix_power, memory=Memory.MAYBE_SHARED)
-def matrix_power(a: Any, n: Any) -> Tensor:
+def matrix_power(a: ArrayLike, n: Int) -> Tensor:
     x, power = array(a), static(n, "the power of a matrix")
     native(np.linalg.matrix_power, x, n=power)
     square = x.shape[-2] == x.shape[-1]
@@ -165,7 +184,7 @@ def matrix_power(a: Any, n: Any) -> Tensor:
 
 
 @rule(np.linalg.multi_dot)
-def multi_dot(arrays: Any) -> Tensor:
+def multi_dot(arrays: Iterable[ArrayLike]) -> Tensor:
     factors = [array(each) for each in arrays]
     native(lambda *samples: np.linalg.multi_dot(samples), *factors)
     dtype = np.result_type(*(x.dtype for x in factors))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any
 
 from ch2o.graph import sizes
 from ch2o.graph.ir import BOOL, INT64
@@ -23,9 +22,11 @@ from ch2o.libraries.numpy.arguments import (
 )
 from ch2o.libraries.numpy.promotion import native, operand
 from ch2o.libraries.numpy.rules import array_rule, method, plain_rule, rule, with_kinds
-from ch2o.tensor import PYTHON, SCALAR, Tensor, TensorList, ops
+from ch2o.pyvalue import PyValue
+from ch2o.tensor import PYTHON, SCALAR, ArrayLike, Index, Tensor, TensorList, ops
+from ch2o.tensor.aliases import IndexPart
 from ch2o.tensor.assembly import broadcast_exactly, leaves
-from ch2o.tensor.indexing import get_item, is_basic, set_item
+from ch2o.tensor.indexing import get_item, is_basic, parts_of, set_item
 
 import numpy as np
 
@@ -49,33 +50,33 @@ _UNARY: dict[str, np.ufunc] = {
     "neg": np.negative,
     "pos": np.positive,
 }
-_ARRAY_LIKE = Tensor | TensorList | int | float | complex | np.generic | list | tuple | range
-_ARRAY_LIKE |= ArrayProxy
+_NUMBERS = (int, float, complex, np.generic)
+_ARRAY_LIKE = (*_NUMBERS, Tensor, TensorList, ArrayProxy, list, tuple, range)
 
 
-def _defers(other: Any) -> bool:
+def _defers(other: object) -> bool:
     if has_array_method(other):
         refuse_foreign(other)
     return not isinstance(other, _ARRAY_LIKE) or isinstance(other, Tensor) and is_foreign(other)
 
 
-def _define_pair(name: str, function: Callable[[Any, Any], Any]) -> None:
-    def declines(self: Tensor, other: Any) -> bool:
+def _define_pair(name: str, function: Callable[[ArrayLike, ArrayLike], object]) -> None:
+    def declines(self: Tensor, other: ArrayLike) -> bool:
         repeats = name == "mul" and isinstance(other, list | tuple | TensorList)
         return _defers(other) or repeats and self.kind is SCALAR
 
     @rule(method(f"__{name}__"))
-    def forward(self: Tensor, other: Any) -> Any:
+    def forward(self: Tensor, other: PyValue) -> object:
         return NotImplemented if declines(self, other) else function(self, other)
 
     @rule(method(f"__r{name}__"))
-    def reflected(self: Tensor, other: Any) -> Any:
+    def reflected(self: Tensor, other: PyValue) -> object:
         return NotImplemented if declines(self, other) else function(other, self)
 
 
 def _define_in_place(name: str, ufunc: np.ufunc) -> None:
     @array_rule(method(f"__i{name}__"), memory=Memory.UPDATES_AND_RETURNS)
-    def in_place(self: Tensor, other: Any) -> Any:
+    def in_place(self: Tensor, other: PyValue) -> object:
         if _defers(other):
             return NotImplemented
         other = operand(other)
@@ -87,7 +88,7 @@ def _define_in_place(name: str, ufunc: np.ufunc) -> None:
 
 def _define_comparison(ufunc: np.ufunc, name: str) -> None:
     @rule(method(f"__{name}__"))
-    def comparison(self: Tensor, other: Any) -> Any:
+    def comparison(self: Tensor, other: PyValue) -> object:
         if name in ("eq", "ne") and (other is None or isinstance(other, str)):
             return ops.full_like(self, name == "ne", BOOL)
         return NotImplemented if _defers(other) else ufuncs.apply(ufunc, self, other)
@@ -106,7 +107,7 @@ _define_pair("matmul", ufuncs.matmul)
 
 
 @array_rule(method("__imatmul__"), memory=Memory.UPDATES_AND_RETURNS)
-def matmul_in_place(self: Tensor, other: Any) -> Any:
+def matmul_in_place(self: Tensor, other: PyValue) -> object:
     if _defers(other):
         return NotImplemented
     native(operator.imatmul, self, array(other))
@@ -115,16 +116,12 @@ def matmul_in_place(self: Tensor, other: Any) -> Any:
 
 
 @plain_rule(method("__contains__"))
-def contains(self: Tensor, item: Any) -> Tensor:
+def contains(self: Tensor, item: ArrayLike) -> Tensor:
     return ops.reduce("Max", ufuncs.apply(np.equal, self, item)).of_kind(PYTHON)
 
 
-def _index_parts(index: Any) -> list[Any]:
-    return list(index) if isinstance(index, tuple) else [index]
-
-
-def _item_memory(self: Tensor, index: Any) -> Memory:
-    parts = _index_parts(index := _as_index(index))
+def _item_memory(self: Tensor, index: Index) -> Memory:
+    parts = parts_of(index := _as_index(index))
     is_element = len(parts) == self.ndim and not any(
         part is None or part is Ellipsis or isinstance(part, slice) for part in parts
     )
@@ -132,17 +129,17 @@ def _item_memory(self: Tensor, index: Any) -> Memory:
     return Memory.VIEW if is_view else Memory.FRESH
 
 
-def _as_index(index: Any) -> Any:
+def _as_index(index: Index) -> Index:
     """With a framework's tensors as NumPy takes them."""
     if isinstance(index, tuple):
         return tuple(map(_as_part, index))
     return _as_part(index)
 
 
-def _as_part(part: Any) -> Any:
+def _as_part(part: PyValue) -> IndexPart:
     if any(is_foreign(leaf) and not has_array_method(leaf) for leaf in leaves(part)):
         raise IndexError("an array cannot be indexed by a Variable: use its `.array`")
-    if isinstance(part, Tensor) and is_foreign(part) and part.dtype.kind != "f":
+    if is_foreign(part) and isinstance(part, Tensor) and part.dtype.kind != "f":
         error = ValueError("an index has one element, since NumPy would take it for an int")
         if not holds(part.size != 1, error):
             return ops.cast(ops.reshape(part, []), INT64).of_kind(PYTHON)
@@ -150,14 +147,14 @@ def _as_part(part: Any) -> Any:
 
 
 @plain_rule(method("__getitem__"), memory=_item_memory)
-def item(self: Tensor, index: Any) -> Tensor:
+def item(self: Tensor, index: Index) -> Tensor:
     index = _as_index(index)
-    stays_array = any(part is Ellipsis for part in _index_parts(index))
+    stays_array = any(part is Ellipsis for part in parts_of(index))
     return with_kinds(get_item(self, index), np.ndarray if stays_array else SCALAR)
 
 
 @array_rule(method("__setitem__"), memory=Memory.UPDATES)
-def with_item(self: Tensor, index: Any, value: Any) -> Tensor:
+def with_item(self: Tensor, index: Index, value: ArrayLike) -> Tensor:
     if self.kind is SCALAR:
         raise TypeError("a NumPy scalar does not support item assignment")
     index, value = _as_index(index), converted(value)

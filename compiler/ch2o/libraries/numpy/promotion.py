@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import bisect
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeAlias, TypeGuard
 
 from ch2o.libraries.numpy.arguments import VALUE_BASED, array, dtype_of, ensure, is_foreign
 from ch2o.process import quiet
-from ch2o.tensor import PYTHON, SCALAR, Tensor, static
+from ch2o.pyvalue import PyValue
+from ch2o.tensor import PYTHON, SCALAR, ArrayLike, Flag, Tensor, static
 from ch2o.tensor.core import symbolic
 from ch2o.tensor.static import example_size
 
 import numpy as np
+
+Number: TypeAlias = int | float
+NativeFunction: TypeAlias = Callable[..., object]  # one of NumPy's own, to be called on samples
 
 # The last value of each range within which NumPy 1 promotes a scalar in one way.
 _INTEGER_LIMITS = [
@@ -24,7 +28,7 @@ _INTEGER_LIMITS = [
 _FLOAT_BOUNDS = [65000, 3.4e38]  # the first magnitude beyond each
 
 
-def operand(value: Any) -> Any:
+def operand(value: ArrayLike) -> Tensor | int | float:
     """A number or a tensor. Python numbers stay such, as they promote weakly."""
     if isinstance(value, Tensor) and not is_foreign(value):
         return static(value) if value.const is not None and value.kind is PYTHON else value
@@ -33,7 +37,7 @@ def operand(value: Any) -> Any:
     return value if isinstance(value, int | float) else array(value)
 
 
-def sample(x: Any, number: Any = 1) -> Any:
+def sample(x: object, number: Number = 1) -> PyValue:
     """A tiny stand-in for an operand, of its kind, dtype and rank."""
     if not isinstance(x, Tensor):
         return x
@@ -43,7 +47,7 @@ def sample(x: Any, number: Any = 1) -> Any:
     return value.item() if x.kind is PYTHON else value[()] if x.kind is SCALAR else value
 
 
-def native(function: Callable[..., Any], *operands: Any, **options: Any) -> Any:
+def native(function: NativeFunction, *operands: object, **options: object) -> PyValue:
     """Call NumPy on samples. It raises here for the dtypes and options that it rejects."""
     with np.errstate(all="ignore"), quiet():
         samples = list(map(sample, operands))
@@ -56,12 +60,14 @@ def native(function: Callable[..., Any], *operands: Any, **options: Any) -> Any:
             raise error.with_traceback(None) from None
 
 
-def native_dtype(function: Callable[..., Any], *operands: Any, **options: Any) -> np.dtype:
+def native_dtype(function: NativeFunction, *operands: object, **options: object) -> np.dtype:
     result = native(function, *operands, **options)
     return dtype_of(result if isinstance(result, np.dtype) else np.asarray(result).dtype)
 
 
-def resolve(function: Callable[..., Any], values: Sequence[Any]) -> tuple[np.dtype, list[Any]]:
+def resolve(
+    function: NativeFunction, values: Sequence[ArrayLike]
+) -> tuple[np.dtype, list[Tensor | int | float]]:
     """The dtype of a function's result, and the operands.
 
     Under NumPy 1, a run-time scalar fails the run if its value would give another dtype.
@@ -69,10 +75,10 @@ def resolve(function: Callable[..., Any], values: Sequence[Any]) -> tuple[np.dty
     operands = [operand(value) for value in values]
     if not VALUE_BASED or not any(getattr(x, "ndim", 0) for x in operands):
         return native_dtype(function, *operands), operands
-    varying = [i for i, x in enumerate(operands) if _is_varying_scalar(x)]
-    typical = {i: _example(operands[i]) for i in varying}
+    varying = {i: x for i, x in enumerate(operands) if _is_varying_scalar(x)}
+    typical = {i: _example(x) for i, x in varying.items()}
 
-    def dtype_at(numbers: dict[int, Any]) -> np.dtype | None:
+    def dtype_at(numbers: Mapping[int, Number]) -> np.dtype | None:
         samples = [sample(x, numbers.get(i, 1)) for i, x in enumerate(operands)]
         try:
             return native_dtype(function, *samples)
@@ -80,8 +86,7 @@ def resolve(function: Callable[..., Any], values: Sequence[Any]) -> tuple[np.dty
             return None
 
     dtype = dtype_at(typical) or native_dtype(function, *operands)
-    for i in varying:
-        x = operands[i]
+    for i, x in varying.items():
         limits = _limits(x.dtype)
         holds = [dtype_at({**typical, i: limit}) == dtype for limit in limits]
         start = bisect.bisect_left(limits, typical[i])
@@ -90,24 +95,25 @@ def resolve(function: Callable[..., Any], values: Sequence[Any]) -> tuple[np.dty
     return dtype, operands
 
 
-def _is_varying_scalar(x: Any) -> bool:
+def _is_varying_scalar(x: object) -> TypeGuard[Tensor]:
     return isinstance(x, Tensor) and not x.ndim and x.const is None and x.dtype.kind != "b"
 
 
-def _limits(dtype: np.dtype) -> list[Any]:
+def _limits(dtype: np.dtype) -> list[Number]:
     if dtype.kind == "f":
         most = np.finfo(dtype).max
-        return [np.nextafter(dtype.type(b), -most) for b in _FLOAT_BOUNDS if b < most] + [most]
+        inner = [np.nextafter(dtype.type(b), -most) for b in _FLOAT_BOUNDS if b < most]
+        return list(map(float, [*inner, most]))
     info = np.iinfo(dtype)
     return [limit for limit in _INTEGER_LIMITS if info.min <= limit < info.max] + [info.max]
 
 
-def _within(x: Tensor, limits: list[Any], holds: list[bool], start: int) -> Any:
+def _within(x: Tensor, limits: list[Number], holds: list[bool], start: int) -> Flag:
     """Whether `x` is in the run of ranges that hold, around the range `start`."""
     first = start - [*holds[:start][::-1], False].index(False)
     last = start + [*holds[start + 1 :], False].index(False)
     size = abs(x) if x.dtype.kind == "f" else x
-    inside: Any = True if first == 0 else size > limits[first - 1]
+    inside: Flag = True if first == 0 else size > limits[first - 1]
     if last < len(limits) - 1:
         beyond = size > limits[last]
         inside &= ~(beyond & (size < math.inf) if x.dtype.kind == "f" else beyond)
@@ -120,7 +126,7 @@ def _example(x: Tensor) -> int:
     return 1 if value is None else value
 
 
-def common(*values: Any) -> list[Tensor]:
+def common(*values: ArrayLike) -> list[Tensor]:
     """The operands, in the dtype that `np.result_type` gives."""
     dtype, operands = resolve(np.result_type, values)
     return [array(x, dtype) for x in operands]

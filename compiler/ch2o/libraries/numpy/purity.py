@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator
-from typing import Any
 
 from ch2o.interpreter.registry import pure
 
@@ -35,7 +34,7 @@ _IMPURE_METHODS = frozenset(
 )
 
 
-def _candidates() -> Iterator[Any]:
+def _candidates() -> Iterator[object]:
     for module in (np, np.linalg, np.fft, np.lib.stride_tricks, np.emath):
         for name, value in vars(module).items():
             owner = getattr(value, "__module__", None) or type(value).__module__
@@ -48,19 +47,20 @@ def _candidates() -> Iterator[Any]:
         yield type(indexer).__getitem__
 
 
-def _scalar_classes(base: Any) -> Iterator[type]:
+def _scalar_classes(base: type) -> Iterator[type]:
     yield base
-    for subclass in base.__subclasses__():
+    subclasses: list[type] = base.__subclasses__()
+    for subclass in subclasses:
         yield from _scalar_classes(subclass)
 
 
 @functools.cache
-def _pure_callables() -> dict[int, Any]:
+def _pure_callables() -> dict[int, object]:
     return {id(each): each for each in _candidates() if callable(each)}
 
 
 @pure
-def is_pure(function: Any) -> bool:
+def is_pure(function: object) -> bool:
     """A function that writes to an argument counts: it has a rule that says so."""
     if isinstance(function, np.ufunc):
         return not function.__name__.endswith("(vectorized)")

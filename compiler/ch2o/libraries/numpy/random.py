@@ -5,11 +5,11 @@ from __future__ import annotations
 import inspect
 import math
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from ch2o.errors import Unsupported
 from ch2o.graph.ir import FLOAT64, INT64
-from ch2o.interpreter.registry import Memory, member
+from ch2o.interpreter.registry import Function, Memory, member
 from ch2o.libraries.numpy.arguments import (
     array,
     dtype_of,
@@ -23,7 +23,7 @@ from ch2o.libraries.numpy.arguments import (
 from ch2o.libraries.numpy.rules import available, plain_rule, with_kinds
 from ch2o.libraries.numpy.shapes import broadcast_shapes
 from ch2o.libraries.numpy.sorting import searchsorted, stable_order
-from ch2o.tensor import PYTHON, SCALAR, Int, Tensor, control, ops
+from ch2o.tensor import PYTHON, SCALAR, ArrayLike, DType, Flag, Int, Shape, Tensor, control, ops
 from ch2o.tensor.assembly import broadcast_exactly
 from ch2o.tensor.core import PYTHON_TYPES
 from ch2o.tensor.draws import integers
@@ -35,17 +35,17 @@ _GENERATORS = (np.random.RandomState, np.random.Generator)
 _SMALLEST = np.finfo(np.float64).tiny
 
 
-def _draw(*names: str, memory: Memory = Memory.FRESH) -> Callable[..., Any]:
+def _draw(*names: str, memory: Memory = Memory.FRESH) -> Callable[[Function], Function]:
     """Define the functions of `np.random`, and the generators' methods, of these names."""
 
-    def define(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-        def method(_: Any, /, *args: Any, **kwargs: Any) -> Tensor:
+    def define(function: Function) -> Function:
+        def method(_: object, /, *args: object, **kwargs: object) -> object:
             return function(*args, **kwargs)
 
         signature = inspect.signature(function)
         receiver = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
         parameters = [receiver, *signature.parameters.values()]
-        method.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+        vars(method)["__signature__"] = signature.replace(parameters=parameters)
         members = [member(cls, name) for cls in _GENERATORS for name in names if hasattr(cls, name)]
         plain_rule(*members, memory=memory)(method)
         plain_rule(*available(*names, module=np.random), memory=memory)(function)
@@ -54,22 +54,24 @@ def _draw(*names: str, memory: Memory = Memory.FRESH) -> Callable[..., Any]:
     return define
 
 
-def _drawn(x: Tensor, size: Any) -> Tensor:
+def _drawn(x: Tensor, size: Shape | None) -> Tensor:
     """Without a size, a single draw is a Python number."""
     return with_kinds(x, PYTHON if size is None and x.dtype in PYTHON_TYPES else np.ndarray)
 
 
-def _shape(size: Any, *parameters: Tensor) -> list[Int]:
+def _shape(size: Shape | None, *parameters: Tensor) -> list[Int]:
     return (
         list(broadcast_shapes(*(p.shape for p in parameters))) if size is None else shape_of(size)
     )
 
 
-def _fitted(size: Any, *values: Any, dtype: Any = FLOAT64) -> tuple[Any, ...]:
+def _fitted(
+    size: Shape | None, *values: ArrayLike, dtype: DType = FLOAT64
+) -> tuple[list[Int], list[Tensor]]:
     """The shape to draw, and the parameters, which must broadcast to it."""
     parameters = [array(value, dtype) for value in values]
     shape = _shape(size, *parameters)
-    return shape, *(broadcast_exactly(p, shape) if p.ndim else p for p in parameters)
+    return shape, [broadcast_exactly(p, shape) if p.ndim else p for p in parameters]
 
 
 def _uniform(shape: list[Int]) -> Tensor:
@@ -85,13 +87,13 @@ def _positive(x: Tensor, name: str) -> Tensor:
 
 
 @_draw("random", "random_sample", "ranf", "sample")
-def random(size: Any = None, dtype: Any = None) -> Tensor:
+def random(size: Shape | None = None, dtype: DType | None = None) -> Tensor:
     draws = ops.random("RandomUniform", _shape(size), dtype_of(dtype))
     return _drawn(draws if size is not None else ops.cast(draws, FLOAT64), size)
 
 
 @_draw("standard_normal")
-def standard_normal(size: Any = None, dtype: Any = None) -> Tensor:
+def standard_normal(size: Shape | None = None, dtype: DType | None = None) -> Tensor:
     draws = ops.random("RandomNormal", _shape(size), dtype_of(dtype))
     return _drawn(draws if size is not None else ops.cast(draws, FLOAT64), size)
 
@@ -101,16 +103,18 @@ _draw("randn")(lambda *shape: standard_normal(shape or None))
 
 
 @_draw("uniform")
-def uniform(low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Tensor:
-    shape, start, stop = _fitted(size, low, high)
+def uniform(low: ArrayLike = 0.0, high: ArrayLike = 1.0, size: Shape | None = None) -> Tensor:
+    shape, (start, stop) = _fitted(size, low, high)
     span = ensure(stop - start, abs(stop - start) < math.inf, OverflowError("Range exceeds bounds"))
     return _drawn(start + span * _uniform(shape), size)
 
 
-def _define_location_scale(name: str, standard: Callable[[list[Int]], Tensor]) -> Any:
+def _define_location_scale(
+    name: str, standard: Callable[[list[Int]], Tensor]
+) -> Callable[..., Tensor]:
     @_draw(name)
-    def draw(loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Tensor:
-        shape, centre, spread = _fitted(size, loc, scale)
+    def draw(loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Shape | None = None) -> Tensor:
+        shape, (centre, spread) = _fitted(size, loc, scale)
         return _drawn(centre + _positive(spread, "scale") * standard(shape), size)
 
     return draw
@@ -123,13 +127,13 @@ _define_location_scale("logistic", lambda shape: log(_exponential(shape) / _expo
 
 
 @_draw("lognormal")
-def lognormal(mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Tensor:
+def lognormal(mean: ArrayLike = 0.0, sigma: ArrayLike = 1.0, size: Shape | None = None) -> Tensor:
     return _drawn(exp(normal(mean, sigma, size)), size)
 
 
 @_draw("exponential")
-def exponential(scale: Any = 1.0, size: Any = None) -> Tensor:
-    shape, mean = _fitted(size, scale)
+def exponential(scale: ArrayLike = 1.0, size: Shape | None = None) -> Tensor:
+    shape, (mean,) = _fitted(size, scale)
     return _drawn(_positive(mean, "scale") * _exponential(shape), size)
 
 
@@ -152,20 +156,20 @@ def _gamma(order: Tensor, shape: list[Int]) -> Tensor:
 
 
 @_draw("gamma")
-def gamma(shape: Any, scale: Any = 1.0, size: Any = None) -> Tensor:
-    sizes, order, spread = _fitted(size, shape, scale)
+def gamma(shape: ArrayLike, scale: ArrayLike = 1.0, size: Shape | None = None) -> Tensor:
+    sizes, (order, spread) = _fitted(size, shape, scale)
     return _drawn(_gamma(order, sizes) * _positive(spread, "scale"), size)
 
 
 @_draw("beta")
-def beta(a: Any, b: Any, size: Any = None) -> Tensor:
-    shape, *orders = _fitted(size, a, b)
+def beta(a: ArrayLike, b: ArrayLike, size: Shape | None = None) -> Tensor:
+    shape, orders = _fitted(size, a, b)
     x, y = (_gamma(ensure(k, k > 0, ValueError("a or b <= 0")), shape) for k in orders)
     return _drawn(x / (x + y), size)
 
 
 @_draw("dirichlet")
-def dirichlet(alpha: Any, size: Any = None) -> Tensor:
+def dirichlet(alpha: ArrayLike, size: Shape | None = None) -> Tensor:
     orders = array(alpha, FLOAT64)
     draws = _gamma(orders, [*_shape(size), *orders.shape])
     return _drawn(draws / ops.reduce("Sum", draws, -1, keepdims=True), size)
@@ -173,7 +177,11 @@ def dirichlet(alpha: Any, size: Any = None) -> Tensor:
 
 @_draw("randint", "integers")
 def randint(
-    low: Any, high: Any = None, size: Any = None, dtype: Any = int, endpoint: Any = False
+    low: ArrayLike,
+    high: ArrayLike | None = None,
+    size: Shape | None = None,
+    dtype: DType = int,
+    endpoint: Flag = False,
 ) -> Tensor:
     dtype = dtype_of(dtype)
     if dtype.kind == "f":
@@ -183,7 +191,7 @@ def randint(
         high, endpoint = high - 1, True
     shape = _shape(size, array(low), array(high))
     least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    _, start, stop = _fitted(shape, low, high, dtype=dtype if dtype == np.uint64 else INT64)
+    _, (start, stop) = _fitted(shape, low, high, dtype=dtype if dtype == np.uint64 else INT64)
     last = stop if endpoint else stop - 1
     valid = (start <= stop) & (start <= last)
     if dtype.itemsize < 8:
@@ -194,8 +202,8 @@ def randint(
 
 
 @_draw("binomial")
-def binomial(n: Any, p: Any, size: Any = None) -> Tensor:
-    shape, trials, chance = _fitted(size, n, p)
+def binomial(n: ArrayLike, p: ArrayLike, size: Shape | None = None) -> Tensor:
+    shape, (trials, chance) = _fitted(size, n, p)
     valid = (trials >= 0) & (chance >= 0) & (chance <= 1)
     most = ops.cast(ops.maximum(ops.reduce("Max", trials), 0), INT64)
 
@@ -207,8 +215,8 @@ def binomial(n: Any, p: Any, size: Any = None) -> Tensor:
 
 
 @_draw("poisson")
-def poisson(lam: Any = 1.0, size: Any = None) -> Tensor:
-    shape, rate = _fitted(size, lam)
+def poisson(lam: ArrayLike = 1.0, size: Shape | None = None) -> Tensor:
+    shape, (rate,) = _fitted(size, lam)
     rate = ensure(rate, (rate >= 0) & (rate < 1e18), ValueError("lam is negative or too large"))
 
     def wait(_: Tensor, events: Tensor, clock: Tensor) -> list[Tensor]:
@@ -225,7 +233,9 @@ def _weighted(chances: Tensor, shape: list[Int]) -> Tensor:
 
 
 @_draw("choice")
-def choice(a: Any, size: Any = None, replace: Any = True, p: Any = None) -> Tensor:
+def choice(
+    a: ArrayLike, size: Shape | None = None, replace: Flag = True, p: ArrayLike | None = None
+) -> Tensor:
     items, shape = array(a), _shape(size)
     count, wanted = ops.length(items, 0) if items.ndim else integer(a), math.prod(shape)
     chances = ops.full([count], 1, FLOAT64)
@@ -247,7 +257,7 @@ def choice(a: Any, size: Any = None, replace: Any = True, p: Any = None) -> Tens
 
 
 @_draw("multinomial")
-def multinomial(n: Any, pvals: Any, size: Any = None) -> Tensor:
+def multinomial(n: Int, pvals: ArrayLike, size: Shape | None = None) -> Tensor:
     chances, shape = array(pvals, FLOAT64), _shape(size)
     expect_option("the rank of pvals", chances.ndim, 1)
     totals = ops.cumsum(chances[:-1], 0)  # the last takes what is left
@@ -261,7 +271,7 @@ def multinomial(n: Any, pvals: Any, size: Any = None) -> Tensor:
 
 
 @_draw("permutation")
-def permutation(x: Any, axis: int = 0) -> Tensor:
+def permutation(x: ArrayLike, axis: int = 0) -> Tensor:
     items = array(x)
     if not items.ndim:
         return stable_order(_uniform([ops.maximum(integer(x), 0)]), 0)
@@ -269,22 +279,22 @@ def permutation(x: Any, axis: int = 0) -> Tensor:
 
 
 @_draw("shuffle", memory=Memory.UPDATES)
-def shuffle(x: Any, axis: int = 0) -> Tensor:
+def shuffle(x: ArrayLike, axis: int = 0) -> Tensor:
     if not isinstance(x, Tensor):
         raise Unsupported("only an array can be shuffled", "Index by `np.random.permutation`.")
     return permutation(x, axis)
 
 
-def _refuse_seed(*_: Any, **options: Any) -> NoReturn:
+def _refuse_seed(*_: object, **options: object) -> NoReturn:
     raise Unsupported(
         "a seed fixes the numbers that are drawn, and a graph cannot draw NumPy's",
         "Leave the seed out, or draw the numbers beforehand and keep them as an attribute.",
     )
 
 
-def _define_constructor(constructor: Any) -> None:
+def _define_constructor(constructor: Callable[[], object]) -> None:
     @plain_rule(constructor)
-    def unseeded(seed: Any = None) -> Any:
+    def unseeded(seed: object = None) -> object:
         return constructor() if seed is None else _refuse_seed()
 
 

@@ -4,17 +4,38 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import TypedDict, Unpack
 
 from ch2o.graph import sizes
 from ch2o.graph.ir import BOOL, FLOAT64, INT64, Type
 from ch2o.interpreter.registry import Memory, member
-from ch2o.libraries.numpy.arguments import along, array, axes_of, dtype_of, ensure, typed_by_items
+from ch2o.libraries.numpy.arguments import (
+    Casting,
+    along,
+    array,
+    axes_of,
+    dtype_of,
+    ensure,
+    typed_by_items,
+)
 from ch2o.libraries.numpy.promotion import native, native_dtype
 from ch2o.libraries.numpy.rules import array_rule, both, plain_rule, rule, with_kinds
 from ch2o.libraries.numpy.selection import indices_of
 from ch2o.libraries.numpy.ufuncs import apply
-from ch2o.tensor import PYTHON, Int, Tensor, control, ops, static, statistics
+from ch2o.tensor import (
+    PYTHON,
+    ArrayLike,
+    Axes,
+    Axis,
+    DType,
+    Flag,
+    Int,
+    Tensor,
+    control,
+    ops,
+    static,
+    statistics,
+)
 from ch2o.tensor.arrangement import move_axis
 from ch2o.tensor.assembly import broadcast_exactly
 from ch2o.tensor.indexing import get_item, set_item
@@ -33,11 +54,17 @@ _ON_BOOLS = {
 _SCATTERS = {np.add: "add", np.multiply: "mul", np.maximum: "max", np.minimum: "min"}
 
 
+class Options(TypedDict, total=False):
+    keepdims: Flag
+    initial: ArrayLike | None
+    where: ArrayLike
+
+
 def count_of(x: Tensor, axes: list[int]) -> Int:
     return math.prod(ops.length(x, axis) for axis in axes)
 
 
-def total(x: Tensor, axes: list[int], keepdims: Any = False) -> Tensor:
+def total(x: Tensor, axes: list[int], keepdims: Flag = False) -> Tensor:
     """The sum. NumPy adds pairwise along the last axis, which only more digits can match."""
     is_short = sizes.at_most(sizes.product(x.dims[axis] for axis in axes), _LONGEST_NARROW_SUM)
     wide = x.dtype.kind == "f" and x.ndim - 1 in axes and not is_short
@@ -55,14 +82,14 @@ def _folded(ufunc: np.ufunc, x: Tensor, axes: list[int], start: Tensor | None) -
 @rule(member(np.ufunc, "reduce"))
 def reduce(
     ufunc: np.ufunc,
-    array_: Any,
+    array_: ArrayLike,
     /,
-    axis: Any = 0,
-    dtype: Any = None,
+    axis: Axes = 0,
+    dtype: DType | None = None,
     *,
-    keepdims: Any = False,
-    initial: Any = None,
-    where: Any = True,
+    keepdims: Flag = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
 ) -> Tensor:
     x, keepdims = array(array_), bool(keepdims)
     axes = sorted(axes_of(axis, x.ndim))
@@ -91,7 +118,9 @@ def reduce(
 
 
 @rule(member(np.ufunc, "accumulate"))
-def accumulate(ufunc: np.ufunc, array_: Any, /, axis: Any = 0, dtype: Any = None) -> Tensor:
+def accumulate(
+    ufunc: np.ufunc, array_: ArrayLike, /, axis: Axis = 0, dtype: DType | None = None
+) -> Tensor:
     x = array(array_)
     axis = ops.normalize_axis(axis, x.ndim)
     x = ops.cast(x, native_dtype(ufunc.accumulate, x, dtype=dtype))
@@ -108,7 +137,12 @@ def accumulate(ufunc: np.ufunc, array_: Any, /, axis: Any = 0, dtype: Any = None
 
 @rule(member(np.ufunc, "reduceat"))
 def reduceat(
-    ufunc: np.ufunc, array_: Any, /, indices: Any, axis: Any = 0, dtype: Any = None
+    ufunc: np.ufunc,
+    array_: ArrayLike,
+    /,
+    indices: ArrayLike,
+    axis: Axis = 0,
+    dtype: DType | None = None,
 ) -> Tensor:
     rows, starts = move_axis(array(array_), axis, 0), indices_of(indices)
     size, *rest = rows.shape
@@ -121,19 +155,19 @@ def reduceat(
 
 
 @rule(member(np.ufunc, "outer"))
-def outer(ufunc: np.ufunc, A: Any, B: Any, /) -> Tensor:
+def outer(ufunc: np.ufunc, A: ArrayLike, B: ArrayLike, /) -> Tensor:
     a, b = array(A), array(B)
     return apply(ufunc, ops.unsqueeze(a, range(a.ndim, a.ndim + b.ndim)), b)
 
 
 @array_rule(member(np.ufunc, "at"), memory=Memory.UPDATES)
-def at(ufunc: np.ufunc, a: Tensor, indices: Any, /, *operands: Any) -> Tensor:
+def at(ufunc: np.ufunc, a: Tensor, indices: ArrayLike, /, *operands: ArrayLike) -> Tensor:
     x, values = array(a), [array(each) for each in operands]
     native(ufunc, x, *values)
     if ufunc is np.subtract:
         ufunc, values = np.add, [-ops.cast(values[0], np.result_type(x.dtype, values[0].dtype))]
     # Wrapping an operand first does not change a sum or a product, but it changes an extreme.
-    casting = "safe" if ufunc in _EXTREMES and x.dtype.kind != "f" else "same_kind"
+    casting: Casting = "safe" if ufunc in _EXTREMES and x.dtype.kind != "f" else "same_kind"
     if ufunc in _SCATTERS and np.can_cast(values[0].dtype, x.dtype, casting):
         return set_item(x, indices, values[0], _SCATTERS[ufunc])
 
@@ -149,28 +183,30 @@ def at(ufunc: np.ufunc, a: Tensor, indices: Any, /, *operands: Any) -> Tensor:
 
 
 def _arithmetic(ufunc: np.ufunc) -> Callable[..., Tensor]:
-    def reduction(a: Any, axis: Any = None, dtype: Any = None, **options: Any) -> Tensor:
+    def reduction(
+        a: ArrayLike, axis: Axes = None, dtype: DType | None = None, **options: Unpack[Options]
+    ) -> Tensor:
         return reduce(ufunc, typed_by_items(a), axis, dtype, **options)
 
     return reduction
 
 
-def _of_one_dtype(ufunc: np.ufunc, dtype: Any = None) -> Callable[..., Tensor]:
-    def reduction(a: Any, axis: Any = None, **options: Any) -> Tensor:
+def _of_one_dtype(ufunc: np.ufunc, dtype: DType | None = None) -> Callable[..., Tensor]:
+    def reduction(a: ArrayLike, axis: Axes = None, **options: Unpack[Options]) -> Tensor:
         return reduce(ufunc, array(a, dtype), axis, **options)
 
     return reduction
 
 
 def _running(ufunc: np.ufunc) -> Callable[..., Tensor]:
-    def running(a: Any, axis: Any = None, dtype: Any = None) -> Tensor:
+    def running(a: ArrayLike, axis: Axis | None = None, dtype: DType | None = None) -> Tensor:
         return accumulate(ufunc, *along(a, axis), dtype)
 
     return running
 
 
 def _place_of(op: str) -> Callable[..., Tensor]:
-    def place(a: Any, axis: Any = None, *, keepdims: Any = False) -> Tensor:
+    def place(a: ArrayLike, axis: Axis | None = None, *, keepdims: Flag = False) -> Tensor:
         x = array(a)
         native(np.argmax, x, axis=static(axis, "an axis"))
         return statistics.arg_extreme(op, x, axis, bool(keepdims))
@@ -190,20 +226,23 @@ argmin = rule(*both("argmin"))(_place_of("Min"))
 
 
 @rule(*both("prod", "product"))
-def prod(a: Any, axis: Any = None, dtype: Any = None, **options: Any) -> Tensor:
-    is_shape = isinstance(a, tuple | list) and all(array(each).value.type == _SIZE for each in a)
-    if is_shape and a and axis is None and not options and dtype_of(dtype, INT64).kind == "i":
-        return array(math.prod(map(array, a)), dtype)  # what is proven about the sizes stays so
+def prod(
+    a: ArrayLike, axis: Axes = None, dtype: DType | None = None, **options: Unpack[Options]
+) -> Tensor:
+    factors = [array(each) for each in a] if isinstance(a, tuple | list) else []
+    is_shape = factors and all(each.value.type == _SIZE for each in factors)
+    if is_shape and axis is None and not options and dtype_of(dtype, INT64).kind == "i":
+        return array(math.prod(factors), dtype)  # what is proven about the sizes stays so
     return reduce(np.multiply, typed_by_items(a), axis, dtype, **options)
 
 
 @rule(*both("ptp"))
-def ptp(a: Any, axis: Any = None, *, keepdims: Any = False) -> Tensor:
+def ptp(a: ArrayLike, axis: Axes = None, *, keepdims: Flag = False) -> Tensor:
     return apply(np.subtract, amax(a, axis, keepdims=keepdims), amin(a, axis, keepdims=keepdims))
 
 
 @plain_rule(np.count_nonzero)
-def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Tensor:
+def count_nonzero(a: ArrayLike, axis: Axes = None, *, keepdims: Flag = False) -> Tensor:
     count = sum_(array(a, BOOL), axis, keepdims=keepdims)
     is_int = type(native(np.count_nonzero, array(a), axis=axis, keepdims=bool(keepdims))) is int
     return count.of_kind(PYTHON) if is_int else with_kinds(count)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterable
 
 from ch2o.graph.ir import BOOL, INT64
 from ch2o.libraries.numpy.arguments import along, array, ensure, on_axis, to_rank
 from ch2o.libraries.numpy.promotion import common, native, resolve
 from ch2o.libraries.numpy.rules import array_rule, both, method, rule
 from ch2o.libraries.numpy.shapes import broadcast_together
-from ch2o.tensor import Int, Tensor, ops
+from ch2o.tensor import ArrayLike, Axis, Int, Tensor, ops
 from ch2o.tensor.arrangement import flatten
 from ch2o.tensor.indexing import get_item
 
@@ -29,7 +29,7 @@ def index_in_mode(index: Tensor, size: Int, mode: str, from_end: bool = True) ->
     return ensure(index, (index >= 0) & (index < size), ValueError("an index is out of bounds"))
 
 
-def indices_of(value: Any) -> Tensor:
+def indices_of(value: ArrayLike) -> Tensor:
     """An argument that NumPy converts to indices, which an array of floats cannot be."""
     if isinstance(value, Tensor) and value.ndim and value.dtype.kind == "f":
         raise TypeError(f"Cannot cast array data from {value.dtype} to int64")
@@ -37,25 +37,25 @@ def indices_of(value: Any) -> Tensor:
 
 
 @rule(*both("nonzero"))
-def nonzero(a: Any) -> tuple[Tensor, ...]:
+def nonzero(a: ArrayLike) -> tuple[Tensor, ...]:
     mask = array(a, BOOL)
     native(np.nonzero, mask)
     return tuple(ops.nonzero(to_rank(mask, 1)))
 
 
 @rule(np.flatnonzero)
-def flatnonzero(a: Any) -> Tensor:
+def flatnonzero(a: ArrayLike) -> Tensor:
     return nonzero(flatten(array(a)))[0]
 
 
 @rule(np.argwhere)
-def argwhere(a: Any) -> Tensor:
+def argwhere(a: ArrayLike) -> Tensor:
     mask = array(a, BOOL)
     return ops.slice_axis(ops.transpose(ops.nonzero(to_rank(mask, 1))), 1, None, mask.ndim)
 
 
 @array_rule(np.where)
-def where(condition: Any, /, *choices: Any) -> Any:
+def where(condition: ArrayLike, /, *choices: ArrayLike) -> Tensor | tuple[Tensor, ...]:
     if not choices:
         return nonzero(condition)
     dtype, (x, y) = resolve(lambda *samples: np.where([True], *samples), choices)
@@ -63,20 +63,23 @@ def where(condition: Any, /, *choices: Any) -> Any:
 
 
 @array_rule(np.select)
-def select(condlist: Any, choicelist: Any, default: Any = 0) -> Tensor:
+def select(
+    condlist: Iterable[ArrayLike], choicelist: Iterable[ArrayLike], default: ArrayLike = 0
+) -> Tensor:
     conditions = [array(each) for each in condlist]
 
-    def typed_as(fallback: Any, *choices: Any) -> Any:
+    def typed_as(fallback: np.ndarray, *choices: np.ndarray) -> np.ndarray:
         return np.select([np.ones(1, each.dtype) for each in conditions], choices, fallback)
 
-    dtype, (result, *choices) = resolve(typed_as, [default, *choicelist])
+    dtype, (fallback, *choices) = resolve(typed_as, [default, *choicelist])
+    result = ops.cast(array(fallback), dtype)
     for condition, choice in reversed(list(zip(conditions, choices))):
-        result = ops.where(condition, *(ops.cast(array(x), dtype) for x in (choice, result)))
+        result = ops.where(condition, ops.cast(array(choice), dtype), result)
     return result
 
 
 @rule(*both("choose"))
-def choose(a: Any, choices: Any, *, mode: str = "raise") -> Tensor:
+def choose(a: ArrayLike, choices: ArrayLike, *, mode: str = "raise") -> Tensor:
     index = indices_of(a)
     if isinstance(choices, list | tuple):
         table = ops.stack(broadcast_together(*common(*choices)), 0)
@@ -89,7 +92,9 @@ def choose(a: Any, choices: Any, *, mode: str = "raise") -> Tensor:
 
 
 @rule(*both("take"))
-def take(a: Any, indices: Any, axis: Any = None, *, mode: str = "raise") -> Tensor:
+def take(
+    a: ArrayLike, indices: ArrayLike, axis: Axis | None = None, *, mode: str = "raise"
+) -> Tensor:
     x, axis = along(a, axis)
     return ops.take(x, index_in_mode(indices_of(indices), ops.length(x, axis), mode), axis)
 
@@ -105,7 +110,7 @@ def index_along(x: Tensor, indices: Tensor, axis: int) -> tuple[Tensor, ...]:
 
 
 @rule(np.take_along_axis)
-def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Tensor:
+def take_along_axis(arr: ArrayLike, indices: ArrayLike, axis: Axis = -1) -> Tensor:
     (x, axis), index = along(arr, axis), array(indices)
     if [*x.dims[:axis], *x.dims[axis + 1 :]] == [*index.dims[:axis], *index.dims[axis + 1 :]]:
         return ops.gather_elements(x, index, axis)
@@ -113,17 +118,17 @@ def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Tensor:
 
 
 @rule(np.compress)
-def compress(condition: Any, a: Any, axis: Any = None) -> Tensor:
+def compress(condition: ArrayLike, a: ArrayLike, axis: Axis | None = None) -> Tensor:
     if array(condition).ndim != 1:
         raise ValueError("condition must be a 1-d array")
     return take(a, flatnonzero(condition), axis)
 
 
 @rule(method("compress"))
-def compress_method(self: Tensor, condition: Any, axis: Any = None) -> Tensor:
+def compress_method(self: Tensor, condition: ArrayLike, axis: Axis | None = None) -> Tensor:
     return compress(condition, self, axis)
 
 
 @rule(np.extract)
-def extract(condition: Any, arr: Any) -> Tensor:
+def extract(condition: ArrayLike, arr: ArrayLike) -> Tensor:
     return take(arr, flatnonzero(condition))

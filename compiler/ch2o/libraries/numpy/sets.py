@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Iterable
+from typing import overload
 
 from ch2o.errors import Unsupported
 from ch2o.graph.ir import FLOAT64, INT64
@@ -12,34 +13,46 @@ from ch2o.libraries.numpy.arguments import (
     array,
     ensure,
     integer,
-    is_sequence,
     natural,
 )
 from ch2o.libraries.numpy.arithmetic import is_nan
-from ch2o.libraries.numpy.creation import linspace
+from ch2o.libraries.numpy.creation import spaced
 from ch2o.libraries.numpy.joining import concatenate
 from ch2o.libraries.numpy.promotion import native, native_dtype, operand, sample
 from ch2o.libraries.numpy.rules import array_rule, available, rule
 from ch2o.libraries.numpy.selection import flatnonzero, indices_of
 from ch2o.libraries.numpy.sorting import lexsort, searchsorted, sort, stable_order
 from ch2o.libraries.numpy.transcendental import is_finite
-from ch2o.tensor import Tensor, ops
+from ch2o.tensor import ArrayLike, Axis, Flag, Int, Tensor, ops
 from ch2o.tensor.arrangement import flatten, flip, move_axis
+from ch2o.tensor.core import is_sequence
 from ch2o.tensor.statistics import extreme
 
 import numpy as np
 
 
+@overload
+def unique(ar: ArrayLike) -> Tensor: ...
+@overload
+def unique(
+    ar: ArrayLike,
+    return_index: Flag = ...,
+    return_inverse: Flag = ...,
+    return_counts: Flag = ...,
+    axis: Axis | None = ...,
+    *,
+    equal_nan: Flag = ...,
+) -> Tensor | tuple[Tensor, ...]: ...
 @rule(np.unique)
 def unique(
-    ar: Any,
-    return_index: Any = False,
-    return_inverse: Any = False,
-    return_counts: Any = False,
-    axis: Any = None,
+    ar: ArrayLike,
+    return_index: Flag = False,
+    return_inverse: Flag = False,
+    return_counts: Flag = False,
+    axis: Axis | None = None,
     *,
-    equal_nan: Any = True,
-) -> Any:
+    equal_nan: Flag = True,
+) -> Tensor | tuple[Tensor, ...]:
     x, position = along(ar, axis)
     count = ops.length(x, position)
     rows = move_axis(x, position, 0)
@@ -72,7 +85,7 @@ def unique(
 
 @array_rule(np.isin)
 def isin(
-    element: Any, test_elements: Any, assume_unique: Any = False, invert: Any = False
+    element: ArrayLike, test_elements: ArrayLike, assume_unique: Flag = False, invert: Flag = False
 ) -> Tensor:
     if isinstance(test_elements, set | frozenset | dict):
         raise Unsupported("NumPy takes a set for one object", "Make a list of it.")
@@ -87,44 +100,46 @@ def isin(
 
 
 @rule(*available("in1d"))
-def in1d(ar1: Any, ar2: Any, assume_unique: Any = False, invert: Any = False) -> Tensor:
+def in1d(
+    ar1: ArrayLike, ar2: ArrayLike, assume_unique: Flag = False, invert: Flag = False
+) -> Tensor:
     return isin(flatten(array(ar1)), ar2, invert=invert)
 
 
-def _as_set(values: Any, assume_unique: Any) -> Tensor:
+def _as_set(values: ArrayLike, assume_unique: Flag) -> Tensor:
     return flatten(array(values)) if assume_unique else unique(values)
 
 
 @rule(np.union1d)
-def union1d(ar1: Any, ar2: Any) -> Tensor:
+def union1d(ar1: ArrayLike, ar2: ArrayLike) -> Tensor:
     return unique(concatenate([ar1, ar2], axis=None))
 
 
 @rule(np.intersect1d)
-def intersect1d(ar1: Any, ar2: Any, assume_unique: Any = False) -> Tensor:
+def intersect1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: Flag = False) -> Tensor:
     x = sort(ops.concat([_as_set(ar1, assume_unique), _as_set(ar2, assume_unique)], 0))
     return x[:-1][x[1:] == x[:-1]]
 
 
 @rule(np.setdiff1d)
-def setdiff1d(ar1: Any, ar2: Any, assume_unique: Any = False) -> Tensor:
+def setdiff1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: Flag = False) -> Tensor:
     x = _as_set(ar1, assume_unique)
     return x[isin(x, ar2, invert=True)]
 
 
 @rule(np.setxor1d)
-def setxor1d(ar1: Any, ar2: Any, assume_unique: Any = False) -> Tensor:
+def setxor1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: Flag = False) -> Tensor:
     sides = [setdiff1d(ar1, ar2, assume_unique), setdiff1d(ar2, ar1, assume_unique)]
     return sort(ops.concat(sides, 0))
 
 
-def _tally(bins: Any, places: Tensor, weights: Tensor | None) -> Tensor:
+def _tally(bins: Int, places: Tensor, weights: Tensor | None) -> Tensor:
     amounts = ops.full_like(places, 1) if weights is None else weights
     return ops.scatter_elements(ops.full([bins], 0, amounts.dtype), places, amounts, 0, "add")
 
 
 @rule(np.bincount)
-def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Tensor:
+def bincount(x: ArrayLike, /, weights: ArrayLike | None = None, minlength: Int = 0) -> Tensor:
     places = indices_of(x)
     if places.ndim != 1:
         raise ValueError("the array to count must be a vector")
@@ -134,7 +149,7 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Tensor:
     return _tally(bins, places, amounts)
 
 
-def _outer_edges(x: Tensor, limits: Any) -> list[Tensor]:
+def _outer_edges(x: Tensor, limits: Iterable[ArrayLike] | None) -> list[Tensor]:
     if limits is None:
         empty = x.size == 0
         filled = ops.pad(x, [(0, ops.where(empty, 1, 0))])
@@ -146,7 +161,9 @@ def _outer_edges(x: Tensor, limits: Any) -> list[Tensor]:
 
 
 @rule(np.histogram_bin_edges)
-def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None) -> Tensor:
+def histogram_bin_edges(
+    a: ArrayLike, bins: ArrayLike = 10, range: Iterable[ArrayLike] | None = None
+) -> Tensor:
     if isinstance(bins, str):
         raise Unsupported(f"bins={bins!r} is not supported", "Give their number or their edges.")
     if is_sequence(bins):
@@ -157,12 +174,16 @@ def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None) -> Tensor:
     kinds = None if range is None else sorted(sample(operand(limit)) for limit in range)
     dtype = native_dtype(np.histogram_bin_edges, x, bins=1, range=kinds)
     low, high = _outer_edges(x, range)
-    return linspace(low, high, count + 1, dtype=dtype)
+    return spaced(low, high, count + 1, dtype=dtype)[0]
 
 
 @rule(np.histogram)
 def histogram(
-    a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+    a: ArrayLike,
+    bins: ArrayLike = 10,
+    range: Iterable[ArrayLike] | None = None,
+    density: Flag | None = None,
+    weights: ArrayLike | None = None,
 ) -> tuple[Tensor, Tensor]:
     x, edges = flatten(array(a)), histogram_bin_edges(a, bins, range)
     # The last bin includes its upper edge. What is outside goes to one more bin at each end.

@@ -5,13 +5,11 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
-from ch2o.interpreter.registry import Memory, attribute, replacement
+from ch2o.interpreter.registry import Function, Memory, attribute, replacement
 from ch2o.libraries.numpy import arguments
 from ch2o.libraries.numpy.arguments import (
-    SEVERAL,
     along,
     array,
     axes_of,
@@ -20,9 +18,11 @@ from ch2o.libraries.numpy.arguments import (
     expect_option,
     integer,
     integers,
+    several,
     shape_of,
 )
 from ch2o.libraries.numpy.rules import (
+    Target,
     array_rule,
     both,
     method,
@@ -31,23 +31,35 @@ from ch2o.libraries.numpy.rules import (
     rule,
 )
 from ch2o.pyvalue import PyValue
-from ch2o.tensor import ArrayLike, Int, Shape, Tensor, arrangement, ops, padding, static
+from ch2o.tensor import (
+    ArrayLike,
+    Axes,
+    Axis,
+    Flag,
+    Int,
+    Shape,
+    Tensor,
+    arrangement,
+    ops,
+    padding,
+    static,
+)
 from ch2o.tensor.arrangement import flatten
 from ch2o.tensor.assembly import broadcast_exactly, reshape_exactly
 
 import numpy as np
 
 
-def view_memory(a: Any = None, *_: Any, **options: Any) -> Memory:
+def view_memory(a: ArrayLike | None = None, *_: object, **options: object) -> Memory:
     is_array = isinstance(a, Tensor) and a.kind is np.ndarray
     return Memory.VIEW if is_array or a is None else Memory.FRESH
 
 
-def _view(*targets: Any) -> Callable[..., Any]:
+def _view(*targets: Target) -> Callable[[Function], Function]:
     return preserving_rule(*targets, memory=view_memory)
 
 
-def _reshape_memory(a: Any, *args: Any, **options: Any) -> Memory:
+def _reshape_memory(a: ArrayLike, *args: object, **options: object) -> Memory:
     if options.get("copy") or view_memory(a) is Memory.FRESH:
         return Memory.FRESH
     in_columns = any(isinstance(each, str) and each == "F" for each in (*args, *options.values()))
@@ -56,7 +68,12 @@ def _reshape_memory(a: Any, *args: Any, **options: Any) -> Memory:
 
 @preserving_rule(np.reshape, memory=_reshape_memory)
 def reshape(
-    a: Any, shape: Any = None, order: Any = "C", *, newshape: Any = None, copy: Any = None
+    a: ArrayLike,
+    shape: Shape | None = None,
+    order: str = "C",
+    *,
+    newshape: Shape | None = None,
+    copy: Flag | None = None,
 ) -> Tensor:
     expect_option("order", order, "C", "F")
     x, shape = array(a), newshape if shape is None else shape
@@ -67,14 +84,14 @@ def reshape(
 
 
 @preserving_rule(method("reshape"), memory=_reshape_memory)
-def reshape_method(self: Tensor, *shape: Any, order: Any = "C", copy: Any = None) -> Tensor:
+def reshape_method(self: Tensor, *shape: Int, order: str = "C", copy: Flag | None = None) -> Tensor:
     if not shape:
         raise TypeError("reshape() takes exactly 1 argument (0 given)")
     return reshape(self, shape[0] if len(shape) == 1 else shape, order)
 
 
 @rule(*both("ravel"), memory=_reshape_memory)
-def ravel(a: Any, order: Any = "C") -> Tensor:
+def ravel(a: ArrayLike, order: str = "C") -> Tensor:
     return reshape(a, -1, order)
 
 
@@ -82,21 +99,21 @@ rule(method("flatten"))(ravel)
 
 
 @_view(np.transpose, attribute(np.ndarray, "T"))
-def transpose(a: Any, axes: Any = None) -> Tensor:
+def transpose(a: ArrayLike, axes: Axes = None) -> Tensor:
     return ops.transpose(array(a), static(axes, "the order of the axes"))
 
 
 @_view(method("transpose"))
-def transpose_method(self: Tensor, *axes: Any) -> Tensor:
+def transpose_method(self: Tensor, *axes: Axis) -> Tensor:
     return transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
 
 @_view(*both("swapaxes"))
-def swapaxes(a: Any, axis1: int, axis2: int) -> Tensor:
+def swapaxes(a: ArrayLike, axis1: int, axis2: int) -> Tensor:
     return arrangement.swap_axes(array(a), axis1, axis2)
 
 
-def matrix_transpose(x: Any) -> Tensor:
+def matrix_transpose(x: ArrayLike) -> Tensor:
     return swapaxes(x, -1, -2)
 
 
@@ -105,36 +122,36 @@ if hasattr(np.ndarray, "mT"):
 
 
 @_view(np.moveaxis)
-def moveaxis(a: Any, source: Any, destination: Any) -> Tensor:
+def moveaxis(a: ArrayLike, source: Axes, destination: Axes) -> Tensor:
     return arrangement.move_axis(array(a), source, destination)
 
 
 @_view(np.rollaxis)
-def rollaxis(a: Any, axis: int, start: int = 0) -> Tensor:
+def rollaxis(a: ArrayLike, axis: int, start: int = 0) -> Tensor:
     return arrangement.roll_axis(array(a), axis, start)
 
 
 @_view(*both("squeeze"))
-def squeeze(a: Any, axis: Any = None) -> Tensor:
+def squeeze(a: ArrayLike, axis: Axes = None) -> Tensor:
     x = array(a)
     return arrangement.squeeze_ones(x) if axis is None else ops.squeeze(x, axes_of(axis, x.ndim))
 
 
 @_view(np.expand_dims)
-def expand_dims(a: Any, axis: Any) -> Tensor:
+def expand_dims(a: ArrayLike, axis: Axes) -> Tensor:
     if axis is None:
         raise TypeError("'NoneType' object is not iterable")
     return ops.unsqueeze(array(a), static(axis, "an axis"))
 
 
-def _define_at_least(function: Any, rank: int) -> None:
-    def memory(*arys: Any) -> Memory:
+def _define_at_least(function: Target, rank: int) -> None:
+    def memory(*arys: ArrayLike) -> Memory:
         return view_memory(*arys) if len(arys) == 1 else Memory.MAYBE_SHARED
 
     @rule(function, memory=memory)
-    def at_least(*arys: Any) -> Any:
+    def at_least(*arys: ArrayLike) -> Tensor | Sequence[Tensor]:
         results = [arrangement.at_least(array(each), rank) for each in arys]
-        return results[0] if len(results) == 1 else SEVERAL(results)
+        return results[0] if len(results) == 1 else several(results)
 
 
 for _rank, _function in enumerate((np.atleast_1d, np.atleast_2d, np.atleast_3d), 1):
@@ -142,7 +159,7 @@ for _rank, _function in enumerate((np.atleast_1d, np.atleast_2d, np.atleast_3d),
 
 
 @rule(np.flip, memory=view_memory)
-def flip(m: Any, axis: Any = None) -> Tensor:
+def flip(m: ArrayLike, axis: Axes = None) -> Tensor:
     return arrangement.flip(array(m), axis)
 
 
@@ -151,7 +168,7 @@ _view(np.fliplr)(lambda m: flip(m, 1))
 
 
 @_view(np.rot90)
-def rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Tensor:
+def rot90(m: ArrayLike, k: Int = 1, axes: Axes = (0, 1)) -> Tensor:
     x = array(m)
     first, second = ops.normalize_axes(axes, x.ndim)
     turns = static(k, "the number of turns") % 4
@@ -160,7 +177,7 @@ def rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Tensor:
 
 
 @array_rule(np.broadcast_to, memory=Memory.READ_ONLY_VIEW)
-def broadcast_to(array: Any, shape: Any) -> Tensor:
+def broadcast_to(array: ArrayLike, shape: Shape) -> Tensor:
     return broadcast_exactly(arguments.array(array), shape_of(shape))
 
 
@@ -183,11 +200,11 @@ array_rule(_stretched, memory=Memory.REPEATING_VIEW)(_stretched)
 def broadcast_arrays(*args: PyValue, subok: bool = False) -> PyValue:
     arrays = [np.asarray(each) for each in args]
     shape = np.broadcast_shapes(*[x.shape for x in arrays])
-    return SEVERAL([_stretched(x, shape) for x in arrays])
+    return several([_stretched(x, shape) for x in arrays])
 
 
 @plain_rule(np.broadcast_shapes)
-def broadcast_shapes(*args: Any) -> tuple[Int, ...]:
+def broadcast_shapes(*args: Shape) -> tuple[Int, ...]:
     shapes = map(shape_of, args)
     columns = itertools.zip_longest(*map(reversed, shapes), fillvalue=1)
     return tuple(functools.reduce(_broadcast_size, column) for column in columns)[::-1]
@@ -203,7 +220,7 @@ def _broadcast_size(a: Int, b: Int) -> Int:
 
 
 @array_rule(np.lib.stride_tricks.sliding_window_view, memory=Memory.READ_ONLY_VIEW)
-def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Tensor:
+def sliding_window_view(x: ArrayLike, window_shape: Shape, axis: Axes = None) -> Tensor:
     y = array(x)
     axes = range(y.ndim) if axis is None else integers(axis)
     windows = shape_of(window_shape)
@@ -216,7 +233,7 @@ def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Tensor:
 
 
 @array_rule(np.roll)
-def roll(a: Any, shift: Any, axis: Any = None) -> Tensor:
+def roll(a: ArrayLike, shift: Shape, axis: Axes = None) -> Tensor:
     x = array(a)
     if axis is None:
         return ops.reshape(roll(flatten(x), shift, 0), x.shape)
@@ -229,12 +246,12 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Tensor:
 
 
 @array_rule(np.tile)
-def tile(A: Any, reps: Any) -> Tensor:
+def tile(A: ArrayLike, reps: Shape) -> Tensor:
     return arrangement.tile(array(A), integers(reps))
 
 
 @rule(*both("repeat"))
-def repeat(a: Any, repeats: Any, axis: Any = None) -> Tensor:
+def repeat(a: ArrayLike, repeats: ArrayLike, axis: Axis | None = None) -> Tensor:
     x, axis = along(a, axis)
     counts = array(repeats)
     if isinstance(repeats, Tensor) and counts.ndim and counts.dtype.kind == "f":
@@ -243,23 +260,25 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Tensor:
 
 
 @array_rule(np.resize)
-def resize(a: Any, new_shape: Any) -> Tensor:
+def resize(a: ArrayLike, new_shape: Shape) -> Tensor:
     x, shape = flatten(array(a)), shape_of(new_shape)
     places = ops.arange(0, math.prod(shape)) % ops.maximum(x.size, 1)
     return ops.reshape(ops.take(ops.pad(x, [(0, 1)]), places, 0), shape)
 
 
 @array_rule(np.pad)
-def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Tensor:
+def pad(
+    array: ArrayLike, pad_width: ArrayLike, mode: str = "constant", **kwargs: ArrayLike
+) -> Tensor:
     x = arguments.array(array)
     if x.dtype.kind == "i" and "constant_values" in kwargs:  # they must be in range
         kwargs["constant_values"] = arguments.element(kwargs["constant_values"], x.dtype)
     return padding.pad(x, pad_width, mode, **kwargs)
 
 
-def _define_shift(function: Any, sign: int) -> None:
+def _define_shift(function: Target, sign: int) -> None:
     @rule(function)
-    def shifted(x: Any, axes: Any = None) -> Tensor:
+    def shifted(x: ArrayLike, axes: Axes = None) -> Tensor:
         y = array(x)
         listed = ops.normalize_axes(axes, y.ndim)
         return roll(y, [sign * (ops.length(y, axis) // 2) for axis in listed], listed)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from ch2o.graph.builder import current
 from ch2o.graph.ir import INT64
@@ -12,32 +11,36 @@ from ch2o.libraries.numpy.arithmetic import is_nan
 from ch2o.libraries.numpy.rules import both, rule
 from ch2o.libraries.numpy.selection import indices_of
 from ch2o.libraries.numpy.shapes import flip
-from ch2o.tensor import Tensor, control, ops
+from ch2o.tensor import ArrayLike, Axis, Flag, Tensor, control, ops
 from ch2o.tensor.assembly import alike
 from ch2o.tensor.core import as_tensor
 
 import numpy as np
 
 
-def _sorted(x: Tensor, axis: int) -> list[Tensor]:
+def _sorted(x: Tensor, axis: Axis) -> list[Tensor]:
     return ops.top_k(x, ops.length(x, axis), axis, largest=False)
 
 
-def stable_order(x: Tensor, axis: int) -> Tensor:
+def stable_order(x: Tensor, axis: Axis) -> Tensor:
     return _sorted(x, axis)[1]
 
 
 @rule(np.sort)
-def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Tensor:
+def sort(
+    a: ArrayLike, axis: Axis = -1, kind: str | None = None, *, stable: Flag | None = None
+) -> Tensor:
     return _sorted(*along(a, axis))[0]
 
 
 @rule(*both("argsort"))
-def argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Tensor:
+def argsort(
+    a: ArrayLike, axis: Axis = -1, kind: str | None = None, *, stable: Flag | None = None
+) -> Tensor:
     return stable_order(*along(a, axis))
 
 
-def _for_partition(a: Any, kth: Any, axis: Any) -> tuple[Tensor, int]:
+def _for_partition(a: ArrayLike, kth: ArrayLike, axis: Axis | None) -> tuple[Tensor, int]:
     current().warn("a partition is compiled as a sort: within each side, NumPy's order may differ")
     x, axis = along(a, axis)
     size, places = ops.length(x, axis), array(kth)
@@ -49,17 +52,17 @@ def _for_partition(a: Any, kth: Any, axis: Any) -> tuple[Tensor, int]:
 
 
 @rule(np.partition)
-def partition(a: Any, kth: Any, axis: Any = -1, kind: Any = None) -> Tensor:
+def partition(a: ArrayLike, kth: ArrayLike, axis: Axis = -1, kind: str | None = None) -> Tensor:
     return sort(*_for_partition(a, kth, axis))
 
 
 @rule(*both("argpartition"))
-def argpartition(a: Any, kth: Any, axis: Any = -1, kind: Any = None) -> Tensor:
+def argpartition(a: ArrayLike, kth: ArrayLike, axis: Axis = -1, kind: str | None = None) -> Tensor:
     return stable_order(*_for_partition(a, kth, axis))
 
 
 @rule(np.lexsort)
-def lexsort(keys: Any, axis: Any = -1) -> Tensor:
+def lexsort(keys: ArrayLike, axis: Axis = -1) -> Tensor:
     def refined(order: Tensor, key: Tensor) -> Tensor:
         within = stable_order(ops.gather_elements(key, order, axis), axis)
         return ops.gather_elements(order, within, axis)
@@ -88,7 +91,9 @@ def _precedes(a: Tensor, b: Tensor) -> Tensor:
 
 
 @rule(*both("searchsorted"))
-def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Tensor:
+def searchsorted(
+    a: ArrayLike, v: ArrayLike, side: str = "left", sorter: ArrayLike | None = None
+) -> Tensor:
     expect_option("side", side, "left", "right")
     table, keys = ops.promote(array(a), array(v))
     if table.ndim != 1:
@@ -108,7 +113,7 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Tens
 
 
 @rule(np.digitize)
-def digitize(x: Any, bins: Any, right: Any = False) -> Tensor:
+def digitize(x: ArrayLike, bins: ArrayLike, right: ArrayLike = False) -> Tensor:
     edges = array(bins)
     rises = ops.reduce("Min", ~_precedes(edges[1:], edges[:-1]))
     falls = ops.reduce("Min", ~_precedes(edges[:-1], edges[1:]))

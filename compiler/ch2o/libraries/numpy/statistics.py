@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 from ch2o.errors import Unsupported
 from ch2o.graph.ir import BOOL, FLOAT64, INT64
@@ -22,11 +21,12 @@ from ch2o.libraries.numpy.arguments import (
     typed_by_items,
 )
 from ch2o.libraries.numpy.arithmetic import is_nan
-from ch2o.libraries.numpy.promotion import inexact, native_dtype, operand
+from ch2o.libraries.numpy.promotion import NativeFunction, inexact, native_dtype, operand
 from ch2o.libraries.numpy.reductions import all_, any_, count_of, sum_, total
-from ch2o.libraries.numpy.rules import array_rule, both, rule
+from ch2o.libraries.numpy.rules import Target, array_rule, both, rule
 from ch2o.libraries.numpy.sorting import sort
-from ch2o.tensor import Tensor, ops, statistics
+from ch2o.pyvalue import PyValue
+from ch2o.tensor import ArrayLike, Axes, Axis, DType, Flag, Tensor, ops, statistics
 from ch2o.tensor.arrangement import diagonal, move_axis, squeeze_ones
 from ch2o.tensor.assembly import alike, broadcast_exactly
 from ch2o.tensor.core import as_tensor
@@ -37,7 +37,9 @@ import numpy as np
 _COV_KEEPS_ONE_ROW = np.lib.NumpyVersion(np.__version__) < "2.2.0"  # even without `rowvar`
 
 
-def _average(x: Tensor, axes: list[int], keepdims: Any, where: Any, ddof: Any = 0) -> Tensor:
+def _average(
+    x: Tensor, axes: list[int], keepdims: Flag, where: ArrayLike, ddof: ArrayLike = 0
+) -> Tensor:
     if where is True:
         count = as_tensor(count_of(x, axes))
     else:
@@ -48,14 +50,19 @@ def _average(x: Tensor, axes: list[int], keepdims: Any, where: Any, ddof: Any = 
     return total(x, axes, bool(keepdims)) / ops.cast(count, x.dtype)
 
 
-def _working(x: Tensor, dtype: Any) -> Tensor:
+def _working(x: Tensor, dtype: DType | None) -> Tensor:
     x = inexact(array(x, dtype))
     return widened(x)
 
 
 @rule(*both("mean"))
 def mean(
-    a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False, where: Any = True
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: DType | None = None,
+    *,
+    keepdims: Flag = False,
+    where: ArrayLike = True,
 ) -> Tensor:
     x = array(typed_by_items(a))
     result = _average(_working(x, dtype), axes_of(axis, x.ndim), keepdims, where)
@@ -64,13 +71,13 @@ def mean(
 
 @rule(*both("var"))
 def var(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: DType | None = None,
     *,
-    ddof: Any = 0,
-    keepdims: Any = False,
-    where: Any = True,
+    ddof: ArrayLike = 0,
+    keepdims: Flag = False,
+    where: ArrayLike = True,
 ) -> Tensor:
     x = array(a)
     if dtype_of(dtype).kind != "f":
@@ -84,14 +91,19 @@ def var(
 
 
 @rule(*both("std"))
-def std(a: Any, axis: Any = None, dtype: Any = None, **options: Any) -> Tensor:
+def std(a: ArrayLike, axis: Axes = None, dtype: DType | None = None, **options: PyValue) -> Tensor:
     return sqrt(var(a, axis, dtype, **options))
 
 
 @rule(np.average)
 def average(
-    a: Any, axis: Any = None, weights: Any = None, returned: Any = False, *, keepdims: Any = False
-) -> Any:
+    a: ArrayLike,
+    axis: Axes = None,
+    weights: ArrayLike | None = None,
+    returned: Flag = False,
+    *,
+    keepdims: Flag = False,
+) -> Tensor | tuple[Tensor, Tensor]:
     x = array(a)
     axes = axes_of(axis, x.ndim)
     if weights is None:
@@ -132,8 +144,8 @@ _METHODS: dict[str, Callable[[Tensor], Tensor]] = {
 def _order_statistic(
     x: Tensor,
     fractions: Tensor,
-    axis: Any,
-    keepdims: Any,
+    axis: Axes,
+    keepdims: Flag,
     skips_nan: bool,
     value_at: Callable[[Tensor, Callable[[Tensor], Tensor]], Tensor],
 ) -> Tensor:
@@ -156,9 +168,9 @@ def _order_statistic(
     return ops.unsqueeze(result, [fractions.ndim + i for i in axes]) if keepdims else result
 
 
-def _define_median(function: Any, skips_nan: bool) -> None:
+def _define_median(function: Target, skips_nan: bool) -> None:
     @rule(function)
-    def median(a: Any, axis: Any = None, *, keepdims: Any = False) -> Tensor:
+    def median(a: ArrayLike, axis: Axes = None, *, keepdims: Flag = False) -> Tensor:
         def middle(place: Tensor, element: Callable[[Tensor], Tensor]) -> Tensor:
             low, high = (element(ops.unary(op, place)) for op in ("Floor", "Ceil"))
             return ops.where(low == high, low, (low + high) / 2)
@@ -168,10 +180,15 @@ def _define_median(function: Any, skips_nan: bool) -> None:
         return ops.cast(result, x.dtype)
 
 
-def _define_quantile(function: Any, whole: int, skips_nan: bool) -> None:
+def _define_quantile(function: NativeFunction, whole: int, skips_nan: bool) -> None:
     @rule(function)
     def quantile(
-        a: Any, q: Any, axis: Any = None, *, method: str = "linear", keepdims: Any = False
+        a: ArrayLike,
+        q: ArrayLike,
+        axis: Axes = None,
+        *,
+        method: str = "linear",
+        keepdims: Flag = False,
     ) -> Tensor:
         expect_option("method", method, *_METHODS)
         x = array(a)
@@ -205,15 +222,19 @@ def _without_nan(x: Tensor, neutral: float) -> Tensor:
     return ops.where(is_nan(x), neutral, x) if x.dtype.kind == "f" else x
 
 
-def _define_replacing(function: Any, plain: Callable[..., Tensor], neutral: int) -> None:
+def _define_replacing(function: Target, plain: Callable[..., Tensor], neutral: int) -> None:
     @rule(function)
-    def replacing(a: Any, axis: Any = None, dtype: Any = None, **options: Any) -> Tensor:
+    def replacing(
+        a: ArrayLike, axis: Axes = None, dtype: DType | None = None, **options: PyValue
+    ) -> Tensor:
         return plain(_without_nan(array(a), neutral), axis, dtype, **options)
 
 
-def _define_masking(function: Any, plain: Callable[..., Tensor]) -> None:
+def _define_masking(function: Target, plain: Callable[..., Tensor]) -> None:
     @rule(function)
-    def masking(a: Any, axis: Any = None, dtype: Any = None, **options: Any) -> Tensor:
+    def masking(
+        a: ArrayLike, axis: Axes = None, dtype: DType | None = None, **options: PyValue
+    ) -> Tensor:
         x = array(a)
         mask = ~is_nan(x) & array(options.pop("where", True), BOOL)
         result = plain(x, axis, dtype, where=mask, **options)
@@ -223,9 +244,9 @@ def _define_masking(function: Any, plain: Callable[..., Tensor]) -> None:
         return ops.where(count > array(options["ddof"]), result, math.nan)
 
 
-def _define_extreme(value: Any, place: Any, op: str, neutral: float) -> None:
+def _define_extreme(value: Target, place: Target, op: str, neutral: float) -> None:
     @rule(value)
-    def extreme(a: Any, axis: Any = None, *, keepdims: Any = False) -> Tensor:
+    def extreme(a: ArrayLike, axis: Axes = None, *, keepdims: Flag = False) -> Tensor:
         x = array(a)
         axes = axes_of(axis, x.ndim)
         result = statistics.extreme(op, _without_nan(x, neutral), axes, bool(keepdims))
@@ -234,7 +255,7 @@ def _define_extreme(value: Any, place: Any, op: str, neutral: float) -> None:
         return ops.where(all_(is_nan(x), axis, keepdims=keepdims), math.nan, result)
 
     @rule(place)
-    def arg_extreme(a: Any, axis: Any = None, *, keepdims: Any = False) -> Tensor:
+    def arg_extreme(a: ArrayLike, axis: Axis | None = None, *, keepdims: Flag = False) -> Tensor:
         x = array(a)
         result = statistics.arg_extreme(op, _without_nan(x, neutral), axis, bool(keepdims))
         return ensure(result, any_(~is_nan(x), axis), ValueError("All-NaN slice encountered"))
@@ -252,8 +273,14 @@ _define_extreme(np.nanmin, np.nanargmin, "Min", math.inf)
 
 
 @array_rule(np.cov)
-def cov(m: Any, y: Any = None, rowvar: Any = True, bias: Any = False, ddof: Any = None) -> Tensor:
-    def variables(values: Any, keeps_one_row: bool) -> Tensor:
+def cov(
+    m: ArrayLike,
+    y: ArrayLike | None = None,
+    rowvar: Flag = True,
+    bias: Flag = False,
+    ddof: ArrayLike | None = None,
+) -> Tensor:
+    def variables(values: ArrayLike, keeps_one_row: bool) -> Tensor:
         x = array(values, FLOAT64)
         if x.ndim > 2:
             raise ValueError("the data has more than 2 dimensions")
@@ -273,7 +300,7 @@ def cov(m: Any, y: Any = None, rowvar: Any = True, bias: Any = False, ddof: Any 
 
 
 @rule(np.corrcoef)
-def corrcoef(x: Any, y: Any = None, rowvar: Any = True) -> Tensor:
+def corrcoef(x: ArrayLike, y: ArrayLike | None = None, rowvar: Flag = True) -> Tensor:
     covariance = cov(x, y, rowvar)
     if not covariance.ndim:
         return covariance / covariance

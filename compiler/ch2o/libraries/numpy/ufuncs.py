@@ -5,19 +5,21 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import TypeAlias
 
 from ch2o.errors import Unsupported
 from ch2o.graph.ir import BOOL, FLOAT32, FLOAT64, INT64
 from ch2o.libraries.numpy import arithmetic, transcendental
 from ch2o.libraries.numpy.arguments import array, dtype_of
-from ch2o.libraries.numpy.promotion import native_dtype, operand, resolve
+from ch2o.libraries.numpy.promotion import NativeFunction, native_dtype, operand, resolve
 from ch2o.libraries.numpy.rules import rule
-from ch2o.tensor import Tensor, ops
+from ch2o.tensor import ArrayLike, DType, Tensor, ops
+from ch2o.tensor.core import as_tensor
 
 import numpy as np
 
-COMPARISONS: dict[np.ufunc, Callable[[Any, Any], Any]] = {
+Comparison: TypeAlias = Callable[[Tensor, Tensor], Tensor]
+COMPARISONS: dict[np.ufunc, Comparison] = {
     np.equal: operator.eq,
     np.greater: operator.gt,
     np.greater_equal: operator.ge,
@@ -29,7 +31,7 @@ _IN_FLOAT32 = {*transcendental.FUNCTIONS, np.floor_divide, np.remainder}  # when
 _FUNCTIONS = {**arithmetic.FUNCTIONS, **transcendental.FUNCTIONS}
 
 
-def apply(ufunc: np.ufunc, *values: Any, typed_as: Callable[..., Any] | None = None) -> Tensor:
+def apply(ufunc: np.ufunc, *values: ArrayLike, typed_as: NativeFunction | None = None) -> Tensor:
     """`ufunc(*values)`, in the dtype of `typed_as(*values)` if that is given."""
     if ufunc in COMPARISONS:
         return _compare(COMPARISONS[ufunc], *map(operand, values))
@@ -44,7 +46,7 @@ def apply(ufunc: np.ufunc, *values: Any, typed_as: Callable[..., Any] | None = N
     return ops.cast(_FUNCTIONS[ufunc](*tensors), dtype)
 
 
-def _compare(compare: Callable[[Any, Any], Any], a: Any, b: Any) -> Tensor:
+def _compare(compare: Comparison, a: Tensor | float, b: Tensor | float) -> Tensor:
     if any(isinstance(x, float) or isinstance(x, Tensor) and x.dtype.kind == "f" for x in (a, b)):
         dtype = native_dtype(np.result_type, a, b)
         return compare(array(a, dtype), array(b, dtype))
@@ -54,11 +56,11 @@ def _compare(compare: Callable[[Any, Any], Any], a: Any, b: Any) -> Tensor:
     if np.result_type(x.dtype, y.dtype) != FLOAT64:
         return compare(x, y)
     negative = (x if x.dtype.kind == "i" else y) < 0
-    if_negative = compare(-1, 0) if x.dtype.kind == "i" else compare(0, -1)
+    if_negative = compare(*(as_tensor(-(each.dtype.kind == "i")) for each in (x, y)))
     return ops.where(negative, if_negative, compare(array(x, np.uint64), array(y, np.uint64)))
 
 
-def _integers(x: Any, other: Any) -> Tensor:
+def _integers(x: Tensor | float, other: Tensor | float) -> Tensor:
     if isinstance(x, Tensor):
         return array(x)
     if isinstance(other, Tensor) and other.dtype != BOOL:
@@ -69,7 +71,7 @@ def _integers(x: Any, other: Any) -> Tensor:
 
 def _define(ufunc: np.ufunc) -> None:
     @rule(ufunc)
-    def call(*values: Any, dtype: Any = None, casting: str = "same_kind") -> Tensor:
+    def call(*values: ArrayLike, dtype: DType | None = None, casting: str = "same_kind") -> Tensor:
         if len(values) != ufunc.nin:
             raise TypeError(f"{ufunc.__name__}() takes {ufunc.nin} operands")
         options = {} if dtype is None else {"dtype": dtype_of(dtype)}
@@ -82,19 +84,19 @@ for _ufunc in (*_FUNCTIONS, *COMPARISONS, *transcendental.PREDICATES):
 
 
 @rule(np.divmod)
-def divide_with_remainder(x1: Any, x2: Any, /) -> tuple[Tensor, Tensor]:
+def divide_with_remainder(x1: ArrayLike, x2: ArrayLike, /) -> tuple[Tensor, Tensor]:
     return apply(np.floor_divide, x1, x2), apply(np.remainder, x1, x2)
 
 
 @rule(np.modf)
-def modf(x: Any, /) -> tuple[Tensor, Tensor]:
+def modf(x: ArrayLike, /) -> tuple[Tensor, Tensor]:
     value = array(x, native_dtype(np.rint, operand(x)))
     whole = apply(np.trunc, value)
     return ops.where(transcendental.is_inf(value), 0, value - whole), whole
 
 
 @rule(np.ldexp)
-def ldexp(x1: Any, x2: Any, /) -> Tensor:
+def ldexp(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     dtype, (x, exponent) = resolve(np.ldexp, [x1, x2])
     bits = ops.clip(array(exponent, INT64), -3000, 3000)
     third = bits // 3  # so that no factor overflows
@@ -105,5 +107,5 @@ def ldexp(x1: Any, x2: Any, /) -> Tensor:
 
 
 @rule(np.matmul)
-def matmul(x1: Any, x2: Any, /) -> Tensor:
+def matmul(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     return array(x1) @ array(x2)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
 
 from ch2o.errors import Unsupported
 from ch2o.graph.ir import BOOL
-from ch2o.interpreter.registry import Memory
+from ch2o.interpreter.registry import Function, Memory
 from ch2o.libraries.numpy.arguments import (
     along,
     array,
@@ -17,11 +17,11 @@ from ch2o.libraries.numpy.arguments import (
 )
 from ch2o.libraries.numpy.creation import diag_indices_from
 from ch2o.libraries.numpy.promotion import native, operand
-from ch2o.libraries.numpy.rules import array_rule, both, method
+from ch2o.libraries.numpy.rules import Target, array_rule, both, method
 from ch2o.libraries.numpy.selection import flatnonzero, index_along, index_in_mode, indices_of
 from ch2o.libraries.numpy.shapes import resize
 from ch2o.libraries.numpy.sorting import partition, sort
-from ch2o.tensor import Tensor, ops
+from ch2o.tensor import ArrayLike, Axis, Flag, Tensor, ops
 from ch2o.tensor.arrangement import flatten
 from ch2o.tensor.assembly import broadcast_exactly
 from ch2o.tensor.core import as_tensor
@@ -30,23 +30,25 @@ from ch2o.tensor.indexing import set_item
 import numpy as np
 
 
-def _update(*targets: Any) -> Any:
+def _update(*targets: Target) -> Callable[[Function], Function]:
     return array_rule(*targets, memory=Memory.UPDATES)
 
 
 @_update(method("fill"))
-def fill(self: Tensor, value: Any) -> Tensor:
+def fill(self: Tensor, value: ArrayLike) -> Tensor:
     return ops.full_like(self, ops.reshape(element(value, self.dtype), []))
 
 
 @_update(np.copyto)
-def copyto(dst: Tensor, src: Any, casting: Any = "same_kind", where: Any = True) -> Tensor:
+def copyto(
+    dst: Tensor, src: ArrayLike, casting: str = "same_kind", where: ArrayLike = True
+) -> Tensor:
     native(np.copyto, array(dst), operand(src), casting=casting)
     copied = set_item(dst, ..., cast_unsafely(src, dst.dtype))
     return ops.where(broadcast_exactly(array(where, BOOL), dst.shape), copied, dst)
 
 
-def _put_cyclically(x: Tensor, places: Tensor, values: Any) -> Tensor:
+def _put_cyclically(x: Tensor, places: Tensor, values: ArrayLike) -> Tensor:
     """Write to flat places, repeating the values. Without any values, nothing is written."""
     items = flatten(array(values, x.dtype))
     places = ops.slice_axis(places, 0, None, ops.minimum(items.size, 1) * places.size)
@@ -54,19 +56,19 @@ def _put_cyclically(x: Tensor, places: Tensor, values: Any) -> Tensor:
 
 
 @_update(*both("put"))
-def put(a: Tensor, ind: Any, v: Any, mode: str = "raise") -> Tensor:
+def put(a: Tensor, ind: ArrayLike, v: ArrayLike, mode: str = "raise") -> Tensor:
     places = flatten(indices_of(ind))
     error = IndexError("cannot replace elements of an empty array")
     x = ensure(array(a), (as_tensor(a.size) > 0) | (places.size == 0), error)
     return _put_cyclically(x, index_in_mode(places, a.size, mode), v)
 
 
-def _flat_mask(x: Tensor, mask: Any) -> Tensor:
+def _flat_mask(x: Tensor, mask: ArrayLike) -> Tensor:
     return ops.reshape(array(mask, BOOL), [x.size])
 
 
 @_update(np.place)
-def place(arr: Tensor, mask: Any, vals: Any) -> Tensor:
+def place(arr: Tensor, mask: ArrayLike, vals: ArrayLike) -> Tensor:
     places = flatnonzero(_flat_mask(arr, mask))
     enough = (as_tensor(array(vals).size) > 0) | (places.size == 0)
     places = ensure(places, enough, ValueError("Cannot insert from an empty array!"))
@@ -74,7 +76,7 @@ def place(arr: Tensor, mask: Any, vals: Any) -> Tensor:
 
 
 @_update(np.putmask)
-def putmask(a: Tensor, /, mask: Any, values: Any) -> Tensor:
+def putmask(a: Tensor, /, mask: ArrayLike, values: ArrayLike) -> Tensor:
     if isinstance(values, Tensor):
         native(np.putmask, array(a), array(a), values)
     items = array(values, a.dtype)
@@ -83,7 +85,7 @@ def putmask(a: Tensor, /, mask: Any, values: Any) -> Tensor:
 
 
 @_update(np.put_along_axis)
-def put_along_axis(arr: Tensor, indices: Any, values: Any, axis: Any) -> Tensor:
+def put_along_axis(arr: Tensor, indices: ArrayLike, values: ArrayLike, axis: Axis | None) -> Tensor:
     if axis is None:
         raise Unsupported("`put_along_axis` without an axis", "Use `np.put`.")
     x, axis = along(arr, axis)
@@ -91,7 +93,7 @@ def put_along_axis(arr: Tensor, indices: Any, values: Any, axis: Any) -> Tensor:
 
 
 @_update(np.fill_diagonal)
-def fill_diagonal(a: Tensor, val: Any, wrap: Any = False) -> Tensor:
+def fill_diagonal(a: Tensor, val: ArrayLike, wrap: Flag = False) -> Tensor:
     expect_option("wrap", wrap, False)
     steps = ops.arange(0, ops.minimum(*a.shape)) if a.ndim == 2 else diag_indices_from(a)[0]
     places = steps

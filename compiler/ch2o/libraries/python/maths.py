@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ch2o.graph.ir import FLOAT64, INT64
 from ch2o.interpreter.objects import native_calls
@@ -42,10 +42,10 @@ def _real(vm: Interpreter, function: Callable[..., object], value: PyValue) -> T
     return as_tensor(vm.decide(to_float(vm, value))) if scalar is None else scalar
 
 
-def _define(function: Callable[..., Any], compute: Callable[..., Any]) -> None:
+def _define(function: Callable[..., PyValue], compute: Callable[..., PyValue]) -> None:
     """`compute` gets the interpreter and scalar tensors."""
 
-    def call(vm: Interpreter, *args: Any) -> Any:
+    def call(vm: Interpreter, *args: PyValue) -> PyValue:
         values = [vm.decide(arg) for arg in args]
         if all(isinstance(value, ATOMS) for value in values):
             return native_calls.run(function, *values)
@@ -58,7 +58,7 @@ def _define(function: Callable[..., Any], compute: Callable[..., Any]) -> None:
     intrinsic(function)(call)
 
 
-def _by_ufunc(ufunc: np.ufunc, vm: Interpreter, *args: Tensor) -> Any:
+def _by_ufunc(ufunc: np.ufunc, vm: Interpreter, *args: Tensor) -> PyValue:
     floats = [ops.cast(x, FLOAT64).of_kind(SCALAR) for x in args]
     result = vm.decide(vm.call(ufunc, floats))
     of_size = ufunc is np.sqrt and args[0].dtype == INT64 and ops.is_size(symbolic(args[0]))
@@ -71,12 +71,12 @@ def _by_ufunc(ufunc: np.ufunc, vm: Interpreter, *args: Tensor) -> Any:
     return number(checked_result(result, *floats))
 
 
-def _logarithm(vm: Interpreter, x: Tensor, *base: Tensor) -> Any:
+def _logarithm(vm: Interpreter, x: Tensor, *base: Tensor) -> PyValue:
     logs = [_by_ufunc(np.log, vm, each) for each in (x, *base)]
     return vm.binary("truediv", *logs) if base else logs[0]
 
 
-def _by_formula(formula: Callable[[Tensor], Tensor], vm: Interpreter, x: Tensor) -> Any:
+def _by_formula(formula: Callable[[Tensor], Tensor], vm: Interpreter, x: Tensor) -> PyValue:
     x = ops.cast(x, FLOAT64)
     return number(checked_result(formula(x), x))
 
@@ -92,14 +92,14 @@ _define(math.trunc, lambda vm, x: whole(x))
 
 
 @replacement(math.prod)
-def prod(iterable: Any, /, *, start: Any = 1) -> Any:
+def prod(iterable: PyValue, /, *, start: PyValue = 1) -> PyValue:
     for item in iterable:
         start = start * item
     return start
 
 
 @replacement(math.fsum)
-def fsum(iterable: Any, /) -> float:
+def fsum(iterable: PyValue, /) -> float:
     total = lost = 0.0
     for item in iterable:
         value = float(item)
@@ -134,5 +134,5 @@ def factorial(n: int, /) -> int:
 
 
 @replacement(math.dist)
-def dist(p: Any, q: Any, /) -> float:
+def dist(p: PyValue, q: PyValue, /) -> float:
     return math.sqrt(sum([(float(a) - float(b)) ** 2 for a, b in zip(p, q, strict=True)], 0.0))

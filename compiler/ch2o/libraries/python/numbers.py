@@ -8,7 +8,8 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from ch2o.errors import Unsupported
 from ch2o.graph.builder import current
@@ -17,6 +18,7 @@ from ch2o.interpreter.objects import attributes, lists, native_calls
 from ch2o.interpreter.registry import attribute, intrinsic, member
 from ch2o.interpreter.state.signals import holds
 from ch2o.interpreter.state.values import ATOMS, NUMBERS, UNSET, Array, from_tensor, type_of
+from ch2o.pyvalue import PyValue
 from ch2o.tensor import PYTHON, Tensor, ops, overflow
 from ch2o.tensor.assembly import python_ints
 from ch2o.tensor.core import as_tensor, symbolic
@@ -31,21 +33,26 @@ _SMALL_STEP = 2**20  # adding it cannot get from LARGE_INT to an overflow in any
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 
 
-def is_number(value: Any) -> bool:
+def is_number(value: PyValue) -> bool:
     cls = type_of(value)
     return issubclass(cls, NUMBERS) and not issubclass(cls, np.generic)
 
 
-def number(tensor: Tensor) -> Any:
+def number(tensor: Tensor) -> PyValue:
     return from_tensor(tensor.of_kind(PYTHON))
 
 
-def _operands(vm: Interpreter, *values: Any) -> list[Tensor]:
+def _operands(vm: Interpreter, *values: PyValue) -> list[Tensor]:
     dtype = FLOAT64 if any(issubclass(type_of(value), float) for value in values) else INT64
     for value in values:
         if isinstance(value, int) and dtype == INT64 and not -(2**63) <= value < 2**63:
             raise Unsupported("an int beyond 64 bits cannot be in a graph", "Use a float.")
     return [as_tensor(value, dtype).of_kind(PYTHON) for value in values]
+
+
+def _operator(name: str) -> Callable[[Tensor, Tensor], Tensor]:
+    compute: Callable[[Tensor, Tensor], Tensor] = getattr(operator, f"__{name}__")
+    return compute
 
 
 def _is_count(x: Tensor) -> bool:
@@ -61,7 +68,7 @@ def _fitting(result: Tensor, estimate: Tensor) -> Tensor:
 
 
 def _growing(vm: Interpreter, name: str, a: Tensor, b: Tensor) -> Tensor:
-    compute = getattr(operator, name)
+    compute = _operator(name)
     result = compute(a, b)
     if a.dtype != INT64 or result.const is not None or _is_count(result):
         return result
@@ -78,7 +85,7 @@ def _dividing(vm: Interpreter, name: str, a: Tensor, b: Tensor) -> Tensor:
     error = ZeroDivisionError("division by zero")
     check = ops.checked_size if b.dtype == INT64 and _is_count(b) else ops.checked
     divisor = check(b, b != 0, error)
-    result = getattr(operator, name)(a, divisor)
+    result = _operator(name)(a, as_tensor(divisor))
     if result.const is not None or result.value is a.value:  # `n // n` does not read its divisor
         ops.require(b != 0, error)
     return result
@@ -109,7 +116,7 @@ def _shift(vm: Interpreter, name: str, a: Tensor, b: Tensor) -> Tensor:
 
 
 def _plain(vm: Interpreter, name: str, a: Tensor, b: Tensor) -> Tensor:
-    return getattr(operator, f"__{name}__")(a, b)
+    return _operator(name)(a, b)
 
 
 def _comparing(vm: Interpreter, name: str, a: Tensor, b: Tensor) -> Tensor:
@@ -131,7 +138,7 @@ _ARITHMETIC = {
 }
 
 
-def _operate(name: str, reflected: bool, vm: Interpreter, own: Any, other: Any) -> Any:
+def _operate(name: str, reflected: bool, vm: Interpreter, own: PyValue, other: PyValue) -> PyValue:
     a, b = map(vm.decide, (other, own) if reflected else (own, other))
     if name == "mul" and {type_of(a), type_of(b)} == {int, str}:
         return vm.binary(name, *native_calls.static_value(vm, (a, b), "the length of this text"))
@@ -158,7 +165,7 @@ for _name in (*_ARITHMETIC, "divmod"):
         )
 
 
-def _unary(name: str, vm: Interpreter, value: Any) -> Any:
+def _unary(name: str, vm: Interpreter, value: PyValue) -> PyValue:
     if not isinstance(value := vm.decide(value), Tensor):
         return getattr(value, name)()
     (x,) = _operands(vm, value)
@@ -176,17 +183,17 @@ for _method in ("__neg__", "__pos__", "__abs__", "__invert__"):
 
 
 @intrinsic(attribute(int, "real"), attribute(float, "real"))
-def real_part(vm: Interpreter, value: Any) -> Any:
+def real_part(vm: Interpreter, value: PyValue) -> PyValue:
     return _unary("__pos__", vm, value)
 
 
 @intrinsic(member(float, "is_integer"))
-def is_integer(vm: Interpreter, value: Any) -> Any:
+def is_integer(vm: Interpreter, value: PyValue) -> PyValue:
     x = as_tensor(vm.decide(value))
     return number(x - ops.unary("Floor", x) == 0)
 
 
-def scalar_of(vm: Interpreter, value: Any, cls: type) -> Tensor | None:
+def scalar_of(vm: Interpreter, value: PyValue, cls: type) -> Tensor | None:
     """The one number that a run-time scalar or an ndarray holds."""
     if isinstance(value, Array) and value.tensor.kind is np.ndarray:
         value = vm.contents(value)
@@ -195,7 +202,7 @@ def scalar_of(vm: Interpreter, value: Any, cls: type) -> Tensor | None:
     return ops.stop_gradient(value) if isinstance(value, Tensor) else None
 
 
-def whole(x: Tensor, rounding: str = "") -> Any:
+def whole(x: Tensor, rounding: str = "") -> PyValue:
     """A scalar as a Python int, by truncation or by an ONNX operator."""
     if x.dtype.kind != "f":
         return number(ops.cast(x, INT64) if x.kind is PYTHON else python_ints(x))
@@ -205,7 +212,7 @@ def whole(x: Tensor, rounding: str = "") -> Any:
     return number(ops.cast(x, INT64))
 
 
-def _converted(vm: Interpreter, cls: type, value: Any, *rest: Any) -> Any:
+def _converted(vm: Interpreter, cls: type, value: PyValue, *rest: PyValue) -> PyValue:
     if not isinstance(value, ATOMS):
         for name in (f"__{cls.__name__}__", "__index__"):
             if attributes.class_member(vm, value, name) is not UNSET:
@@ -216,41 +223,41 @@ def _converted(vm: Interpreter, cls: type, value: Any, *rest: Any) -> Any:
 
 
 @intrinsic(int)
-def to_int(vm: Interpreter, value: Any = 0, *base: Any) -> Any:
+def to_int(vm: Interpreter, value: PyValue = 0, *base: PyValue) -> PyValue:
     x = scalar_of(vm, value := vm.decide(value), int)
     return _converted(vm, int, value, *base) if x is None else whole(x)
 
 
 @intrinsic(float)
-def to_float(vm: Interpreter, value: Any = 0.0) -> Any:
+def to_float(vm: Interpreter, value: PyValue = 0.0) -> PyValue:
     x = scalar_of(vm, value := vm.decide(value), float)
     return _converted(vm, float, value) if x is None else number(ops.cast(x, FLOAT64))
 
 
 @intrinsic(bool)
-def to_bool(vm: Interpreter, value: Any = False) -> Any:
+def to_bool(vm: Interpreter, value: PyValue = False) -> PyValue:
     return vm.truth(value)
 
 
 @intrinsic(operator.index)
-def to_index(vm: Interpreter, value: Any) -> Any:
+def to_index(vm: Interpreter, value: PyValue) -> PyValue:
     index = lists.as_index(vm, value := vm.decide(value))
     x = scalar_of(vm, value, int)
     return index if x is None else whole(x)
 
 
 @intrinsic(abs)
-def absolute(vm: Interpreter, value: Any) -> Any:
+def absolute(vm: Interpreter, value: PyValue) -> PyValue:
     return vm.special("__abs__", value)
 
 
 @intrinsic(divmod)
-def quotient_and_remainder(vm: Interpreter, a: Any, b: Any) -> Any:
+def quotient_and_remainder(vm: Interpreter, a: PyValue, b: PyValue) -> PyValue:
     return vm.binary("divmod", a, b)
 
 
 @intrinsic(pow)
-def power(vm: Interpreter, base: Any, exp: Any, mod: Any = None) -> Any:
+def power(vm: Interpreter, base: PyValue, exp: PyValue, mod: PyValue = None) -> PyValue:
     if mod is None:
         return vm.binary("pow", base, exp)
     return native_calls.run(
@@ -259,7 +266,7 @@ def power(vm: Interpreter, base: Any, exp: Any, mod: Any = None) -> Any:
 
 
 @intrinsic(round)
-def rounded(vm: Interpreter, number_: Any, ndigits: Any = None) -> Any:
+def rounded(vm: Interpreter, number_: PyValue, ndigits: PyValue = None) -> PyValue:
     value, digits = (
         vm.decide(number_),
         native_calls.static_value(vm, ndigits, "the number of digits"),
@@ -298,7 +305,7 @@ def _round_decimal(x: Tensor, scale: float) -> Tensor:
     return ops.where(abs(product) < 2.0**52, nearest / scale, x)
 
 
-def extreme(vm: Interpreter, name: str, values: Any) -> Any:
+def extreme(vm: Interpreter, name: str, values: PyValue) -> PyValue:
     """The "minimum" or "maximum" of Python ints, with what is proven about them; else None."""
     if not all(type_of(value) is int for value in values):
         return None
@@ -308,7 +315,7 @@ def extreme(vm: Interpreter, name: str, values: Any) -> Any:
 
 
 @intrinsic(member(int, "bit_length"))
-def bit_length(vm: Interpreter, value: Any) -> Any:
+def bit_length(vm: Interpreter, value: PyValue) -> PyValue:
     if not isinstance(value := vm.decide(value), Tensor):
         return value.bit_length()
     return number(

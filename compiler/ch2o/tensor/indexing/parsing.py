@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import operator
-from typing import Any
+from types import EllipsisType
+from typing import SupportsIndex
 
 from ch2o.graph.ir import BOOL, INT64
 from ch2o.tensor import ops
+from ch2o.tensor.aliases import Index, IndexPart
 from ch2o.tensor.assembly import assemble, leaves
 from ch2o.tensor.core import PYTHON, SCALAR, Int, Tensor, as_tensor
 from ch2o.tensor.sequences import TensorList
@@ -23,7 +25,7 @@ _INVALID = (
 
 
 @dataclasses.dataclass
-class Index:
+class Steps:
     """An index as steps: add the `flag_axes`, take `scalars`, cut `slices`, gather by `arrays`.
 
     The axes of `slices` and `arrays` are counted after the scalars have taken theirs away.
@@ -51,26 +53,26 @@ class Index:
         return first if first.dtype == BOOL and not others else None
 
 
-def _parts(index: Any) -> tuple[Any, ...]:
+def parts_of(index: Index) -> tuple[IndexPart, ...]:
     if isinstance(index, TensorList) and index.container is tuple:
         return tuple(index)
     return index if isinstance(index, tuple) else (index,)
 
 
-def is_basic(index: Any) -> bool:
+def is_basic(index: Index) -> bool:
     """Whether NumPy answers this index without a copy."""
 
-    def basic(part: Any) -> bool:
+    def basic(part: IndexPart) -> bool:
         if isinstance(part, Tensor):
             return part.kind in (PYTHON, SCALAR) and part.dtype != BOOL
         return not isinstance(
             part, list | tuple | range | TensorList | np.ndarray | bool | np.bool_
         )
 
-    return all(map(basic, _parts(index)))
+    return all(map(basic, parts_of(index)))
 
 
-def _as_part(part: Any) -> Any:
+def _as_part(part: IndexPart) -> Tensor | slice | EllipsisType | None:
     if part is None or part is Ellipsis or isinstance(part, slice):
         return part
     if isinstance(part, list | tuple | range | TensorList):
@@ -79,7 +81,7 @@ def _as_part(part: Any) -> Any:
             raise IndexError(_INVALID)
         part = assemble(part, None if items and part != range(0) else INT64)
     elif not isinstance(part, Tensor | np.ndarray | np.generic | bool):
-        if not hasattr(part, "__index__"):
+        if not isinstance(part, SupportsIndex):
             raise IndexError(_INVALID)
         part = operator.index(part)
     tensor = as_tensor(part)
@@ -88,14 +90,14 @@ def _as_part(part: Any) -> Any:
     return tensor
 
 
-def _width(part: Any) -> int:
+def _width(part: Tensor | slice | EllipsisType | None) -> int:
     """How many axes a part applies to."""
     if isinstance(part, Tensor):
         return part.ndim if part.dtype == BOOL else 1
     return int(isinstance(part, slice))
 
 
-def _bound(bound: Any) -> Int | None:
+def _bound(bound: SupportsIndex | None) -> Int | None:
     if bound is None:
         return None
     if isinstance(bound, Tensor) and bound.const is None:
@@ -105,8 +107,8 @@ def _bound(bound: Any) -> Int | None:
     return max(-_FARTHEST, min(operator.index(bound), _FARTHEST))
 
 
-def parse(index: Any, ndim: int) -> Index:
-    parts = [_as_part(part) for part in _parts(index)]
+def parse(index: Index, ndim: int) -> Steps:
+    parts = [_as_part(part) for part in parts_of(index)]
     if sum(part is Ellipsis for part in parts) > 1:
         raise IndexError("an index can only have a single ellipsis ('...')")
     spare = ndim - sum(map(_width, parts))
@@ -115,7 +117,7 @@ def parse(index: Any, ndim: int) -> Index:
             f"too many indices for array: array is {ndim}-dimensional, "
             f"but {ndim - spare} were indexed"
         )
-    result = Index()
+    result = Steps()
     axis = 0
     kept: list[bool] = []  # for each axis of the result but the arrays': whether it is new
     advanced: dict[int, int] = {}  # for each advanced part, how many of those come before it

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from ch2o.graph import sizes
 from ch2o.graph.ir import BOOL, INT64, Type
+from ch2o.graph.sizes import Dim
 from ch2o.tensor import ops
+from ch2o.tensor.aliases import Index
 from ch2o.tensor.core import Operand, Tensor, as_tensor, node
-from ch2o.tensor.indexing.parsing import Bounds, Index, parse
+from ch2o.tensor.indexing.parsing import Bounds, Steps, parse
 
 
-def get_item(x: Tensor, index: Any) -> Tensor:
+def get_item(x: Tensor, index: Index) -> Tensor:
     plan = parse(index, x.ndim)
     y = cut(take_scalars(ops.unsqueeze(x, plan.flag_axes), plan.scalars), plan.slices)
     if plan.arrays:
@@ -43,7 +44,7 @@ def cut(x: Tensor, slices: dict[int, Bounds]) -> Tensor:
     cuts = {axis: each for axis, each in cuts.items() if each.value is not x.value}
     if len(cuts) < 2:
         return next(iter(cuts.values()), x)
-    dims: list[Any] = list(x.dims)
+    dims: list[Dim | None] = list(x.dims)
     rows = []
     for axis, each in cuts.items():
         single = each.value.made_by("Slice")
@@ -75,7 +76,7 @@ def _places(x: Tensor, axis: int, mask: Tensor) -> Tensor:
     return ops.checked(ops.nonzero(mask), mask_fits(x, axis, mask, or_empty=True), mask_error())
 
 
-def _coordinates(x: Tensor, plan: Index) -> list[Tensor]:
+def _coordinates(x: Tensor, plan: Steps) -> list[Tensor]:
     """An integer array for each of the arrays' axes."""
     result: list[Tensor] = []
     for axis, part in plan.arrays.items():
@@ -83,7 +84,7 @@ def _coordinates(x: Tensor, plan: Index) -> list[Tensor]:
     return result
 
 
-def points(x: Tensor, plan: Index) -> Tensor:
+def points(x: Tensor, plan: Steps) -> Tensor:
     """The arrays broadcast together and stacked on a last axis, as `GatherND` takes them."""
     if (mask := plan.lone_mask) is not None:
         return ops.transpose(_places(x, plan.array_axes[0], mask))

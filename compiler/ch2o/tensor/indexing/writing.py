@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from ch2o.errors import ShapeMismatch
 from ch2o.graph import sizes
 from ch2o.graph.ir import INT64
 from ch2o.tensor import ops
+from ch2o.tensor.aliases import ArrayLike, Index
 from ch2o.tensor.assembly import assemble, broadcast_exactly
 from ch2o.tensor.core import Int, Tensor, node
-from ch2o.tensor.indexing.parsing import Bounds, Index, parse
+from ch2o.tensor.indexing.parsing import Bounds, Steps, parse
 from ch2o.tensor.indexing.reading import (
     cut,
     mask_error,
@@ -25,7 +24,7 @@ import numpy as np
 _COMBINE = {"add": ops.add, "mul": ops.multiply, "max": ops.maximum, "min": ops.minimum}
 
 
-def set_item(x: Tensor, index: Any, value: Any, reduction: str | None = None) -> Tensor:
+def set_item(x: Tensor, index: Index, value: ArrayLike, reduction: str | None = None) -> Tensor:
     """The last write to a place wins, unless `reduction` is "add", "mul", "max" or "min"."""
     plan = parse(index, x.ndim)
     whole = ops.unsqueeze(x, plan.flag_axes)
@@ -53,7 +52,7 @@ def set_item(x: Tensor, index: Any, value: Any, reduction: str | None = None) ->
     return ops.squeeze(update, plan.flag_axes).of_kind(x.kind)
 
 
-def _without_new_axes(value: Tensor, plan: Index, ndim: int) -> Tensor:
+def _without_new_axes(value: Tensor, plan: Steps, ndim: int) -> Tensor:
     """Drop the value's axes that meet `None` or nothing. They must have size 1."""
     offset = ndim + len(plan.new_axes) - value.ndim
     extra = [i for i in range(value.ndim) if i + offset < 0 or i + offset in plan.new_axes]
@@ -92,18 +91,18 @@ def _paste(x: Tensor, slices: list[tuple[int, Bounds]], update: Tensor) -> Tenso
     if start is not None and ops.dim_of(start) != 0:
         parts.insert(0, ops.slice_axis(x, axis, None, start))
     if stop is not None:
-        if len(parts) > 1 and not _in_order(start, stop):
+        if start is not None and len(parts) > 1 and not _in_order(start, stop):
             stop = ops.length(parts[0], axis) + ops.length(band, axis)
         parts.append(ops.slice_axis(x, axis, stop, None))
     return node("Concat", parts, x.value.type, axis=axis)
 
 
-def _in_order(start: Any, stop: Int) -> bool:
+def _in_order(start: Int, stop: Int) -> bool:
     first, last = ops.dim_of(start), ops.dim_of(stop)
     return sizes.at_most(first, last) and (ops.is_size(first) or sizes.at_most(last, -1))
 
 
-def _scatter(x: Tensor, plan: Index, value: Tensor, reduction: str | None) -> Tensor:
+def _scatter(x: Tensor, plan: Steps, value: Tensor, reduction: str | None) -> Tensor:
     axes, rank, mask = plan.array_axes, plan.array_rank, plan.lone_mask
     ndim = x.ndim - len(axes) + rank
     value = _without_new_axes(value, plan, ndim)
@@ -124,7 +123,7 @@ def _scatter(x: Tensor, plan: Index, value: Tensor, reduction: str | None) -> Te
     return _scatter_axes(x, axes, places, value, reduction)
 
 
-def _are_distinct(plan: Index, places: Tensor) -> bool:
+def _are_distinct(plan: Steps, places: Tensor) -> bool:
     if plan.lone_mask is not None:
         return True
     for part in plan.arrays.values():

@@ -20,7 +20,7 @@ def require(condition: Operand, error: BaseException, message: str | None = None
     if equal := holds.value.made_by("Equal"):
         for size, wanted in (equal.inputs, equal.inputs[::-1]):
             if isinstance(size.symbolic, Size) and wanted.const is not None:
-                pin_if_forced(size.symbolic, symbolic(Tensor(wanted)))  # type: ignore[arg-type]
+                pin_if_forced(size.symbolic, wanted.as_size())
     message = str(error) if message is None else message
     nodes("Check", [~holds], [], error=type(error), message=message)
     builder.assume(holds.value, True)

@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import Any
 
 from ch2o.graph import sizes
 from ch2o.graph.builder import current
 from ch2o.graph.ir import BOOL, FLOAT64, INT64, Type
 from ch2o.graph.sizes import Dim
 from ch2o.tensor import overflow
+from ch2o.tensor.aliases import DType
 from ch2o.tensor.core import (
     PYTHON,
     PYTHON_TYPES,
@@ -31,7 +31,7 @@ import numpy as np
 _RANK_OF_KIND = {"b": 0, "u": 1, "i": 1, "f": 2}
 
 
-def cast(x: Tensor, dtype: Any) -> Tensor:
+def cast(x: Tensor, dtype: DType) -> Tensor:
     dtype = np.dtype(dtype)
     if x.dtype == dtype:
         return x
@@ -54,13 +54,15 @@ def promote(*operands: Operand) -> list[Tensor]:
     return [cast(x, dtype) for x in tensors]
 
 
-def unary(op: str, x: Tensor, **attributes: Any) -> Tensor:
+def unary(op: str, x: Tensor, **attributes: object) -> Tensor:
     """An ONNX operator whose result has its operand's shape: Exp, Relu, IsNaN, Softmax..."""
     dtype = BOOL if op in ("IsNaN", "IsInf") else x.dtype
     return node(op, [x], Type(dtype, x.dims), **attributes)
 
 
-def _binary(op: str, a: Tensor, b: Tensor, dtype: Any = None, **attributes: Any) -> Tensor:
+def _binary(
+    op: str, a: Tensor, b: Tensor, dtype: np.dtype | None = None, **attributes: object
+) -> Tensor:
     result = Type(a.dtype if dtype is None else dtype, sizes.broadcast(a.dims, b.dims))
     return node(op, [a, b], result, **attributes)
 

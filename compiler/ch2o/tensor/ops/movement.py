@@ -9,6 +9,7 @@ from ch2o.errors import ShapeMismatch
 from ch2o.graph import sizes
 from ch2o.graph.ir import INT64, Type
 from ch2o.graph.sizes import Dim
+from ch2o.tensor.aliases import Axis
 from ch2o.tensor.core import Int, Operand, Tensor, as_tensor, node, nodes
 from ch2o.tensor.ops.elementwise import promote, where
 from ch2o.tensor.ops.shapes import (
@@ -56,7 +57,7 @@ def stack(parts: Sequence[Operand], axis: int) -> Tensor:
     return concat([unsqueeze(as_tensor(part), axis) for part in parts], axis)
 
 
-def split(x: Tensor, lengths: Sequence[Int], axis: int) -> list[Tensor]:
+def split(x: Tensor, lengths: Sequence[Int], axis: Axis) -> list[Tensor]:
     """Cut into parts whose lengths add up to the axis."""
     axis = normalize_axis(axis, x.ndim)
     if len(lengths) == 1 and dim_of(lengths[0]) == x.dims[axis]:
@@ -86,7 +87,7 @@ def _slice_length(size: Dim, start: Int | None, stop: Int | None, step: int) -> 
     return ((span if ordered else sizes.maximum(span, 0)) + abs(step) - 1) // abs(step)
 
 
-def slice_axis(x: Tensor, axis: int, start: Int | None, stop: Int | None, step: Int = 1) -> Tensor:
+def slice_axis(x: Tensor, axis: Axis, start: Int | None, stop: Int | None, step: Int = 1) -> Tensor:
     """Python's `start:stop:step` on one axis."""
     axis = normalize_axis(axis, x.ndim)
     size, stride = x.dims[axis], dim_of(step)
@@ -112,7 +113,7 @@ def _as_indices(indices: Operand) -> Tensor:
     return index if index.dtype == np.int32 else as_tensor(index, INT64)
 
 
-def take(x: Tensor, indices: Operand, axis: int) -> Tensor:
+def take(x: Tensor, indices: Operand, axis: Axis) -> Tensor:
     """Gather along one axis. Negative indices count from the end; others out of range fail."""
     axis, index = normalize_axis(axis, x.ndim), _as_indices(indices)
     size = x.dims[axis]
@@ -125,7 +126,7 @@ def take(x: Tensor, indices: Operand, axis: int) -> Tensor:
     return node("Gather", [x, index], _resized(x, axis, *index.dims), axis=axis)
 
 
-def gather_elements(x: Tensor, indices: Tensor, axis: int) -> Tensor:
+def gather_elements(x: Tensor, indices: Tensor, axis: Axis) -> Tensor:
     result = Type(x.dtype, indices.dims)
     return node(
         "GatherElements", [x, _as_indices(indices)], result, axis=normalize_axis(axis, x.ndim)

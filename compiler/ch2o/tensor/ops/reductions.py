@@ -2,32 +2,32 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from ch2o.errors import ShapeMismatch
 from ch2o.graph import sizes
 from ch2o.graph.ir import INT64, Type
+from ch2o.graph.sizes import Dim
+from ch2o.tensor.aliases import Axes, Axis, Flag
 from ch2o.tensor.core import Int, Tensor, node, nodes
 from ch2o.tensor.ops.elementwise import promote
 from ch2o.tensor.ops.shapes import dim_of, int_vector, normalize_axes, normalize_axis
 
 
-def _reduced(x: Tensor, axes: list[int], keepdims: bool) -> tuple[Any, ...]:
+def _reduced(x: Tensor, axes: list[int], keepdims: bool) -> tuple[Dim, ...]:
     return tuple(
         1 if i in axes else dim for i, dim in enumerate(x.dims) if keepdims or i not in axes
     )
 
 
-def reduce(op: str, x: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:
+def reduce(op: str, x: Tensor, axis: Axes = None, keepdims: Flag = False) -> Tensor:
     """Sum, Mean, Prod, Max, Min or LogSumExp over one axis, several or all, in the dtype of `x`."""
     axes = sorted(normalize_axes(axis, x.ndim))
     if not axes:
         return x
-    result = Type(x.dtype, _reduced(x, axes, keepdims))
+    result = Type(x.dtype, _reduced(x, axes, bool(keepdims)))
     return node(f"Reduce{op}", [x, int_vector(axes)], result, keepdims=int(keepdims))
 
 
-def arg_extreme(op: str, x: Tensor, axis: int, keepdims: bool = False) -> Tensor:
+def arg_extreme(op: str, x: Tensor, axis: Axis, keepdims: bool = False) -> Tensor:
     """The first place of the Max or Min, as int64."""
     axis = normalize_axis(axis, x.ndim)
     result = Type(INT64, _reduced(x, [axis], keepdims))
@@ -35,11 +35,11 @@ def arg_extreme(op: str, x: Tensor, axis: int, keepdims: bool = False) -> Tensor
 
 
 def cumsum(x: Tensor, axis: int, exclusive: bool = False, reverse: bool = False) -> Tensor:
-    operands = [x, normalize_axis(axis, x.ndim)]
+    operands: list[Int] = [x, normalize_axis(axis, x.ndim)]
     return node("CumSum", operands, x.value.type, exclusive=int(exclusive), reverse=int(reverse))
 
 
-def top_k(x: Tensor, k: Int, axis: int, largest: bool) -> list[Tensor]:
+def top_k(x: Tensor, k: Int, axis: Axis, largest: bool) -> list[Tensor]:
     """The sorted values and their int64 indices. Ties keep their order."""
     axis = normalize_axis(axis, x.ndim)
     dims = (*x.dims[:axis], dim_of(k), *x.dims[axis + 1 :])

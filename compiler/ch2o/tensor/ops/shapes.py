@@ -4,38 +4,38 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import SupportsIndex
 
 from ch2o.errors import ShapeMismatch
 from ch2o.graph import sizes
 from ch2o.graph.builder import current
 from ch2o.graph.ir import INT64, Type
 from ch2o.graph.sizes import Dim, Size, Symbol
-from ch2o.tensor.core import PYTHON, Int, Operand, Tensor, as_tensor, node, symbolic
+from ch2o.tensor.aliases import Axes, Axis, DType
+from ch2o.tensor.core import PYTHON, Int, Operand, Tensor, as_tensor, listed, node, symbolic
 from ch2o.tensor.ops.checks import checked
 
 import numpy as np
 
 
-def normalize_axis(axis: Any, ndim: int) -> int:
+def normalize_axis(axis: Axis, ndim: int) -> int:
     index = operator.index(axis)
     if not -ndim <= index < ndim:
         raise np.exceptions.AxisError(index, ndim)
     return index % ndim
 
 
-def normalize_axes(axes: Any, ndim: int) -> list[int]:
+def normalize_axes(axes: Axes, ndim: int) -> list[int]:
     """One axis or several, as non-negative ints; None is all of them."""
     if axes is None:
         return list(range(ndim))
-    several = isinstance(axes, tuple | list | range) or getattr(axes, "ndim", 0) > 0
-    result = [normalize_axis(axis, ndim) for axis in (axes if several else [axes])]
+    result = [normalize_axis(axis, ndim) for axis in listed(axes)]
     if len(set(result)) < len(result):
         raise ValueError("repeated axis")
     return result
 
 
-def length(x: Tensor, axis: int) -> Int:
+def length(x: Tensor, axis: Axis) -> Int:
     """The size of one axis."""
     axis = normalize_axis(axis, x.ndim)
     dim = x.dims[axis]
@@ -65,7 +65,7 @@ def axis_in_sight(dim: Dim | None) -> tuple[Tensor, int] | None:
     return (Tensor(symbol.source), symbol.axis) if visible else None
 
 
-def _count(size: Any) -> Int:
+def _count(size: SupportsIndex) -> Int:
     if isinstance(size, Tensor) and size.const is None:
         if size.dtype.kind not in "iu" or size.ndim:
             raise TypeError(f"a size must be an integer, not {size!r}")
@@ -80,7 +80,7 @@ def dim_of(size: Int) -> Dim:
 
 def int_vector(items: Iterable[Int]) -> Tensor:
     """An int64 vector of scalars: a shape, axes or pads."""
-    parts: list[Any] = []
+    parts: list[Tensor | list[int]] = []
     for item in map(_count, items):
         if isinstance(item, Tensor):
             parts.append(unsqueeze(item, 0))
@@ -181,7 +181,7 @@ def broadcast_to(x: Tensor, shape: Sequence[Int]) -> Tensor:
     return node("Expand", [x, int_vector(shape)], Type(x.dtype, dims))
 
 
-def full(shape: Sequence[Int], fill: Operand, dtype: Any) -> Tensor:
+def full(shape: Sequence[Int], fill: Operand, dtype: DType) -> Tensor:
     dims = tuple(map(dim_of, shape))
     if any(isinstance(dim, int) and dim < 0 for dim in dims):
         raise ValueError("negative dimensions are not allowed")
@@ -196,7 +196,7 @@ def full(shape: Sequence[Int], fill: Operand, dtype: Any) -> Tensor:
     return node("ConstantOfShape", [target], Type(value.dtype, dims), value=value.const.reshape(1))
 
 
-def full_like(x: Tensor, fill: Operand, dtype: Any = None) -> Tensor:
+def full_like(x: Tensor, fill: Operand, dtype: DType | None = None) -> Tensor:
     return full(x.shape, fill, x.dtype if dtype is None else dtype)
 
 
@@ -217,7 +217,7 @@ def arange(start: Int, stop: Int, step: Int = 1) -> Tensor:
     return node("Range", [as_tensor(b, INT64) for b in (start, stop, step)], Type(INT64, (count,)))
 
 
-def random(op: str, shape: Sequence[Int], dtype: Any) -> Tensor:
+def random(op: str, shape: Sequence[Int], dtype: DType) -> Tensor:
     """Draws of RandomUniform, in [0, 1), or of the standard RandomNormal."""
     like = full(shape, 0, dtype)
     return node(f"{op}Like", [like], like.value.type)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any
 
 from ch2o.graph.ir import FLOAT64
 from ch2o.tensor import ops
@@ -34,10 +33,13 @@ def _reference_erfcx(x: float) -> float:
 def _fit() -> list[float]:
     """`(x + c) * erfcx(x)` as a polynomial of `(x - c) / (x + c)`, in which it is smooth."""
 
-    def target(points: np.ndarray) -> Any:
-        return [(x + _CENTRE) * _reference_erfcx(x) for x in _CENTRE * (1 + points) / (1 - points)]
+    def target(point: float) -> float:
+        x = _CENTRE * (1 + point) / (1 - point)
+        return (x + _CENTRE) * _reference_erfcx(x)
 
-    return chebyshev.cheb2poly(chebyshev.chebinterpolate(target, 20)).tolist()
+    return list(
+        map(float, chebyshev.cheb2poly(chebyshev.chebinterpolate(np.vectorize(target), 20)))
+    )
 
 
 def _scaled_tail(x: Tensor) -> Tensor:

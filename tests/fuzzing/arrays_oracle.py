@@ -35,7 +35,7 @@ _STATED_FAILURES = (
     "whose number varies must be sorted",
     "the place to insert at is out of bounds",
 )
-_OVERLOOKED_IF_EMPTY = ("out of data bounds", "differ in size")
+_OVERLOOKED_IF_EMPTY = ("out of data bounds", "differ in size", "sample points is empty")
 _latest = {}  # the judge asks about the call that it last ran natively
 
 

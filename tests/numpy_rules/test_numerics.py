@@ -1,5 +1,6 @@
 """Integers at their limits, sizes that cannot be, and the accuracy of linear systems."""
 
+import math
 import operator
 import random
 
@@ -79,6 +80,7 @@ def congruential(seeds):
         needs_numpy_2=True,
     ),
     rows([(2,)], lambda n: (len(n * "ab"), len("ab" * n))),
+    rows(shaped((3,), (2,)), lambda x: (np.clip(x, np.nan, 1), np.clip(x, 0, np.nan))),
     rows([(0,), (5,)], lambda n: np.zeros((0, 3)).reshape(n, 3)),
 )
 def test_table(function, calls, tolerance):
@@ -102,6 +104,31 @@ def test_a_python_int_fails_the_run_rather_than_wrap(function):
     assert compiled(*longs(2**61, 0)) == function(*longs(2**61, 0))
     with pytest.raises(ch2o_runtime.Error, match="OverflowError"):
         compiled(*longs(*[2**63 - 1] * 9))
+
+
+@pytest.mark.parametrize(
+    ("function", "value"),
+    [
+        (int, math.nan),
+        (math.floor, math.inf),
+        (math.exp, 800.0),
+        (math.log, 0.0),
+        (math.sqrt, -1.0),
+        (math.sin, math.inf),
+        (math.lgamma, -2.0),
+        (lambda v: v**-1, 0.0),
+        (lambda v: v**400, 10.0),
+        (lambda v: math.pow(v, -1), 0.0),
+        (lambda v: np.pad(np.ones(int(v)), 1, "edge"), 0.0),
+        (lambda v: np.interp(1, np.arange(v), np.arange(v)), 0.0),
+    ],
+)
+def test_a_run_fails_with_pythons_own_class(function, value):
+    with pytest.raises(Exception) as raised:
+        function(value)
+    compiled = ch2o_runtime.load(ch2o.compile_model(lambda v: function(v), [2.0]))
+    with pytest.raises(ch2o_runtime.Error, match=raised.typename):
+        compiled(value)
 
 
 def test_solve_keeps_a_small_residual():

@@ -11,7 +11,7 @@ from ch2o.pyvalue import PyValue
 from ch2o.tensor import ops
 from ch2o.tensor.aliases import ArrayLike
 from ch2o.tensor.core import Int, Tensor, as_tensor, is_sequence, listed
-from ch2o.tensor.statistics import extreme, unless_empty
+from ch2o.tensor.statistics import extreme
 
 Setting: TypeAlias = PyValue  # a width, or what the mode's option says for one side of one axis
 _STATISTICS = ("maximum", "minimum", "mean", "median")
@@ -82,6 +82,8 @@ def _border(
     if mode == "constant":
         return ops.full(shape, setting, x.dtype)
     size = ops.length(x, axis)
+    error = ValueError("cannot extend an empty axis")
+    size = ops.checked(size, (as_tensor(size) > 0) | (width == 0), error)
     if mode in _STATISTICS:
         count = size if setting is None else ops.minimum(setting, size)
         part = ops.slice_axis(x, axis, *((size - count, None) if is_after else (None, count)))
@@ -128,5 +130,4 @@ def _statistic(x: Tensor, axis: int, mode: str) -> Tensor:
         total = ops.reduce("Sum", abs(values), axis, keepdims=True)
         values = ops.where(ops.unary("IsNaN", total), total, middle)
     mean = ops.reduce("Mean", values, axis, keepdims=True)
-    mean = unless_empty(mean, x, axis, ValueError("cannot extend an empty axis"))
     return mean if x.dtype.kind == "f" else ops.cast(ops.unary("Round", mean), x.dtype)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ch2o.graph import sizes
-from ch2o.graph.ir import FLOAT32, FLOAT64
+from ch2o.graph.ir import FLOAT64
 from ch2o.tensor import control, ops
 from ch2o.tensor.aliases import Axes, Axis
 from ch2o.tensor.arrangement import flatten, move_axis
@@ -21,11 +21,11 @@ def unless_empty(result: Tensor, x: Tensor, axis: Axes, error: Exception) -> Ten
 
 
 def accumulated(op: str, x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
-    """The Sum or Mean. That of a whole batch of images is taken in float64.
+    """The Sum or Mean. That of a whole array is taken in float64.
 
     onnxruntime adds in order, not pairwise as NumPy does, and loses digits over a million terms.
     """
-    whole = x.ndim > 2 and len(ops.normalize_axes(axis, x.ndim)) == x.ndim
+    whole = x.ndim > 1 and len(ops.normalize_axes(axis, x.ndim)) == x.ndim
     if not whole or x.dtype.kind != "f" or sizes.at_most(sizes.product(x.dims), _FEW_TERMS):
         return ops.reduce(op, x, axis, keepdims)
     return ops.cast(ops.reduce(op, ops.cast(x, FLOAT64), axis, keepdims), x.dtype)
@@ -34,10 +34,6 @@ def accumulated(op: str, x: Tensor, axis: Axes = None, keepdims: bool = False) -
 def extreme(op: str, x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """The Max or Min, which is NaN if any element is."""
     result = ops.reduce(op, x, axis, keepdims)
-    if x.dtype.kind == "f" and result.const is None and result is not x:
-        # onnxruntime's reductions may skip a NaN. This bound never wins, unless it is NaN.
-        bound = ops.reduce("Sum", abs(ops.stop_gradient(x)), axis, keepdims)
-        result = ops.maximum(result, -bound) if op == "Max" else ops.minimum(result, bound)
     return unless_empty(result, x, axis, ValueError(f"{op.lower()} of an empty axis"))
 
 
@@ -47,10 +43,6 @@ def arg_extreme(op: str, x: Tensor, axis: Axis | None = None, keepdims: bool = F
         place = arg_extreme(op, flatten(x), 0)
         return ops.unsqueeze(place, range(x.ndim)) if keepdims else place
     place = ops.arg_extreme(op, x, axis, keepdims)
-    if x.dtype.kind == "f":
-        gaps = ops.cast(ops.unary("IsNaN", x), FLOAT32)  # the dtype with the fastest reductions
-        has_nan = ops.reduce("Max", gaps, axis, keepdims) > 0
-        place = ops.where(has_nan, ops.arg_extreme("Max", gaps, axis, keepdims), place)
     return unless_empty(place, x, axis, ValueError(f"arg{op.lower()} of an empty axis"))
 
 

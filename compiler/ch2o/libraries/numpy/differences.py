@@ -112,7 +112,9 @@ def interp(
     points, knots, values = (array(each, FLOAT64) for each in (x, xp, fp))
     if (knots.ndim, values.ndim) != (1, 1):
         raise ValueError("xp and fp must be vectors")
-    values = ops.reshape(values, knots.shape)
+    error = ValueError("array of sample points is empty")
+    knots = ensure(knots, knots.size > 0, error)
+    values = ensure(ops.reshape(values, knots.shape), knots.size > 0, error)
     below = ops.maximum(searchsorted(knots, points, "right") - 1, 0)
     above = ops.minimum(below + 1, knots.size - 1)
     x0, x1, y0, y1 = knots[below], knots[above], values[below], values[above]

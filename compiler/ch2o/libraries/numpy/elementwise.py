@@ -42,7 +42,7 @@ def clip(
         None if limit is None else _limit(given.pop(0), dtype, is_upper)
         for is_upper, limit in enumerate(limits)
     )
-    if low is not None and high is not None and _is_number(low) and _is_number(high):
+    if low is not None and high is not None:
         return ops.clip(x, low, high)
     x = x if low is None else ops.maximum(x, low)
     return x if high is None else ops.minimum(x, high)
@@ -55,11 +55,6 @@ def _limit(limit: Operand, dtype: np.dtype, is_upper: int) -> Tensor:
         least, most = np.iinfo(dtype).min, min(np.iinfo(dtype).max, np.iinfo(INT64).max)
         value = ops.minimum(value, most) if is_upper else ops.maximum(value, least)
     return array(value, dtype)
-
-
-def _is_number(x: Tensor) -> bool:
-    """Whether it is proven not to be NaN, which ONNX's Clip would ignore."""
-    return x.dtype.kind != "f" or x.const is not None and not np.isnan(x.const).any()
 
 
 def _round_memory(a: ArrayLike, *_: object, **options: object) -> Memory:

@@ -30,6 +30,8 @@ _UFUNCS = {
     **{f"a{n}": getattr(np, f"arc{n}") for n in "cos cosh sin sinh tan tan2 tanh".split()},
     "pow": np.power,
 }
+# From finite operands, the others give an infinity only at a pole.
+_OVERFLOWING = (np.cosh, np.degrees, np.exp, np.exp2, np.expm1, np.hypot, np.sinh)
 
 
 def _real(vm: Interpreter, function: Callable[..., object], value: PyValue) -> Tensor:
@@ -64,11 +66,8 @@ def _by_ufunc(ufunc: np.ufunc, vm: Interpreter, *args: Tensor) -> PyValue:
     of_size = ufunc is np.sqrt and args[0].dtype == INT64 and ops.is_size(symbolic(args[0]))
     if result.dtype != FLOAT64 or of_size:
         return number(result)
-    defined = result == result
-    for x in floats:
-        defined = defined | (x != x)
-    result = ops.checked(result, defined, ValueError("math domain error"))
-    return number(checked_result(result, *floats))
+    is_pole = floats[0] == 0 if ufunc is np.power else ufunc not in _OVERFLOWING
+    return number(checked_result(result, *floats, is_pole=is_pole))
 
 
 def _logarithm(vm: Interpreter, x: Tensor, *base: Tensor) -> PyValue:
@@ -78,7 +77,7 @@ def _logarithm(vm: Interpreter, x: Tensor, *base: Tensor) -> PyValue:
 
 def _by_formula(formula: Callable[[Tensor], Tensor], vm: Interpreter, x: Tensor) -> PyValue:
     x = ops.cast(x, FLOAT64)
-    return number(checked_result(formula(x), x))
+    return number(checked_result(formula(x), x, is_pole=x <= 0))
 
 
 for _name, _ufunc in _UFUNCS.items():

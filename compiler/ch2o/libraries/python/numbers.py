@@ -19,7 +19,7 @@ from ch2o.interpreter.registry import attribute, intrinsic, member
 from ch2o.interpreter.state.signals import holds
 from ch2o.interpreter.state.values import ATOMS, NUMBERS, UNSET, Array, from_tensor, type_of
 from ch2o.pyvalue import PyValue
-from ch2o.tensor import PYTHON, Tensor, ops, overflow
+from ch2o.tensor import PYTHON, Operand, Tensor, ops, overflow
 from ch2o.tensor.assembly import python_ints
 from ch2o.tensor.core import as_tensor, symbolic
 from ch2o.tensor.overflow import LARGE_INT
@@ -96,15 +96,22 @@ def _power(vm: Interpreter, name: str, a: Tensor, b: Tensor) -> Tensor:
     if a.dtype == INT64 and holds(b >= 0):
         result = a**b
         return result if result.const is None and _is_count(result) else _fitting(result, x**y)
+    error = ZeroDivisionError("0 cannot be raised to a negative power")
+    x = ops.checked(x, ~((x == 0) & (y < 0) & (y > -math.inf)), error)
     return checked_result(x**y, x, y)
 
 
-def checked_result(result: Tensor, *operands: Tensor) -> Tensor:
-    """A float that fails where Python raises: finite operands must give a finite result."""
-    fine = abs(result) < math.inf
+def checked_result(result: Tensor, *operands: Tensor, is_pole: Operand = False) -> Tensor:
+    """A float that fails where Python raises: if it is NaN or infinite, and no operand is."""
+    is_defined, is_finite = result == result, abs(result) < math.inf
     for operand in operands:
-        fine = fine | ~(abs(operand) < math.inf)
-    return ops.checked(result, fine, ArithmeticError("the result is not a finite real number"))
+        is_defined |= operand != operand
+        is_finite |= ~(abs(operand) < math.inf)
+    in_domain = is_defined & (is_finite | ~as_tensor(is_pole))
+    result = ops.checked(result, in_domain, ValueError("math domain error"))
+    if is_pole is True:
+        return result
+    return ops.checked(result, is_finite, OverflowError("math range error"))
 
 
 def _shift(vm: Interpreter, name: str, a: Tensor, b: Tensor) -> Tensor:
@@ -207,8 +214,9 @@ def whole(x: Tensor, rounding: str = "") -> PyValue:
     if x.dtype.kind != "f":
         return number(ops.cast(x, INT64) if x.kind is PYTHON else python_ints(x))
     x = ops.unary(rounding, x) if rounding else x
-    fits = abs(ops.cast(x, FLOAT64)) < float(LARGE_INT)
-    x = ops.checked(x, fits, ArithmeticError("the number is not finite, or is beyond 64 bits"))
+    x = ops.checked(x, x == x, ValueError("cannot convert float NaN to integer"))
+    fits = ~(abs(ops.cast(x, FLOAT64)) >= float(LARGE_INT))
+    x = ops.checked(x, fits, OverflowError("the number is infinite, or is beyond 64 bits"))
     return number(ops.cast(x, INT64))
 
 

@@ -148,6 +148,9 @@ class _Statement:
 
     def run(self, lines):
         variables = {"np": np, **copy.deepcopy(self.variables)}  # a rejected write leaves no trace
+        for name, x in self.variables.items():
+            if isinstance(x, np.ndarray):
+                variables[name].flags.writeable = x.flags.writeable
         exec("\n".join(lines), variables)
         return {name: variables[name] for name in (*self.variables, self.result)}
 

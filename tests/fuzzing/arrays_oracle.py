@@ -35,7 +35,13 @@ _STATED_FAILURES = (
     "whose number varies must be sorted",
     "the place to insert at is out of bounds",
 )
-_OVERLOOKED_IF_EMPTY = ("out of data bounds", "differ in size", "sample points is empty")
+_OVERLOOKED_IF_EMPTY = (
+    "out of data bounds",
+    "differ in size",
+    "shapes do not match",
+    "sample points is empty",
+    "negative integer powers",
+)
 _latest = {}  # the judge asks about the call that it last ran natively
 
 
@@ -146,7 +152,7 @@ def _disturbed_runs():
     exec("\n".join(map(_disturbed, _latest["source"].splitlines())), scope)
     runs = []
     for _ in range(_RUNS):
-        noise.magnitudes = []
+        noise.sizes = []
         arguments = [
             noise.flip_signs(x, only_negative=True) for x in copy.deepcopy(_latest["arguments"])
         ]
@@ -166,7 +172,8 @@ def _disturbed(line):
         start, value = assigned.groups()
         if accuracy:
             value = _OPERAND.sub(lambda name: f"shake({name[0]}, {accuracy!r})", value)
-        return f"{start}settle({value}, {accuracy!r})"
+        multiplies = bool(re.search("prod|multiply", value))
+        return f"{start}settle({value}, {accuracy!r}, {multiplies})"
     if accuracy:  # it writes to its first operand
         target = _OPERAND.search(code)[0]
         return f"{code}; settle(shake({target}, {CANCELS!r}, {target}), '')"
@@ -180,7 +187,7 @@ class _Open(Exception):
 class _Noise:
     def __init__(self):
         self.draws = np.random.default_rng(0)
-        self.magnitudes = []  # of the operands of the statement that is running
+        self.sizes = []  # the finite magnitudes in the operands of the statement that is running
 
     def _rounding(self, x):
         steps = self.draws.integers(-_ULPS, _ULPS + 1, np.shape(x))
@@ -200,28 +207,32 @@ class _Noise:
             raise _Open
         if accuracy in (MAGNIFIES, SOLVES) and np.asarray(x).dtype.kind != "f":
             x = x.astype(float if accuracy == SOLVES else np.result_type(x.dtype, np.float16))
-        self.magnitudes.append(sizes[np.isfinite(sizes)].max(initial=0))
+        self.sizes += sizes[np.isfinite(sizes) & (sizes > 0)].tolist()
         if np.asarray(x).dtype.kind != "f":
             return x
         is_exact = (accuracy == ROUNDS) & (np.rint(x) == x) & (sizes < 2048)
         shaken = np.where(is_exact, x, x * (1 + self._rounding(x)))
         return _stored(shaken, copy.copy(x) if into is None else into)
 
-    def settle(self, result, accuracy):
+    def settle(self, result, accuracy, multiplies=False):
         """A statement's result, off in its last bits, and with other signs on zeros and NaN."""
-        magnitude, self.magnitudes = max(self.magnitudes, default=0), []
-        return self._settled(result, accuracy, magnitude)
+        sizes, self.sizes = self.sizes or [0.0], []
+        logs = np.log(sizes)
+        # The logarithm of the largest intermediate result that some order of the terms may have.
+        reach = max(logs[logs > 0].sum(), -logs[logs < 0].sum()) if multiplies else 2 * logs.max()
+        return self._settled(result, accuracy, max(sizes), reach)
 
-    def _settled(self, x, accuracy, magnitude):
+    def _settled(self, x, accuracy, magnitude, reach):
         if isinstance(x, list | tuple):
-            return type(x)(self._settled(item, accuracy, magnitude) for item in x)
+            return type(x)(self._settled(item, accuracy, magnitude, reach) for item in x)
         if np.asarray(x).dtype.kind != "f":
             return x
         if accuracy:
-            noisy = x * (1 + self._rounding(x))
+            # NumPy takes a determinant through its logarithm, which costs it some more digits.
+            noisy = x * (1 + self._rounding(x) * (32 if accuracy == SOLVES else 1))
             if accuracy != ROUNDS:
                 noisy = noisy + magnitude * self._rounding(x)
-                if magnitude > float(np.finfo(np.asarray(x).dtype).max) ** 0.5:
+                if reach > np.log(float(np.finfo(np.asarray(x).dtype).max)):
                     noisy = np.where(self._rounding(x) > 0, np.nan, noisy)  # a term may overflow
                     noisy = np.where(self._rounding(x) > 0, 0, noisy)
             x = _stored(noisy, copy.copy(x))

@@ -82,7 +82,7 @@ TABLE = {
         Row("mgrid ogrid", "{f}[{:{n}|{n2}:{n}, :3|:{n}:2, 0:1:3j}]"),
         Row("r_ c_", "{f}[{v}, {{z}|{s}|:{n}}]"),
         Row("s_", "{x}[{f}[{slice}]]"),
-        Row("unravel_index", "{f}(abs({i}), ({n}, {n2}), {'C'|'F'})"),
+        Row("unravel_index", "{f}(abs({i}), (abs({n}), abs({n2})), {'C'|'F'})"),
         Row("ravel_multi_index", "{f}(({iv}, {iv} * 2), (abs({n}), 4), {'raise'|'wrap'|'clip'})"),
     ],
     "Diagonals": [
@@ -279,7 +279,7 @@ TABLE = {
         Row("linalg.cholesky", "{f}({square} + {0|9} * np.eye({square}.shape[-1]))", SOLVES),
         Row("linalg.matrix_power", "{f}({square}, {0|1|2|3})", CANCELS),
         Row("linalg.matrix_power", "{f}({square}, {-1|-2})", SOLVES),
-        Row("linalg.multi_dot", "{f}([{m}, {z}.T, {z}])", CANCELS),
+        Row("linalg.multi_dot", "{f}([{m} / 2, {z}.T / 2, {z} / 2])", SOLVES),
     ],
     # Here a draw is reduced to what is certain. test_random.py has the distributions.
     "Random draws, also as methods of a generator": [

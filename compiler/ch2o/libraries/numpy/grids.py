@@ -135,7 +135,7 @@ def _index_array(value: ArrayLike) -> Tensor:
 def unravel_index(indices: ArrayLike, shape: Shape, order: str = "C") -> tuple[Tensor, ...]:
     expect_option("order", order, "C", "F")
     direction = -1 if order == "C" else 1
-    sizes = integers(shape)
+    sizes = shape_of(shape)
     rest = index_in_mode(_index_array(indices), math.prod(sizes), "raise", from_end=False)
     coordinates = []
     for size in sizes[::direction]:

@@ -4,12 +4,15 @@ A case gives a function of tensors, its inputs and NumPy's answer, or None if th
 """
 
 import functools
+import subprocess
+import sys
 
 from ch2o.graph.ir import Type
 from ch2o.tensor import control, nn, ops
 from ch2o.tensor.core import as_tensor, node, nodes
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
@@ -18,6 +21,7 @@ from backend.graphs import build, run
 from support import floats, op_types
 
 FAULTS = {}
+IS_SURVEYED_RELEASE = onnxruntime.__version__.startswith("1.32.")
 f4 = np.float32
 
 
@@ -269,6 +273,17 @@ def tanh_beyond_one():
 
 
 @fault
+def lstm_output_beyond_one():
+    def exceeds(x, cell):
+        w, r = (as_tensor(np.zeros((1, 4, 1), f4)) for _ in "wr")
+        bias = as_tensor(f4([[-40, 30, 30, 0, 0, 0, 0, 0]]))  # keep the cell, and show all of it
+        return ops.reduce("Max", nn.recurrent("LSTM", x, w, r, bias, None, [None, cell])[0]) > 1
+
+    cell = np.linspace(0, 25, 20000, dtype=f4).reshape(1, -1, 1)
+    return exceeds, [cell * 0, cell], False
+
+
+@fault
 def division_by_a_chosen_negative_zero():
     x = f4([-0.0, 0.0, -0.0, 2])
     mask = np.array([True, True, False, False])
@@ -404,7 +419,7 @@ def test_legalising_cures_the_fault(name):
     assert is_right(name, legal=True)
 
 
-@pytest.mark.skipif(not onnxruntime.__version__.startswith("1.32."), reason="seen on 1.32")
+@pytest.mark.skipif(not IS_SURVEYED_RELEASE, reason="seen on 1.32")
 @pytest.mark.parametrize("name", FAULTS)
 def test_the_fault_shows_without_legalising(name):
     assert not is_right(name, legal=False)
@@ -416,6 +431,18 @@ def test_an_empty_input_does_not_abort_the_process(op, steps, rows):
     start = floats(1, rows, 3)
     got = run(functools.partial(_state_after, op), floats(steps, rows, 2), start, fixed=False)
     np.testing.assert_array_equal(got, start, strict=True)
+
+
+def test_a_cast_between_a_transpose_and_a_product_does_not_crash_the_process(tmp_path):
+    def product(x, w):
+        return ops.cast(ops.transpose(x, (1, 0, 2)), f4) @ w
+
+    x, w = floats(2, 3, 4, dtype="f2"), floats(4, 2)
+    np.testing.assert_allclose(run(product, x, w), x.transpose(1, 0, 2) @ w, atol=1e-5)
+    if IS_SURVEYED_RELEASE:
+        onnx.save(build(product, x, w, legal=False)[0], tmp_path / "bare.onnx")
+        load = "import onnxruntime; onnxruntime.InferenceSession('bare.onnx')"
+        assert subprocess.run([sys.executable, "-c", load], cwd=tmp_path).returncode not in (0, 1)
 
 
 def test_nothing_is_paid_where_weights_absorb_the_error():

@@ -34,7 +34,7 @@ def block_fusions(node: Node) -> Sequence[Value] | None:
             return node.inputs
     for position, value in enumerate(node.inputs if node.op in _BAD_PAIRS else ()):
         tests = _BAD_PAIRS[node.op]
-        firsts = [first for first in _producers(value) if first.op in tests]
+        firsts = [first for first in _producers(value, node) if first.op in tests]
         if any(tests[first.op](first, node, position) for first in firsts):
             node.inputs[position] = _hidden(Tensor(value)).value
     respell = _RESPELLINGS.get(node.op)
@@ -49,8 +49,15 @@ def _hidden(x: Tensor) -> Tensor:
     return emit("Reshape", [x, ops.int_vector([])], x.value.type)
 
 
-def _producers(value: Value | None) -> Iterator[Node]:
+def _producers(value: Value | None, reader: Node) -> Iterator[Node]:
     """The nodes that may make a value, once the optimiser has dropped what changes nothing."""
+    merges_scales = reader.op in ("Div", "MatMul", "Mul")  # any number of them, into a product
+
+    def may_vanish(op: str, constant: Value) -> bool:
+        if op in ("Add", "Sub"):
+            return _may_be(constant, lambda number: number == 0)
+        return _may_be(constant, lambda number: merges_scales or number == 1)
+
     pending, seen = [value], set()
     while pending:
         if (each := pending.pop()) is None or (node := each.node) is None or each in seen:
@@ -59,8 +66,8 @@ def _producers(value: Value | None) -> Iterator[Node]:
         yield node
         if node.op in ("Dropout", "Expand", "Identity", "Slice", "Transpose"):
             pending.append(node.inputs[0])
-        elif node.op in ("Add", "Div", "Mul", "Sub"):  # a scale may merge into a product
-            pending += [a for a, b in (node.inputs, node.inputs[::-1]) if _may_be(b, _is_any)]
+        elif node.op in ("Add", "Div", "Mul", "Sub"):
+            pending += [a for a, b in (node.inputs, node.inputs[::-1]) if may_vanish(node.op, b)]
         elif node.op == "If":  # a condition on the weights is folded
             pending += [branch.outputs[node.outputs.index(each)] for branch in node.subgraphs]
 
@@ -77,10 +84,6 @@ def _is_foldable(value: Value, depth: int) -> bool:
     if value.stored is not None or value.node is None or not depth:
         return value.stored is not None
     return all(x is None or _is_foldable(x, depth - 1) for x in value.node.inputs)
-
-
-def _is_any(number: float) -> bool:
-    return True
 
 
 def _skip_exact_cast(node: Node) -> None:
@@ -188,6 +191,11 @@ def _gives_a_scalar_axes(first: Node, second: Node, position: int) -> bool:
     return len(computed) == 1 and len(computed[0].shape) < len(first.outputs[0].shape)
 
 
+def _has_batch_axes(first: Node, second: Node, position: int) -> bool:
+    """`MatmulTransposeFusion` crashes on a cast after a transpose of batch axes."""
+    return len(first.outputs[0].shape) > 2
+
+
 def _is_scalar(first: Node, second: Node, position: int) -> bool:
     return not first.outputs[0].shape
 
@@ -207,7 +215,7 @@ _BAD_PAIRS: dict[str, dict[str, Callable[[Node, Node, int], bool]]] = {
     "Sigmoid": {"Mul": _gives_a_scalar_axes},  # QuickGeluFusion gives a scalar
     "Tanh": {"Mul": _is_scalar},  # FastGeluFusion makes a node that takes no scalar
     # MatMulScaleFusion; and DivMulFusion, whose `c / b` for `1 / b * c` may differ or not load.
-    "MatMul": {"Div": _moves_a_far_scale, "Mul": _moves_a_far_scale},
+    "MatMul": {"Div": _moves_a_far_scale, "Mul": _moves_a_far_scale, "Cast": _has_batch_axes},
     "Div": {"MatMul": _moves_a_far_scale},
     "Mul": {"MatMul": _moves_a_far_scale, "Div": _is_reciprocal},
     # ReshapeFusion goes straight to the last shape, so an impossible one before it does not fail.

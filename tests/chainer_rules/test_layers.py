@@ -227,3 +227,32 @@ def test_sequence_to_sequence_model_as_chainer_teaches_it():
 
     net = Net(translate, embed=L.EmbedID(8, 4), rnn=L.NStepLSTM(2, 4, 4, 0.1), out=L.Linear(4, 8))
     assert_matches(net, [sentences(2, 3), 4], [sentences(1, 5, 2), 7], [sentences(6), 1])
+
+
+def test_sampling_at_places_that_are_not_finite():
+    image, grid = np.ones((1, 1, 3, 3), "f"), np.zeros((1, 2, 1, 4), "f")
+    compiled = ch2o_runtime.load(ch2o.compile_model(F.spatial_transformer_sampler, [image, grid]))
+    grid[0, 0, 0, :3] = np.nan, np.inf, -np.inf
+    with np.errstate(invalid="ignore"):
+        wanted = F.spatial_transformer_sampler(image, grid).array
+    np.testing.assert_allclose(compiled(image, grid), wanted)
+
+
+def test_a_region_that_is_not_finite_fails():
+    def pool(image, regions):
+        return F.roi_pooling_2d(image, regions, 2, 2, 1.0)
+
+    image, regions = np.ones((1, 1, 4, 4), "f"), np.float32([[0, 0, 0, 3, 3]])
+    compiled = ch2o_runtime.load(ch2o.compile_model(pool, [image, regions]))
+    regions[0, 1] = np.nan
+    with pytest.raises(ValueError):
+        pool(image, regions)
+    with pytest.raises(ch2o_runtime.Error, match="finite"):
+        compiled(image, regions)
+
+
+def test_an_empty_kernel_fails_before_it_reaches_onnxruntime():
+    x, w = np.ones((1, 1, 4), "f"), np.ones((1, 1, 2), "f")
+    compiled = ch2o_runtime.load(ch2o.compile_model(lambda x, w: F.convolution_1d(x, w), [x, w]))
+    with pytest.raises(ch2o_runtime.Error, match="size 1 or more"):
+        compiled(x[..., :0], w[..., :0])

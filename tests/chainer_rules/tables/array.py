@@ -37,6 +37,7 @@ ROWS = [
         [(1, 9), -1],
         failing=[[(2, 3), 4]],
     ),
+    Row("F.reshape", lambda x: F.reshape(x, (len(x), -1)), [(2, 3)], [(4, 0)], failing=[[(0, 3)]]),
     Row("F.flatten", lambda x: F.flatten(x), *CUBES, dtypes=EVERY),
     Row("F.expand_dims", lambda x: [F.expand_dims(x, axis) for axis in (0, 3, -1, -4)], *CUBES),
     Row(

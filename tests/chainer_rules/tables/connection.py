@@ -43,6 +43,7 @@ ROWS = [
         lambda x, w, v: (F.linear(x, w), F.linear(x, v, n_batch_axes=2)),
         [(2, 3, 2, 2), (5, 12), (3, 4)],
         [(1, 2, 1, 3), (2, 6), (1, 3)],
+        failing=[[(0, 3, 2, 2), (5, 12), (3, 4)]],
     ),
     Row(
         "F.bilinear",

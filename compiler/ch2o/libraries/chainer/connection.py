@@ -8,6 +8,7 @@ from ch2o.interpreter.registry import replacement
 from ch2o.libraries.chainer.rules import rule
 from ch2o.tensor import Int, Tensor, nn, ops, static
 from ch2o.tensor.core import as_tensor
+from ch2o.tensor.minimums import require_at_least
 
 import chainer.functions as F
 import chainer.links as L
@@ -26,7 +27,11 @@ def linear(x: Tensor, W: Tensor, b: Tensor | None = None, n_batch_axes: int = 1)
     batch_axes = static(n_batch_axes, "n_batch_axes")
     if batch_axes <= 0:
         raise ValueError("n_batch_axes must be positive")
-    rows = nn.flatten(x, min(batch_axes, x.ndim)) if x.ndim > 2 or batch_axes > 1 else x
+    rows = x
+    if x.ndim > 2 or batch_axes > 1:
+        for size in x.shape[:batch_axes]:
+            require_at_least(size, 1, ValueError("F.linear cannot flatten an empty batch"))
+        rows = nn.flatten(x, min(batch_axes, x.ndim))
     y = ops.cast(nn.gemm(*with_weights(rows, W, b), trans_b=True), x.dtype)
     return y if batch_axes == 1 else ops.reshape(y, (*x.shape[:batch_axes], ops.length(W, 0)))
 

@@ -9,6 +9,7 @@ from ch2o.libraries.chainer.arguments import expect_rank
 from ch2o.libraries.chainer.connection import with_weights
 from ch2o.libraries.chainer.rules import rule
 from ch2o.tensor import Tensor, nn, ops, static
+from ch2o.tensor.minimums import at_least
 from ch2o.tensor.windows import (
     Window,
     fit,
@@ -43,6 +44,8 @@ def convolution_nd(
     groups: int = 1,
 ) -> Tensor:
     expect_rank(x, W.ndim)
+    for axis in range(2, W.ndim):  # onnxruntime would hang or crash
+        W = at_least(W, axis, 1, ValueError("a convolution's kernel cannot be empty"))
     windows = windows_of(x, W.shape[2:], stride, pad, cover_all, dilate)
     strides, dilations = _attributes(windows)
     pads = [window.pads for window in windows]

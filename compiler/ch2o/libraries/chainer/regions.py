@@ -46,6 +46,8 @@ def _boxes(x: Tensor, rois: Tensor, spatial_scale: Operand, columns: int = 4) ->
 
 
 def _rounded(boxes: Tensor) -> Tensor:
+    finite = ops.reduce("Sum", ops.cast(~(abs(boxes) < math.inf), INT64)) == 0
+    boxes = ops.checked(boxes, finite, ValueError("a region's corners must be finite"))
     return ops.cast(ops.unary("Round", boxes), INT64)
 
 

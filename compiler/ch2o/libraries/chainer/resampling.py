@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from ch2o.graph.ir import FLOAT64, INT64
@@ -13,6 +14,7 @@ from ch2o.tensor.windows import checked_size, simplest
 import chainer.functions as F
 
 _EXACT_FACTORS = (1, 2, 4, 8, 16, 32)  # their reciprocals do not round
+_FAR = 1024  # outside any image, whose own places lie between -1 and 1
 
 
 def floor(x: Tensor) -> Tensor:
@@ -98,6 +100,12 @@ def spatial_transformer_sampler(x: Tensor, grid: Tensor) -> Tensor:
     expect_rank(x, 4)
     expect_rank(grid, 4)
     expect_size(grid, 1, 2, "a sampling grid")
+    # GridSample reads some pixel for a place that is not finite.
+    lost = ops.reduce("Max", grid != grid, 1, keepdims=True)
+    return ops.where(lost, math.nan, _sampled(x, ops.clip(grid, -_FAR, _FAR)))
+
+
+def _sampled(x: Tensor, grid: Tensor) -> Tensor:
     if nn.may_fuse(x):
         return nn.grid_sample(x, ops.transpose(grid, (0, 2, 3, 1)))
     batch, _, height, width = x.shape

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any
 
 from ch2o.autodiff import UNMARK
 from ch2o.compile.evaluation import Evaluation
@@ -15,19 +14,25 @@ from ch2o.graph.builder import Builder, current
 from ch2o.graph.ir import Value
 from ch2o.interpreter.machine import Interpreter
 from ch2o.interpreter.state.heap import Heap
-from ch2o.training.backward import backward, expect_no_state_in, is_itself, value_of
-from ch2o_runtime.signature import Spec, leaves
+from ch2o.pyvalue import PyValue
+from ch2o.training.backward import (
+    backward,
+    expect_no_state_in,
+    is_itself,
+    value_of,
+)
+from ch2o_runtime.signature import DictSpec, Spec, TensorSpec, TupleSpec, leaves
 
 import onnx
 
 
 def compile_gradients(
-    model: Callable[..., Any],
-    inputs: Sequence[Any] | Mapping[str, Any],
+    model: Callable[..., PyValue],
+    inputs: Sequence[PyValue] | Mapping[str, PyValue],
     train: bool = True,
     *,
     wrt: Collection[str] = (),
-    **options: Any,
+    **options: PyValue,
 ) -> onnx.ModelProto:
     """Compile a graph that gives `(result, gradients)`.
 
@@ -63,23 +68,28 @@ def compile_gradients(
         def output(label: str, x: Value) -> Spec:
             name = unique(f"{label}.grad", evaluation.inputs.taken)
             evaluation.outputs[name] = gradients[x]
-            shape = [dim if isinstance(dim, int) else None for dim in x.shape]
-            kind = "sequence" if x.sequence else "tensor"
-            return {"kind": kind, "name": name, "dtype": x.dtype.name, "shape": shape}
+            return TensorSpec(
+                kind="sequence" if x.sequence else "tensor",
+                name=name,
+                dtype=x.dtype.name,
+                shape=[dim if isinstance(dim, int) else None for dim in x.shape],
+            )
 
         def laid_out_as(spec: Spec) -> Spec:
             if spec["kind"] == "dict":
-                items = [[key, laid_out_as(item)] for key, item in spec["items"]]
-                return {"kind": "dict", "items": items}
-            if "items" in spec:
-                return {"kind": spec["kind"], "items": list(map(laid_out_as, spec["items"]))}
-            found = _floats(evaluation, spec)
-            return output(spec["name"], *found) if found else {"kind": "constant", "value": None}
+                items = [(key, laid_out_as(item)) for key, item in spec["items"]]
+                return DictSpec(kind="dict", items=items)
+            if spec["kind"] == "tuple" or spec["kind"] == "list":
+                return TupleSpec(kind=spec["kind"], items=list(map(laid_out_as, spec["items"])))
+            for x in _floats(evaluation, spec):
+                return output(next(iter(leaves(spec)))["name"], x)
+            return {"kind": "constant", "value": None}
 
-        entries = [[path, output(path, value)] for path, value in weights.items()]
-        entries += [[name, laid_out_as(spec)] for name, spec in arguments.items()]
-        pair = [evaluation.result, {"kind": "dict", "items": entries}]
-        evaluation.result = {"kind": "tuple", "items": pair}
+        found = DictSpec(
+            kind="dict", items=[(path, output(path, x)) for path, x in weights.items()]
+        )
+        found["items"] += [(name, laid_out_as(spec)) for name, spec in arguments.items()]
+        evaluation.result = TupleSpec(kind="tuple", items=[evaluation.result, found])
         apply_passes(evaluation, UNMARK)
 
     return build(model, inputs, checked, add_gradients, prepare)

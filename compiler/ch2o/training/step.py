@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 from ch2o.autodiff import UNMARK
 from ch2o.compile.evaluation import Evaluation
@@ -12,22 +11,23 @@ from ch2o.compile.pipeline import apply_passes, build
 from ch2o.errors import Unsupported
 from ch2o.graph.builder import Builder, current
 from ch2o.interpreter.machine import Interpreter
+from ch2o.pyvalue import PyValue
 from ch2o.tensor import Tensor, ops
 from ch2o.training.backward import backward
 from ch2o.training.updates import Update, updater_of
-from ch2o_runtime.signature import Spec, describe
+from ch2o_runtime.signature import TensorSpec, describe
 
 import numpy as np
 import onnx
 
 
 def compile_training_step(
-    model: Callable[..., Any],
-    optimizer: Any,
-    inputs: Sequence[Any] | Mapping[str, Any],
+    model: Callable[..., PyValue],
+    optimizer: PyValue,
+    inputs: Sequence[PyValue] | Mapping[str, PyValue],
     *,
     train: bool = True,
-    **options: Any,
+    **options: PyValue,
 ) -> onnx.ModelProto:
     """Compile `optimizer.update(model, *inputs)` to a graph that gives the loss.
 
@@ -64,16 +64,17 @@ def compile_training_step(
     return build(model, inputs, checked, add_step, prepare)
 
 
-def _loss(evaluation: Evaluation) -> tuple[Spec, str | None]:
+def _loss(evaluation: Evaluation) -> tuple[TensorSpec, str | None]:
     """The loss, and the flag that it is a Variable: a sum of no terms is a plain number."""
     result, flag = evaluation.result, None
     if result["kind"] == "one_of":
-        result, flag = result["options"][0]["spec"], result["options"][0]["when"]
+        usual = result["options"][0]
+        result, flag = usual["spec"], usual["when"]
     given = describe(evaluation.result)
     if result["kind"] == "tensor" and result["dtype"].startswith("float"):
         if evaluation.kinds[result["name"]] in (np.generic, np.ndarray):
             given = "an array, which has no gradient"
-        elif all(size == 1 for size in result["shape"]):
+        elif all(size == 1 for size in result["shape"] or ()):
             return result, flag
     raise Unsupported(
         f"a training step needs a loss, but the model returns {given}",

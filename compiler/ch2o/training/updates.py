@@ -132,7 +132,7 @@ def _listed_parameters(model: PyValue, updater: Updater) -> list[tuple[str, PyVa
 
 def _forbid_changes(heap: Heap, part: PyValue) -> None:
     """A write is harmless only if it leaves the attribute as it was."""
-    before = {
+    before: dict[object, PyValue] = {
         name: heap.entries.get((id(part), name), UNSET) for name in heap.attribute_names(part)
     }
 

@@ -17,7 +17,7 @@ import numpy as np
 def _known(vector: Tensor, what: str) -> list[int]:
     if vector.const is None:
         raise NotImplementedError(f"its {what} are known only at run time")
-    return vector.const.tolist()
+    return [int(item) for item in vector.const]
 
 
 def _items(vector: Tensor) -> list[Int]:

@@ -5,27 +5,35 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
 
 from ch2o.errors import ShapeMismatch
 from ch2o.interpreter.registry import Function, Memory
 from ch2o.libraries.chainer.history import Kept
 from ch2o.libraries.chainer.rules import rule
-from ch2o.tensor import PYTHON, SCALAR, Int, Operand, Tensor, TensorList, ops
+from ch2o.tensor import (
+    PYTHON,
+    SCALAR,
+    Int,
+    Operand,
+    Tensor,
+    TensorList,
+    ops,
+)
 from ch2o.tensor.core import as_tensor
 
 import numpy as np
 from chainer.utils.type_check import InvalidType
 
 Sizes = Sequence[Int] | TensorList
+PerAxis = Int | Sizes  # one size for all the axes of space, or one for each
 
 
-def is_scalar(operand: Any) -> bool:
+def is_scalar(operand: object) -> bool:
     """Whether it is a Python or NumPy scalar, as opposed to an array of any rank."""
     return operand.kind in (PYTHON, SCALAR) if isinstance(operand, Tensor) else np.isscalar(operand)
 
 
-def expect_arrays(*xs: Any) -> None:
+def expect_arrays(*xs: Tensor) -> None:
     """Raise as Chainer does unless these are arrays or Variables of one dtype."""
     for x in xs:
         if not isinstance(x, Tensor) or is_scalar(x):
@@ -35,7 +43,7 @@ def expect_arrays(*xs: Any) -> None:
             raise InvalidType("operands of one dtype", f"{xs[0].dtype} and {x.dtype}")
 
 
-def expect_floats(*xs: Any) -> None:
+def expect_floats(*xs: Tensor) -> None:
     expect_arrays(*xs)
     if xs[0].dtype.kind != "f":
         raise InvalidType("a float operand", str(xs[0].dtype))
@@ -49,7 +57,7 @@ def expect_one_shape(x: Tensor, *others: Tensor) -> None:
             raise ShapeMismatch(f"{x.value.type} and {y.value.type} must have one shape")
 
 
-def expect_integers(t: Any) -> None:
+def expect_integers(t: Tensor) -> None:
     expect_arrays(t)
     if t.dtype.kind != "i":
         raise InvalidType("an operand of signed integers", str(t.dtype))
@@ -74,7 +82,7 @@ def expect_rank(x: Tensor, rank: int) -> None:
         raise ShapeMismatch(f"expected an array of rank {rank}, but got {x.value.type}")
 
 
-def expect_choice(name: str, value: Any, *choices: str) -> None:
+def expect_choice(name: str, value: object, *choices: str) -> None:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}")
 
@@ -92,7 +100,7 @@ def float_rule(
         names = list(inspect.signature(function).parameters)[:operands]
 
         @functools.wraps(function)
-        def checking(*args: Any, **keywords: Any) -> Any:
+        def checking(*args: Tensor, **keywords: Tensor) -> object:
             given = keywords | dict(zip(names, args))
             if xs := [given[name] for name in names if name in given]:
                 expect_floats(*xs)

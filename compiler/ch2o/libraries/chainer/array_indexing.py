@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from ch2o.errors import Unsupported
 from ch2o.graph.ir import BOOL, INT64, Value
 from ch2o.interpreter.registry import Memory, member
 from ch2o.libraries.chainer.arguments import (
+    Sizes,
     expect_arrays,
     expect_integers,
     expect_one_shape,
@@ -15,7 +14,17 @@ from ch2o.libraries.chainer.arguments import (
     labels_for,
 )
 from ch2o.libraries.chainer.rules import rule
-from ch2o.tensor import PYTHON, Int, Operand, Tensor, arrangement, indexing, ops
+from ch2o.tensor import (
+    PYTHON,
+    Index,
+    Int,
+    Operand,
+    Tensor,
+    TensorList,
+    arrangement,
+    indexing,
+    ops,
+)
 from ch2o.tensor.core import as_tensor
 
 import chainer.functions as F
@@ -29,17 +38,17 @@ _KEEP_LAYOUT = frozenset(
 )
 
 
-def _as_index(slices: Any) -> Any:
+def _as_index(slices: Index) -> Index:
     """Chainer reads a list as a tuple of indices, unless it holds only Python ints."""
 
-    def is_int(item: Any) -> bool:
+    def is_int(item: object) -> bool:
         if isinstance(item, Tensor):
             return item.kind is PYTHON and item.dtype.kind != "f"
         return isinstance(item, int)
 
     if isinstance(slices, list) and not all(map(is_int, slices)):
         slices = tuple(slices)
-    elif getattr(slices, "container", None) is list and slices.kind is not PYTHON:
+    elif isinstance(slices, TensorList) and slices.container is list and slices.kind is not PYTHON:
         slices = tuple(slices)
     for part in slices if isinstance(slices, tuple) else [slices]:
         if isinstance(part, Tensor) and issubclass(part.kind, Variable):
@@ -47,17 +56,17 @@ def _as_index(slices: Any) -> Any:
     return slices
 
 
-def _item_memory(x: Tensor, slices: Any) -> Memory:
+def _item_memory(x: Tensor, slices: Index) -> Memory:
     return Memory.VIEW if indexing.is_basic(slices) else Memory.FRESH
 
 
 @rule(F.get_item, member(Variable, "__getitem__"), memory=_item_memory)
-def get_item(x: Tensor, slices: Any) -> Tensor:
+def get_item(x: Tensor, slices: Index) -> Tensor:
     return indexing.get_item(x, _as_index(slices))
 
 
 @rule(F.scatter_add)
-def scatter_add(a: Tensor, slices: Any, b: Tensor) -> Tensor:
+def scatter_add(a: Tensor, slices: Index, b: Tensor) -> Tensor:
     expect_arrays(b)
     target = get_item(a, slices)
     expect_one_shape(target, b)
@@ -116,7 +125,9 @@ def _is_dense(value: Value) -> bool:
 
 
 @rule(F.as_strided, memory=Memory.MAYBE_SHARED)
-def as_strided(x: Tensor, shape: Any, strides: Any, storage_offset: Int | None = None) -> Tensor:
+def as_strided(
+    x: Tensor, shape: Sizes, strides: Sizes, storage_offset: Int | None = None
+) -> Tensor:
     if not _is_dense(x.value):
         raise Unsupported(
             "F.as_strided reads memory, and this array may be a view or not in C order",

@@ -3,21 +3,29 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Any
 
 from ch2o.graph.ir import INT64
 from ch2o.interpreter.registry import Memory
 from ch2o.libraries.chainer.arguments import expect_arrays
 from ch2o.libraries.chainer.history import nothing
 from ch2o.libraries.chainer.rules import rule
-from ch2o.tensor import Int, Operand, Tensor, TensorList, arrangement, control, ops
+from ch2o.tensor import (
+    Int,
+    Operand,
+    Shape,
+    Tensor,
+    TensorList,
+    arrangement,
+    control,
+    ops,
+)
 from ch2o.tensor.arrangement import Parts
 from ch2o.tensor.core import as_tensor
 
 import chainer.functions as F
 
 
-def as_parts(xs: Any) -> Parts:
+def as_parts(xs: Parts | Tensor) -> Parts:
     if isinstance(xs, Tensor):
         raise TypeError("expected a list or a tuple of arrays, not one array")
     if isinstance(xs, TensorList):
@@ -47,22 +55,22 @@ def cut(x: Tensor, lengths: Tensor) -> Parts:
 
 
 @rule(F.concat, keeps=nothing)
-def concat(xs: Any, axis: int = 1) -> Tensor:
+def concat(xs: Parts, axis: int = 1) -> Tensor:
     return arrangement.join(as_parts(xs), axis)
 
 
 @rule(F.stack, keeps=nothing)
-def stack(xs: Any, axis: int = 0) -> Tensor:
+def stack(xs: Parts, axis: int = 0) -> Tensor:
     return arrangement.stack(as_parts(xs), axis)
 
 
 @rule(F.vstack, keeps=nothing)
-def vstack(xs: Any) -> Tensor:
+def vstack(xs: Parts) -> Tensor:
     return arrangement.join_at_rank(as_parts(xs), 2, 0)
 
 
 @rule(F.hstack, keeps=nothing)
-def hstack(xs: Any) -> Tensor:
+def hstack(xs: Parts) -> Tensor:
     parts = as_parts(xs)
     if not isinstance(parts, TensorList) and not parts:
         return arrangement.join(parts, 0)
@@ -71,7 +79,7 @@ def hstack(xs: Any) -> Tensor:
 
 
 @rule(F.dstack, keeps=nothing)
-def dstack(xs: Any) -> Tensor:
+def dstack(xs: Parts) -> Tensor:
     return arrangement.join_at_rank(as_parts(xs), 3, 2)
 
 
@@ -84,7 +92,7 @@ def separate(x: Tensor, axis: int = 0) -> Parts:
 
 @rule(F.split_axis, memory=Memory.MAYBE_SHARED)
 def split_axis(
-    x: Tensor, indices_or_sections: Any, axis: int, force_tuple: bool = True
+    x: Tensor, indices_or_sections: Shape, axis: int, force_tuple: bool = True
 ) -> Parts | Tensor:
     parts = arrangement.split(x, indices_or_sections, axis)
     if not force_tuple and len(parts) == 1:
@@ -93,7 +101,7 @@ def split_axis(
 
 
 @rule(F.pad_sequence, keeps=nothing)
-def pad_sequence(xs: Any, length: Int | None = None, padding: Operand = 0) -> Tensor:
+def pad_sequence(xs: Parts, length: Int | None = None, padding: Operand = 0) -> Tensor:
     parts = as_parts(xs)
     joined, lengths = arrangement.join(parts, 0), lengths_of(parts)
     longest = ops.reduce("Max", lengths)
@@ -125,7 +133,7 @@ def _joined_or_empty(parts: Parts) -> Tensor:
 
 
 @rule(F.transpose_sequence, keeps=nothing)
-def transpose_sequence(xs: Any) -> Parts:
+def transpose_sequence(xs: Parts) -> Parts:
     parts = as_parts(xs)
     if not isinstance(parts, TensorList) and not parts:
         return ()

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
 from ch2o.errors import ShapeMismatch
 from ch2o.graph.builder import current
@@ -15,7 +14,19 @@ from ch2o.libraries.chainer.history import may_be_equal, nothing
 from ch2o.libraries.chainer.rules import as_variable, is_variable, rule
 from ch2o.libraries.chainer.variable import expect_cpu
 from ch2o.pyvalue import PyValue
-from ch2o.tensor import PYTHON, Flag, Int, Tensor, TensorList, arrangement, ops, padding
+from ch2o.tensor import (
+    PYTHON,
+    ArrayLike,
+    Axes,
+    DType,
+    Flag,
+    Int,
+    Tensor,
+    TensorList,
+    arrangement,
+    ops,
+    padding,
+)
 from ch2o.tensor.assembly import broadcast_exactly, reshape_exactly
 from ch2o.tensor.core import as_tensor, node
 from ch2o.tensor.derivatives import with_differential
@@ -26,12 +37,6 @@ import numpy as np
 from chainer import Variable
 
 VIEW, MAYBE_SHARED = Memory.VIEW, Memory.MAYBE_SHARED
-
-
-def _one_sequence(items: tuple[Any, ...]) -> Any:
-    """A method's arguments, which may also come as one tuple or list."""
-    whole = len(items) == 1 and isinstance(items[0], tuple | list | TensorList | None)
-    return items[0] if whole else items
 
 
 def unless_it_has_that_shape(
@@ -90,18 +95,19 @@ def expand_dims(x: Tensor, axis: Int) -> Tensor:
 
 
 @rule(F.squeeze, memory=VIEW)
-def squeeze(x: Tensor, axis: Any = None) -> Tensor:
+def squeeze(x: Tensor, axis: int | Sequence[int] | None = None) -> Tensor:
     return arrangement.squeeze_ones(x) if axis is None else ops.squeeze(x, axis)
 
 
 @rule(F.transpose, attribute(Variable, "T"), memory=VIEW)
-def transpose(x: Tensor, axes: Any = None) -> Tensor:
+def transpose(x: Tensor, axes: Sequence[int] | None = None) -> Tensor:
     return ops.transpose(x, None if axes is None else list(axes))
 
 
-@rule(member(Variable, "transpose"), memory=VIEW)
-def transpose_method(self: Tensor, *axes: Any) -> Tensor:
-    return transpose(self, _one_sequence(axes) if axes else None)
+@replacement(member(Variable, "transpose"))
+def transpose_method(self: PyValue, *axes: PyValue) -> PyValue:
+    whole = len(axes) == 1 and (axes[0] is None or isinstance(axes[0], (tuple, list)))
+    return F.transpose(self, axes[0] if whole else axes if len(axes) else None)
 
 
 @rule(F.swapaxes, memory=VIEW)
@@ -110,7 +116,7 @@ def swapaxes(x: Tensor, axis1: int, axis2: int) -> Tensor:
 
 
 @float_rule(F.moveaxis, memory=VIEW)
-def moveaxis(x: Tensor, source: Any, destination: Any) -> Tensor:
+def moveaxis(x: Tensor, source: Axes, destination: Axes) -> Tensor:
     return arrangement.move_axis(x, source, destination)
 
 
@@ -140,7 +146,7 @@ def diagonal(x: Tensor, offset: Int = 0, axis1: int = 0, axis2: int = 1) -> Tens
 
 
 @unless_it_has_that_shape(F.broadcast_to, MAYBE_SHARED)
-def broadcast_to(x: Tensor, shape: Any) -> Tensor:
+def broadcast_to(x: Tensor, shape: Sizes) -> Tensor:
     return broadcast_exactly(x, list(shape))
 
 
@@ -172,17 +178,17 @@ def _broadcast_size(a: Int, b: Int) -> Int:
 
 
 @rule(F.tile)
-def tile(x: Tensor, reps: Any) -> Tensor:
+def tile(x: Tensor, reps: Int | tuple[Int, ...] | TensorList) -> Tensor:
     return arrangement.tile(x, list(reps) if isinstance(reps, tuple | TensorList) else [reps])
 
 
 @rule(F.repeat)
-def repeat(x: Tensor, repeats: Any, axis: int | None = None) -> Tensor:
+def repeat(x: Tensor, repeats: ArrayLike, axis: int | None = None) -> Tensor:
     return arrangement.repeat(x, repeats, axis)
 
 
 @float_rule(F.pad)
-def pad(x: Tensor, pad_width: Any, mode: Any, **keywords: Any) -> Tensor:
+def pad(x: Tensor, pad_width: ArrayLike, mode: str, **keywords: object) -> Tensor:
     # In every mode, Chainer drops the gradient of the border.
     y = padding.pad(x, pad_width, mode, **keywords)
     if mode == "constant":
@@ -222,19 +228,19 @@ def _expect_multiple(x: Tensor, factor: int, *axes: int) -> None:
             raise ShapeMismatch(f"axis {axis} of {x.value.type} must be a multiple of {factor}")
 
 
-def _cast_memory(x: Tensor, typ: Any) -> Memory:
+def _cast_memory(x: Tensor, typ: DType) -> Memory:
     return VIEW if x.dtype == typ else Memory.FRESH
 
 
 @rule(F.cast, memory=_cast_memory, sets_kinds=True)
-def cast(x: Tensor, typ: Any) -> Tensor:
+def cast(x: Tensor, typ: DType) -> Tensor:
     if is_variable(x) and x.dtype == typ and not chainer.config.enable_backprop:
         return x
     return as_variable(as_tensor(x, np.dtype(typ)))
 
 
 @rule(F.copy, memory=VIEW)
-def copy(x: Tensor, dst: Any) -> Tensor:
+def copy(x: Tensor, dst: object) -> Tensor:
     expect_cpu(dst)
     return x
 

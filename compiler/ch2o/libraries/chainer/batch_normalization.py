@@ -7,13 +7,23 @@ makes those writes around a rule.
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Sequence
 
 from ch2o.errors import ShapeMismatch
 from ch2o.interpreter.registry import replacement
 from ch2o.libraries.chainer.normalization import centred, deviation, expect_channels, widened
 from ch2o.libraries.chainer.rules import as_variable, rule
-from ch2o.tensor import Int, Operand, Tensor, control, nn, ops, static
+from ch2o.pyvalue import PyValue
+from ch2o.tensor import (
+    Axes,
+    Int,
+    Operand,
+    Tensor,
+    control,
+    nn,
+    ops,
+    static,
+)
 from ch2o.tensor.core import as_tensor
 
 import chainer
@@ -23,7 +33,7 @@ import numpy as np
 _ROOT_STEPS = 56  # each gains a factor of 2.25 in the smallest eigenvalue, so this spans float64
 
 
-def _batch_axes(x: Tensor, gamma: Tensor, axis: Any) -> list[int]:
+def _batch_axes(x: Tensor, gamma: Tensor, axis: Axes) -> list[int]:
     """The axes that statistics are taken over. The others are those of `gamma`."""
     axes = [0, *range(gamma.ndim + 1, x.ndim)]
     if axis is not None:
@@ -44,7 +54,7 @@ def fixed_batch_normalization(
     mean: Tensor,
     var: Tensor,
     eps: Operand = 2e-5,
-    axis: Any = None,
+    axis: Axes = None,
 ) -> Tensor:
     axes = _batch_axes(x, gamma, axis)
     wide, gamma, beta, mean, var = ops.promote(x, gamma, beta, mean, var)
@@ -63,7 +73,12 @@ def _with_statistics(y: Tensor, *statistics: Tensor) -> tuple[Tensor, ...]:
 
 
 def _normalize(
-    x: Tensor, gamma: Tensor, beta: Tensor, eps: Operand, axis: Any, limits: Any = None
+    x: Tensor,
+    gamma: Tensor,
+    beta: Tensor,
+    eps: Operand,
+    axis: Axes,
+    limits: Sequence[Operand] | None = None,
 ) -> tuple[Tensor, ...]:
     """The result, the batch's mean, and its unbiased variance.
 
@@ -84,22 +99,22 @@ def _normalize(
     return _with_statistics(ops.cast(y, x.dtype), mean, _unbiased(variance, samples))
 
 
-def _update(running: Any, statistic: Any, decay: Any) -> None:
+def _update(running: PyValue, statistic: PyValue, decay: PyValue) -> None:
     running[...] = running * decay + statistic * (1 - decay)
 
 
 @replacement(F.batch_normalization)
 def batch_normalization(
-    x: Any,
-    gamma: Any,
-    beta: Any,
+    x: PyValue,
+    gamma: PyValue,
+    beta: PyValue,
     *,
-    eps: Any = 2e-5,
-    running_mean: Any = None,
-    running_var: Any = None,
-    decay: Any = 0.9,
-    axis: Any = None,
-) -> Any:
+    eps: PyValue = 2e-5,
+    running_mean: PyValue = None,
+    running_var: PyValue = None,
+    decay: PyValue = 0.9,
+    axis: PyValue = None,
+) -> PyValue:
     y, mean, variance = _normalize(x, gamma, beta, eps, axis)
     if running_mean is not None:
         _update(running_mean, mean, decay)
@@ -109,17 +124,17 @@ def batch_normalization(
 
 @replacement(F.batch_renormalization)
 def batch_renormalization(
-    x: Any,
-    gamma: Any,
-    beta: Any,
-    rmax: Any,
-    dmax: Any,
-    eps: Any = 2e-5,
-    running_mean: Any = None,
-    running_var: Any = None,
-    decay: Any = 0.9,
-    update_statistics: Any = False,
-) -> Any:
+    x: PyValue,
+    gamma: PyValue,
+    beta: PyValue,
+    rmax: PyValue,
+    dmax: PyValue,
+    eps: PyValue = 2e-5,
+    running_mean: PyValue = None,
+    running_var: PyValue = None,
+    decay: PyValue = 0.9,
+    update_statistics: PyValue = False,
+) -> PyValue:
     if running_mean is None or running_var is None:
         raise TypeError("batch_renormalization needs running_mean and running_var")
     assert chainer.config.train, "batch_renormalization is only for training"
@@ -174,14 +189,14 @@ rule(_whiten, sets_kinds=True)(_whiten)
 
 @replacement(F.decorrelated_batch_normalization)
 def decorrelated_batch_normalization(
-    x: Any,
+    x: PyValue,
     *,
-    groups: Any = 16,
-    eps: Any = 2e-5,
-    running_mean: Any = None,
-    running_projection: Any = None,
-    decay: Any = 0.9,
-) -> Any:
+    groups: PyValue = 16,
+    eps: PyValue = 2e-5,
+    running_mean: PyValue = None,
+    running_projection: PyValue = None,
+    decay: PyValue = 0.9,
+) -> PyValue:
     y, mean, projection = _whiten(x, groups, eps)
     if running_mean is not None:
         _update(running_mean, mean, decay)

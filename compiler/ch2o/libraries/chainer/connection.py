@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from ch2o.interpreter.registry import replacement
 from ch2o.libraries.chainer.rules import rule
+from ch2o.pyvalue import PyValue
 from ch2o.tensor import Int, Tensor, nn, ops, static
 from ch2o.tensor.core import as_tensor
 from ch2o.tensor.minimums import require_at_least
@@ -64,6 +63,6 @@ def embed_id(x: Tensor, W: Tensor, ignore_label: Int | None = None) -> Tensor:
 
 
 @replacement(L.Parameter.forward)
-def parameter(self: Any, volatile: Any = "off") -> Any:
+def parameter(self: PyValue, volatile: PyValue = "off") -> PyValue:
     """Without setting `volatile` on the Variable, where nothing reads it any more."""
     return F.identity(self.W)

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
-from ch2o.libraries.chainer.arguments import expect_rank
+from ch2o.libraries.chainer.arguments import PerAxis, expect_rank
 from ch2o.libraries.chainer.connection import with_weights
 from ch2o.libraries.chainer.rules import rule
 from ch2o.tensor import Tensor, nn, ops, static
@@ -37,10 +36,10 @@ def convolution_nd(
     x: Tensor,
     W: Tensor,
     b: Tensor | None = None,
-    stride: Any = 1,
-    pad: Any = 0,
+    stride: PerAxis = 1,
+    pad: PerAxis = 0,
     cover_all: bool = False,
-    dilate: Any = 1,
+    dilate: PerAxis = 1,
     groups: int = 1,
 ) -> Tensor:
     expect_rank(x, W.ndim)
@@ -62,11 +61,11 @@ def convolution_2d(
     x: Tensor,
     W: Tensor,
     b: Tensor | None = None,
-    stride: Any = 1,
-    pad: Any = 0,
+    stride: PerAxis = 1,
+    pad: PerAxis = 0,
     cover_all: bool = False,
     *,
-    dilate: Any = 1,
+    dilate: PerAxis = 1,
     groups: int = 1,
     cudnn_fast: bool = False,
 ) -> Tensor:
@@ -81,10 +80,10 @@ def deconvolution_nd(
     x: Tensor,
     W: Tensor,
     b: Tensor | None = None,
-    stride: Any = 1,
-    pad: Any = 0,
-    outsize: Any = None,
-    dilate: Any = 1,
+    stride: PerAxis = 1,
+    pad: PerAxis = 0,
+    outsize: PerAxis | None = None,
+    dilate: PerAxis = 1,
     groups: int = 1,
 ) -> Tensor:
     expect_rank(x, W.ndim)
@@ -112,11 +111,11 @@ def deconvolution_2d(
     x: Tensor,
     W: Tensor,
     b: Tensor | None = None,
-    stride: Any = 1,
-    pad: Any = 0,
-    outsize: Any = None,
+    stride: PerAxis = 1,
+    pad: PerAxis = 0,
+    outsize: PerAxis | None = None,
     *,
-    dilate: Any = 1,
+    dilate: PerAxis = 1,
     groups: int = 1,
 ) -> Tensor:
     expect_rank(x, 4)
@@ -125,7 +124,12 @@ def deconvolution_2d(
 
 @rule(F.im2col)
 def im2col(
-    x: Tensor, ksize: Any, stride: Any = 1, pad: Any = 0, cover_all: bool = False, dilate: Any = 1
+    x: Tensor,
+    ksize: PerAxis,
+    stride: PerAxis = 1,
+    pad: PerAxis = 0,
+    cover_all: bool = False,
+    dilate: PerAxis = 1,
 ) -> Tensor:
     expect_rank(x, 4)
     rows, columns = windows_of(x, ksize, stride, pad, cover_all, dilate)
@@ -135,7 +139,9 @@ def im2col(
 
 
 @rule(F.local_convolution_2d)
-def local_convolution_2d(x: Tensor, W: Tensor, b: Tensor | None = None, stride: Any = 1) -> Tensor:
+def local_convolution_2d(
+    x: Tensor, W: Tensor, b: Tensor | None = None, stride: PerAxis = 1
+) -> Tensor:
     expect_rank(W, 6)
     patches = fit(im2col(x, W.shape[4:], stride), W.shape[1:3])
     filters = ops.reshape(W, (*W.shape[:3], math.prod(W.shape[3:])))
@@ -145,7 +151,7 @@ def local_convolution_2d(x: Tensor, W: Tensor, b: Tensor | None = None, stride: 
 
 
 @rule(F.shift)
-def shift(x: Tensor, ksize: Any = 3, dilate: Any = 1) -> Tensor:
+def shift(x: Tensor, ksize: PerAxis = 3, dilate: PerAxis = 1) -> Tensor:
     expect_rank(x, 4)
     height, width = static(per_axis(ksize, 2), "ksize")
     step_y, step_x = static(per_axis(dilate, 2), "dilate")

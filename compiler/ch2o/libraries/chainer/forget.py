@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 from ch2o.interpreter.registry import replacement
+from ch2o.pyvalue import PyValue
 
 import chainer
 import chainer.functions as F
 
 
 @replacement(F.forget)
-def forget(func: Callable[..., Any], *xs: Any) -> Any:
+def forget(func: Callable[..., PyValue], *xs: PyValue) -> PyValue:
     result = func(*[chainer.as_variable(x) for x in xs])
     outputs = result if isinstance(result, tuple) else (result,)
     for output in outputs:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from ch2o.errors import CompileError
 from ch2o.framework import FRAMEWORKS, Updater, named_parameters, named_parts
+from ch2o.libraries.chainer import weights
 from ch2o.libraries.chainer.optimizers import ChainerUpdater
 from ch2o.pyvalue import PyValue
 
@@ -114,8 +115,6 @@ class Chainer:
         }
 
     def load_weights(self, model: PyValue, path: str, prefix: str | None) -> str:
-        from ch2o.libraries.chainer import weights
-
         return weights.load_weights(model, path, prefix)
 
     def updater(self, optimizer: PyValue) -> Updater | None:

@@ -6,13 +6,14 @@ object twice, which loses gradients in Chainer, is refused.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ch2o.graph.builder import current
 from ch2o.interpreter.registry import attribute, intrinsic, replacement
 from ch2o.interpreter.state.signals import Abandoned
 from ch2o.interpreter.state.values import UNKNOWN, Array
 from ch2o.libraries.chainer.history import keep_places
+from ch2o.pyvalue import PyValue
 from ch2o.tensor import Tensor, derivatives
 
 import chainer
@@ -23,19 +24,19 @@ if TYPE_CHECKING:
     from ch2o.interpreter.machine import Interpreter
 
 
-def _with_backward(xs: Any, ys: Any, backward: Any) -> Any:
+def _with_backward(xs: PyValue, ys: PyValue, backward: PyValue) -> PyValue:
     """In compiled code, the Variables `ys`, whose gradients reach `xs` only through `backward`."""
 
 
 @intrinsic(_with_backward)
-def with_backward(vm: Interpreter, xs: Any, ys: Any, backward: Any) -> Any:
+def with_backward(vm: Interpreter, xs: PyValue, ys: PyValue, backward: PyValue) -> PyValue:
     if not (current().differentiable and chainer.config.enable_backprop):
         return ys
 
     def variables(tensors: list[Tensor]) -> tuple[Array, ...]:
         return tuple(vm.heap.born(Array(tensor.of_kind(Variable))) for tensor in tensors)
 
-    def tensors(values: Any) -> list[Any]:
+    def tensors(values: PyValue) -> list[PyValue]:
         return [None if (v := vm.decide(x)) is None else vm.contents(v) for x in vm.decide(values)]
 
     def gradients(gys: list[Tensor]) -> list[Tensor | None]:
@@ -55,7 +56,7 @@ def with_backward(vm: Interpreter, xs: Any, ys: Any, backward: Any) -> Any:
     return variables(derivatives.with_backward(tensors(xs), tensors(ys), gradients))
 
 
-def _forward(function: Any, inputs: Any) -> Any:
+def _forward(function: PyValue, inputs: PyValue) -> PyValue:
     """The inputs and outputs as Variables. The function keeps them for its `backward`."""
     xs = tuple([chainer.as_variable(x) for x in inputs])
     function._output_indexes_to_retain = None
@@ -69,18 +70,18 @@ def _forward(function: Any, inputs: Any) -> Any:
     return xs, function._results
 
 
-def _retained(variables: Any, indexes: Any) -> Any:
+def _retained(variables: PyValue, indexes: PyValue) -> PyValue:
     """The arrays, with None for those that were not asked for."""
     return tuple([v.array if i in indexes else None for i, v in enumerate(variables)])
 
 
 @replacement(FunctionNode.apply)
-def apply(self: Any, inputs: Any) -> Any:
+def apply(self: PyValue, inputs: PyValue) -> PyValue:
     self._input_indexes_to_retain = None
     xs, ys = _forward(self, inputs)
     wanted = tuple([i for i, x in enumerate(xs) if x.dtype.kind == "f"])
 
-    def backward(gys: Any) -> Any:
+    def backward(gys: PyValue) -> PyValue:
         gxs = tuple(self.backward(wanted, gys))
         if len(gxs) == len(self._operands):
             return gxs
@@ -90,11 +91,11 @@ def apply(self: Any, inputs: Any) -> Any:
 
 
 @replacement(Function.__call__)
-def call(self: Any, *inputs: Any) -> Any:
+def call(self: PyValue, *inputs: PyValue) -> PyValue:
     self._input_indexes_to_retain = range(len(inputs))
     xs, ys = _forward(self, inputs)
 
-    def backward(gys: Any) -> Any:
+    def backward(gys: PyValue) -> PyValue:
         arrays = _retained(self._operands, self._input_indexes_to_retain)
         return tuple(self.backward(arrays, tuple([gy.array for gy in gys])))
 
@@ -103,31 +104,31 @@ def call(self: Any, *inputs: Any) -> Any:
 
 
 @replacement(Function.retain_inputs)
-def retain_inputs(self: Any, indexes: Any) -> None:
+def retain_inputs(self: PyValue, indexes: PyValue) -> None:
     self._input_indexes_to_retain = indexes
 
 
 @replacement(Function.retain_outputs)
-def retain_outputs(self: Any, indexes: Any, retain_after_backward: bool = False) -> None:
+def retain_outputs(self: PyValue, indexes: PyValue, retain_after_backward: bool = False) -> None:
     self._output_indexes_to_retain = indexes
 
 
 @replacement(FunctionNode.get_retained_inputs)
-def get_retained_inputs(self: Any) -> Any:
+def get_retained_inputs(self: PyValue) -> PyValue:
     return tuple([self._operands[i] for i in self._input_indexes_to_retain or ()])
 
 
 @replacement(FunctionNode.get_retained_outputs)
-def get_retained_outputs(self: Any) -> Any:
+def get_retained_outputs(self: PyValue) -> PyValue:
     return tuple([self._results[i] for i in self._output_indexes_to_retain or ()])
 
 
 @replacement(attribute(Function, "output_data"), attribute(FunctionNode, "output_data"))
-def output_data(self: Any) -> Any:
+def output_data(self: PyValue) -> PyValue:
     return _retained(self._results, self._output_indexes_to_retain)
 
 
 @replacement(attribute(Function, "inputs"), attribute(FunctionNode, "inputs"))
-def operands(self: Any) -> Any:
+def operands(self: PyValue) -> PyValue:
     """In place of the graph's nodes, of which a `backward` reads the shapes and dtypes."""
     return self._operands

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from ch2o.interpreter.registry import replacement
 from ch2o.libraries.chainer.arguments import expect_rank
 from ch2o.libraries.chainer.rules import rule
+from ch2o.pyvalue import PyValue
 from ch2o.tensor import Tensor, ops, static
 
 import chainer.links as L
@@ -34,6 +33,6 @@ rule(_path_loss)(_path_loss)
 
 
 @replacement(L.BinaryHierarchicalSoftmax.forward)
-def forward(self: Any, x: Any, t: Any) -> Any:
+def forward(self: PyValue, x: PyValue, t: PyValue) -> PyValue:
     tree = self._func
     return _path_loss(x, t, self.W, tree.paths, tree.codes, tree.begins)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ch2o.errors import Unsupported
 from ch2o.interpreter.objects import lazy_parameters, native_calls
 from ch2o.interpreter.registry import intrinsic
+from ch2o.pyvalue import PyValue
 
 from chainer.link_hooks import SpectralNormalization
 
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 
 @intrinsic(SpectralNormalization._prepare_parameters)
-def prepare_spectral(vm: Interpreter, hook: Any, link: Any, x: Any = None) -> None:
+def prepare_spectral(vm: Interpreter, hook: PyValue, link: PyValue, x: PyValue = None) -> None:
     """Draw the singular vector now, as a lazy parameter, so that model and graph share it."""
     hook, link = vm.decide(hook), vm.decide(link)
     if max(vm.heap.age_of(id(hook)), vm.heap.age_of(id(link))) >= 0:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ch2o.errors import Unsupported
 from ch2o.graph.builder import current
@@ -14,6 +14,7 @@ from ch2o.interpreter.registry import intrinsic, member
 from ch2o.interpreter.state import views
 from ch2o.interpreter.state.heap import CONTENTS
 from ch2o.interpreter.state.values import UNSET, Array
+from ch2o.pyvalue import PyValue
 
 import chainer
 import chainer.links
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
 
 @intrinsic(Link.__call__)
-def call_link(vm: Interpreter, link: Any, /, *args: Any, **keywords: Any) -> Any:
+def call_link(vm: Interpreter, link: PyValue, /, *args: PyValue, **keywords: PyValue) -> PyValue:
     link, hooks = vm.decide(link), chainer._get_link_hooks()
     plain = (
         vm.heap.age_of(id(link)) < 0
@@ -43,7 +44,7 @@ intrinsic(chainer._get_link_hooks)(lambda vm: chainer._get_link_hooks())
 
 
 @intrinsic(member(Variable, "__setattr__"))
-def assign(vm: Interpreter, variable: Any, name: str, value: Any) -> None:
+def assign(vm: Interpreter, variable: PyValue, name: str, value: PyValue) -> None:
     variable = vm.decide(variable)
     if name in ("name", "grad", "grad_var") and (name == "name" or value is None):
         return  # neither can be read in a graph
@@ -64,7 +65,7 @@ def assign(vm: Interpreter, variable: Any, name: str, value: Any) -> None:
     vm.heap.write(variable, views.REBOUND, value)
 
 
-def _initialise(method: Any, vm: Interpreter, owner: Any, *args: Any) -> None:
+def _initialise(method: PyValue, vm: Interpreter, owner: PyValue, *args: PyValue) -> None:
     owner = vm.decide(owner)
     if isinstance(owner, Array) or vm.heap.age_of(id(owner)) >= 0:
         raise Unsupported(
@@ -84,7 +85,7 @@ def _initialise(method: Any, vm: Interpreter, owner: Any, *args: Any) -> None:
     vm.heap.forget_originals()
 
 
-def _lazy_methods(cls: type) -> Iterator[Any]:
+def _lazy_methods(cls: type) -> Iterator[PyValue]:
     if cls.__module__.startswith("chainer.") and "_initialize_params" in vars(cls):
         yield vars(cls)["_initialize_params"]
     subclass: type

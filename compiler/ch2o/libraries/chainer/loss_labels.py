@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 from ch2o.graph.ir import INT64
 from ch2o.interpreter.registry import replacement
@@ -20,6 +19,7 @@ from ch2o.libraries.chainer.arguments import (
 )
 from ch2o.libraries.chainer.array_indexing import pick
 from ch2o.libraries.chainer.rules import rule
+from ch2o.pyvalue import PyValue
 from ch2o.tensor import Int, Operand, Tensor, ops
 from ch2o.tensor.derivatives import coefficient, with_differential
 from ch2o.tensor.elementary import exp, log, widened
@@ -118,15 +118,15 @@ def hinge(x: Tensor, t: Tensor, norm: str = "L1", reduce: str = "mean") -> Tenso
 
 @replacement(F.negative_sampling)
 def negative_sampling(
-    x: Any,
-    t: Any,
-    W: Any,
-    sampler: Callable[..., Any],
+    x: PyValue,
+    t: PyValue,
+    W: PyValue,
+    sampler: Callable[..., PyValue],
     sample_size: int,
     reduce: str = "sum",
     *,
     return_samples: bool = False,
-) -> Any:
+) -> PyValue:
     samples = sampler((len(t), sample_size + 1))
     samples[:, 0] = chainer.as_variable(t).array
     loss = _sampled_loss(x, W, samples, reduce)

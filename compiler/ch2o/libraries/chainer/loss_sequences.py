@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Any
 
 from ch2o.graph.ir import INT64
 from ch2o.libraries.chainer.arguments import (
@@ -18,7 +17,13 @@ from ch2o.libraries.chainer.array_indexing import pick
 from ch2o.libraries.chainer.array_lists import as_parts, cut, pad_sequence, sorted_lengths, stack
 from ch2o.libraries.chainer.loss_labels import sum_divided
 from ch2o.libraries.chainer.rules import as_variable, rule
-from ch2o.tensor import Int, Tensor, arrangement, control, ops
+from ch2o.tensor import (
+    Int,
+    Tensor,
+    arrangement,
+    control,
+    ops,
+)
 from ch2o.tensor.arrangement import Parts
 from ch2o.tensor.core import as_tensor
 from ch2o.tensor.elementary import exp, widened
@@ -27,7 +32,7 @@ import chainer.functions as F
 import numpy as np
 
 
-def _padded_steps(xs: Any) -> tuple[Tensor, Tensor]:
+def _padded_steps(xs: Parts | Tensor) -> tuple[Tensor, Tensor]:
     """One array of [time, batch, ...], and the batch of each step."""
     if isinstance(xs, Tensor):
         return xs, ops.full(xs.shape[:1], xs.shape[1], INT64)
@@ -42,7 +47,7 @@ class _Lattice:
     present: Tensor  # [time, batch]
 
     @staticmethod
-    def of(cost: Tensor, xs: Any) -> _Lattice:
+    def of(cost: Tensor, xs: Parts | Tensor) -> _Lattice:
         scores, batches = _padded_steps(xs)
         expect_floats(cost, scores)
         expect_rank(cost, 2)
@@ -72,7 +77,7 @@ class _Lattice:
 
 
 @rule(F.crf1d)
-def crf1d(cost: Tensor, xs: Any, ys: Any, reduce: str = "mean") -> Tensor:
+def crf1d(cost: Tensor, xs: Parts | Tensor, ys: Parts | Tensor, reduce: str = "mean") -> Tensor:
     expect_choice("reduce", reduce, "mean", "no")
     lattice = _Lattice.of(cost, xs)
     labels, batches = _padded_steps(ys)
@@ -89,7 +94,7 @@ def crf1d(cost: Tensor, xs: Any, ys: Any, reduce: str = "mean") -> Tensor:
 
 
 @rule(F.argmax_crf1d, sets_kinds=True)
-def argmax_crf1d(cost: Tensor, xs: Any) -> tuple[Tensor, Parts]:
+def argmax_crf1d(cost: Tensor, xs: Parts | Tensor) -> tuple[Tensor, Parts]:
     lattice = _Lattice.of(cost, xs)
     alpha, predecessors = lattice.forward("Max")
     steps, batch, _ = lattice.scores.shape
@@ -114,7 +119,7 @@ def _lengths(given: Tensor | None, full: Int) -> Tensor:
 
 @rule(F.connectionist_temporal_classification)
 def connectionist_temporal_classification(
-    x: Any,
+    x: Parts,
     t: Tensor,
     blank_symbol: Int,
     input_length: Tensor | None = None,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
 
 from ch2o.errors import ShapeMismatch
 from ch2o.graph.ir import INT64
@@ -14,8 +14,17 @@ from ch2o.libraries.chainer.arguments import (
     float_rule,
 )
 from ch2o.libraries.chainer.rules import rule
-from ch2o.tensor import Int, Tensor, contraction, fourier, linalg, ops
-from ch2o.tensor.arrangement import swap_axes
+from ch2o.pyvalue import PyValue
+from ch2o.tensor import (
+    Int,
+    Shape,
+    Tensor,
+    contraction,
+    fourier,
+    linalg,
+    ops,
+)
+from ch2o.tensor.arrangement import Parts, swap_axes
 from ch2o.tensor.statistics import unless_empty
 
 import chainer.functions as F
@@ -43,19 +52,19 @@ def batch_matmul(a: Tensor, b: Tensor, transa: bool = False, transb: bool = Fals
 
 
 @rule(F.tensordot)
-def tensordot(a: Tensor, b: Tensor, axes: Any = 2) -> Tensor:
+def tensordot(a: Tensor, b: Tensor, axes: Int | Sequence[Shape] = 2) -> Tensor:
     expect_floats(a)
     expect_floats(b)
     return contraction.tensordot(a, b, axes)
 
 
-def _einsum_memory(*operands: Any) -> Memory:
+def _einsum_memory(*operands: object) -> Memory:
     alone = sum(isinstance(operand, Tensor) for operand in operands) == 1
     return Memory.MAYBE_SHARED if alone else Memory.FRESH
 
 
 @rule(F.einsum, memory=_einsum_memory)
-def einsum(*operands: Any) -> Tensor:
+def einsum(*operands: object) -> Tensor:
     return contraction.einsum(*operands, stretches=False)
 
 
@@ -89,7 +98,7 @@ def cholesky(a: Tensor) -> Tensor:
     return linalg.cholesky(a)
 
 
-def _complex(x: Any) -> tuple[Tensor, Tensor]:
+def _complex(x: Parts) -> tuple[Tensor, Tensor]:
     real, imag = x
     expect_floats(real, imag)
     expect_one_shape(real, imag)
@@ -97,17 +106,17 @@ def _complex(x: Any) -> tuple[Tensor, Tensor]:
 
 
 @rule(F.fft)
-def fft(x: Any) -> tuple[Tensor, Tensor]:
+def fft(x: Parts) -> tuple[Tensor, Tensor]:
     return fourier.dft(*_complex(x))
 
 
 @rule(F.ifft)
-def ifft(x: Any) -> tuple[Tensor, Tensor]:
+def ifft(x: Parts) -> tuple[Tensor, Tensor]:
     return fourier.dft(*_complex(x), inverse=True)
 
 
 @replacement(F.sparse_matmul)
-def sparse_matmul(a: Any, b: Any, transa: bool = False, transb: bool = False) -> Any:
+def sparse_matmul(a: PyValue, b: PyValue, transa: bool = False, transb: bool = False) -> PyValue:
     if isinstance(a, CooMatrix) == isinstance(b, CooMatrix):
         raise ValueError("F.sparse_matmul takes one CooMatrix and one dense array")
     if isinstance(a, CooMatrix):

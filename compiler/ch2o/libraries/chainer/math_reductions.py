@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 from ch2o.errors import ShapeMismatch
 from ch2o.interpreter.registry import Memory, member
-from ch2o.libraries.chainer.arguments import expect_floats, float_rule
+from ch2o.libraries.chainer.arguments import Sizes, expect_floats, float_rule
 from ch2o.libraries.chainer.array_shapes import unless_it_has_that_shape
-from ch2o.tensor import Int, Tensor, arrangement, ops, statistics
+from ch2o.tensor import (
+    Axes,
+    Int,
+    Tensor,
+    arrangement,
+    ops,
+    statistics,
+)
 from ch2o.tensor.statistics import accumulated, unless_empty
 
 import chainer.functions as F
@@ -18,18 +24,18 @@ from chainer import Variable
 
 
 @float_rule(F.sum)
-def total(x: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:
+def total(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
     return accumulated("Sum", x, axis, keepdims)
 
 
 @float_rule(F.prod)
-def prod(x: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:
+def prod(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
     return ops.reduce("Prod", x, axis, keepdims)
 
 
 @float_rule(F.average)
 def average(
-    x: Tensor, axis: Any = None, weights: Tensor | None = None, keepdims: bool = False
+    x: Tensor, axis: Axes = None, weights: Tensor | None = None, keepdims: bool = False
 ) -> Tensor:
     if weights is None:
         error = ZeroDivisionError("F.mean cannot take an empty axis")
@@ -45,18 +51,18 @@ def average(
 
 @float_rule(member(Variable, "mean"))
 def mean_method(
-    self: Tensor, axis: Any = None, *, weights: Tensor | None = None, keepdims: bool = False
+    self: Tensor, axis: Axes = None, *, weights: Tensor | None = None, keepdims: bool = False
 ) -> Tensor:
     return average(self, axis, weights, keepdims)
 
 
 @float_rule(F.max)
-def greatest(x: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:
+def greatest(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
     return statistics.extreme("Max", x, axis, keepdims)
 
 
 @float_rule(F.min)
-def least(x: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:
+def least(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
     return statistics.extreme("Min", x, axis, keepdims)
 
 
@@ -71,7 +77,7 @@ def argmin(x: Tensor, axis: int | None = None) -> Tensor:
 
 
 @float_rule(F.logsumexp)
-def logsumexp(x: Tensor, axis: Any = None) -> Tensor:
+def logsumexp(x: Tensor, axis: Axes = None) -> Tensor:
     y = ops.reduce("LogSumExp", x, axis)
     y = ops.where(abs(y) < math.inf, y, math.nan)  # Chainer subtracts even an infinite maximum
     return unless_empty(y, x, axis, ValueError("F.logsumexp cannot take an empty axis"))
@@ -86,7 +92,7 @@ def batch_l2_norm_squared(x: Tensor) -> Tensor:
 
 
 @unless_it_has_that_shape(F.sum_to, Memory.MAYBE_SHARED)
-def sum_to(x: Tensor, shape: Any) -> Tensor:
+def sum_to(x: Tensor, shape: Sizes) -> Tensor:
     sizes: list[Int] = list(shape)
     if len(sizes) > x.ndim:
         raise ShapeMismatch(f"cannot sum {x.value.type} to {len(sizes)} axes")

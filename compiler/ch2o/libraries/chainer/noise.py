@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from ch2o.graph.ir import FLOAT32, FLOAT64
 from ch2o.interpreter import registry
 from ch2o.interpreter.registry import Memory
@@ -17,6 +15,7 @@ from ch2o.libraries.chainer.arguments import (
 )
 from ch2o.libraries.chainer.operators import divide
 from ch2o.libraries.chainer.rules import as_variable, is_variable, rule
+from ch2o.pyvalue import PyValue
 from ch2o.tensor import Int, Operand, Tensor, nn, ops
 from ch2o.tensor.core import as_tensor
 from ch2o.tensor.elementary import exp, log
@@ -41,24 +40,29 @@ def _fresh_in_training(*args: object, **keywords: object) -> Memory:
 @rule(F.dropout, memory=_fresh_in_training, sets_kinds=True)
 def dropout(
     x: Tensor, ratio: Operand = 0.5, *, mask: Tensor | None = None, return_mask: bool = False
-) -> Any:
+) -> Tensor | tuple[Tensor, Tensor | None]:
     expect_arrays(x)
     if not chainer.config.train:
         same = x if is_variable(x) else as_variable(x)
         return (same, None) if return_mask else same
+    y, mask = dropped(x, ratio, mask)
+    return (as_variable(y), mask.of_kind(np.ndarray)) if return_mask else as_variable(y)
+
+
+def dropped(x: Tensor, ratio: Operand, mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    """Dropout in training: the result, and the mask."""
     expect_floats(x)
     share = as_tensor(ratio, FLOAT64)
     share = ops.checked(share, (share >= 0) & (share < 1), ValueError("ratio must be in [0, 1)"))
     if mask is None:
-        if share.const is not None and share.const == 0 and not return_mask:
-            return as_variable(x)
+        if share.const is not None and share.const == 0:
+            return x, ops.full_like(x, 1)
         mask = like(x, _kept(x.shape, share)) * like(x, 1 / (1 - share))
-    y = as_variable(x * mask)
-    return (y, mask.of_kind(np.ndarray)) if return_mask else y
+    return x * mask, mask
 
 
 @registry.replacement(F.zoneout)
-def zoneout(h: Any, x: Any, ratio: float = 0.5) -> Any:
+def zoneout(h: PyValue, x: PyValue, ratio: float = 0.5) -> PyValue:
     return _zoned_out(h, x, ratio) if chainer.config.train else x
 
 
@@ -73,7 +77,7 @@ float_rule(_zoned_out, operands=2)(_zoned_out)
 @rule(F.gaussian, sets_kinds=True)
 def gaussian(
     mean: Tensor, ln_var: Tensor, *, eps: Operand | None = None, return_eps: bool = False
-) -> Any:
+) -> Tensor | tuple[Tensor, Operand]:
     expect_floats(mean, ln_var)
     expect_one_shape(mean, ln_var)
     if eps is None:
@@ -83,7 +87,7 @@ def gaussian(
 
 
 @float_rule(F.gumbel_softmax)
-def gumbel_softmax(log_pi: Tensor, tau: Operand = 0.1, axis: int = 1) -> Tensor:
+def gumbel_softmax(log_pi: Tensor, tau: float | Tensor = 0.1, axis: int = 1) -> Tensor:
     if not log_pi.ndim:
         return as_tensor(1, log_pi.dtype)
     draws = ops.random("RandomUniform", log_pi.shape, FLOAT32)

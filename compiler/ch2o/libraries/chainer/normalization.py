@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from ch2o.errors import ShapeMismatch
 from ch2o.graph.builder import current
+from ch2o.graph.sizes import Dim
 from ch2o.libraries.chainer.arguments import aligned, expect_rank
 from ch2o.libraries.chainer.rules import rule
-from ch2o.tensor import Int, Operand, Tensor, nn, ops, static
+from ch2o.tensor import Axes, Int, Operand, Tensor, nn, ops, static
 from ch2o.tensor.core import as_tensor
 from ch2o.tensor.static import expect_size
 from ch2o.tensor.windows import Window, unfold
@@ -22,7 +21,7 @@ def widened(x: Tensor, *others: Tensor) -> Tensor:
     return ops.cast(x, np.result_type(np.float32, x.dtype, *(other.dtype for other in others)))
 
 
-def centred(x: Tensor, axes: Any) -> tuple[Tensor, Tensor, Tensor]:
+def centred(x: Tensor, axes: Axes) -> tuple[Tensor, Tensor, Tensor]:
     """`x` less its mean, then the mean and the variance with their axes kept."""
     mean = ops.reduce("Mean", x, axes, keepdims=True)
     deviations = x - mean
@@ -38,7 +37,7 @@ def _standardised(x: Tensor, eps: Operand) -> Tensor:
     return deviations / deviation(variance, eps)
 
 
-def expect_channels(x: Tensor, axis: int, size: Any) -> None:
+def expect_channels(x: Tensor, axis: int, size: Dim) -> None:
     if isinstance(size, int):
         expect_size(x, axis, size, "this normalisation")
 
@@ -71,7 +70,7 @@ def group_normalization(
 
 
 @rule(F.normalize)
-def normalize(x: Tensor, eps: Operand = 1e-5, axis: Any = 1) -> Tensor:
+def normalize(x: Tensor, eps: Operand = 1e-5, axis: Axes = 1) -> Tensor:
     squares = ops.reduce("Sum", x * x, static(axis, "axis"), keepdims=True)
     if current().differentiable:  # the square root has no derivative at zero
         zero = squares == 0
@@ -83,7 +82,11 @@ def normalize(x: Tensor, eps: Operand = 1e-5, axis: Any = 1) -> Tensor:
 
 @rule(F.local_response_normalization)
 def local_response_normalization(
-    x: Tensor, n: Int = 5, k: Any = 2, alpha: Any = 1e-4, beta: Any = 0.75
+    x: Tensor,
+    n: Int = 5,
+    k: float | Tensor = 2,
+    alpha: float | Tensor = 1e-4,
+    beta: float | Tensor = 0.75,
 ) -> Tensor:
     size = n // 2 * 2 + 1
     fixed = not any(isinstance(each, Tensor) for each in (n, k, alpha, beta))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from ch2o.interpreter import registry
 from ch2o.interpreter.registry import Memory, member
@@ -26,13 +26,14 @@ import numpy as np
 from chainer import Variable
 
 _CHECKS_OVERFLOW = np.lib.NumpyVersion(np.__version__) >= "2.0.0"
+Other = Tensor | float | np.number  # the operand beside a Variable
 
 
 def _members(*names: str) -> list[registry.Member]:
     return [member(Variable, f"__{name}__") for name in names]
 
 
-def _converted(x: Tensor, other: Any) -> Tensor:
+def _converted(x: Tensor, other: Other) -> Tensor:
     if not isinstance(other, Tensor):
         if not np.isscalar(other):
             raise TypeError(
@@ -53,13 +54,13 @@ def _unconverted(x: Tensor, other: object) -> list[Tensor]:
     return [each for each in (x, other) if isinstance(each, Tensor) and each.dtype == x.dtype]
 
 
-def _float_operand(x: Tensor, other: Any) -> Tensor:
+def _float_operand(x: Tensor, other: Other) -> Tensor:
     expect_floats(x)
     return _converted(x, other)
 
 
 @rule(F.add, *_members("add", "radd"), keeps=nothing)
-def add(*xs: Any) -> Tensor:
+def add(*xs: Tensor) -> Tensor:
     if len(xs) == 2:
         expect_arrays(xs[0])
         return xs[0] + _converted(*xs)
@@ -68,31 +69,31 @@ def add(*xs: Any) -> Tensor:
 
 
 @rule(*_members("sub"), keeps=nothing)
-def subtract(self: Tensor, rhs: Any) -> Tensor:
+def subtract(self: Tensor, rhs: Other) -> Tensor:
     if is_scalar(rhs) and (self.dtype.kind != "f" or as_tensor(rhs).dtype.kind == "u"):
         return self + _converted(self, -rhs)  # Chainer negates first, which may wrap or overflow
     return self - _converted(self, rhs)
 
 
 @rule(*_members("rsub"), keeps=nothing)
-def subtract_from(self: Tensor, rhs: Any) -> Tensor:
+def subtract_from(self: Tensor, rhs: Other) -> Tensor:
     return _converted(self, rhs) - self
 
 
 @rule(*_members("mul", "rmul"), keeps=_unconverted)
-def multiply(self: Tensor, rhs: Any) -> Tensor:
+def multiply(self: Tensor, rhs: Other) -> Tensor:
     return self * (_converted(self, rhs) if is_scalar(rhs) else _float_operand(self, rhs))
 
 
 @rule(*_members("truediv", "div"), keeps=_unconverted)
-def divide(self: Tensor, rhs: Any) -> Tensor:
+def divide(self: Tensor, rhs: Other) -> Tensor:
     if not is_scalar(rhs):
         return self / _float_operand(self, rhs)
     return multiply(self, 1.0 / (divisor(rhs) if isinstance(rhs, Tensor) else rhs))
 
 
 @rule(*_members("rtruediv", "rdiv"))
-def divide_into(self: Tensor, rhs: Any) -> Tensor:
+def divide_into(self: Tensor, rhs: Other) -> Tensor:
     return _float_operand(self, rhs) / self
 
 
@@ -102,22 +103,22 @@ def floor(x: Tensor) -> Tensor:
 
 
 @rule(*_members("floordiv"))
-def floor_divide(self: Tensor, rhs: Any) -> Tensor:
+def floor_divide(self: Tensor, rhs: Other) -> Tensor:
     return floor(divide(self, rhs))
 
 
 @rule(*_members("rfloordiv"))
-def floor_divide_into(self: Tensor, rhs: Any) -> Tensor:
+def floor_divide_into(self: Tensor, rhs: Other) -> Tensor:
     return floor(divide_into(self, rhs))
 
 
 @rule(*_members("pow"))
-def power(self: Tensor, rhs: Any) -> Tensor:
+def power(self: Tensor, rhs: Other) -> Tensor:
     return self ** _float_operand(self, rhs)
 
 
 @rule(*_members("rpow"))
-def power_of(self: Tensor, rhs: Any) -> Tensor:
+def power_of(self: Tensor, rhs: Other) -> Tensor:
     return _float_operand(self, rhs) ** self
 
 
@@ -150,7 +151,7 @@ def absolute(self: Tensor) -> Tensor:
 
 
 def _unsupported_by_chainer(what: str) -> Callable[..., NoReturn]:
-    def fail(self: Tensor, other: Any = None) -> NoReturn:
+    def fail(self: Tensor, other: Other | None = None) -> NoReturn:
         raise TypeError(f"Variables do not support {what}: use the `array` attribute")
 
     return fail

@@ -181,7 +181,7 @@ def _expect_own_gradients(optimizer: chainer.Optimizer, trainees: Sequence[Train
         groups.setdefault(_unviewed(trainee.gradient.value), set()).add(trainee)
     for group in (group for group in groups.values() if len(group) > 1):
         owners = [optimizer, *filter(None, (each.parameter.update_rule for each in group))]
-        if not any(list(_hooks(owner)) for owner in owners):
+        if not any(map(_hooks, owners)):
             continue
         terms = {each.weights.value for each in group}
         for node in current().graph.nodes:
@@ -206,8 +206,8 @@ def _refuse(what: str, way_out: str) -> NoReturn:
     raise CompileError(f"{what} cannot be compiled into a training step\n  {way_out}")
 
 
-def _hooks(owner: PyValue) -> Iterator[PyValue]:
-    return iter(owner._hookable._pre_update_hooks.values())
+def _hooks(owner: PyValue) -> list[PyValue]:
+    return list(owner._hookable._pre_update_hooks.values())
 
 
 def _is(hook: PyValue, *classes: type) -> bool:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from typing import Any
 
 from ch2o.errors import ShapeMismatch
 from ch2o.graph.builder import current
 from ch2o.graph.ir import FLOAT64
-from ch2o.libraries.chainer.arguments import aligned, expect_rank
+from ch2o.libraries.chainer.arguments import PerAxis, aligned, expect_rank
 from ch2o.libraries.chainer.rules import as_variable, rule
 from ch2o.tensor import Int, Tensor, nn, ops
 from ch2o.tensor.core import as_tensor
@@ -103,12 +102,12 @@ def _first_maxima(x: Tensor, windows: list[Window]) -> tuple[Tensor, Tensor]:
 @rule(F.max_pooling_nd, sets_kinds=True)
 def max_pooling_nd(
     x: Tensor,
-    ksize: Any,
-    stride: Any = None,
-    pad: Any = 0,
+    ksize: PerAxis,
+    stride: PerAxis | None = None,
+    pad: PerAxis = 0,
     cover_all: bool = True,
     return_indices: bool = False,
-) -> Any:
+) -> Tensor | tuple[Tensor, Tensor]:
     windows = windows_of(x, ksize, stride, pad, cover_all)
     if return_indices:
         y, places = _first_maxima(x, windows)
@@ -122,7 +121,11 @@ def max_pooling_nd(
 
 @rule(F.average_pooling_nd)
 def average_pooling_nd(
-    x: Tensor, ksize: Any, stride: Any = None, pad: Any = 0, pad_value: float | None = 0
+    x: Tensor,
+    ksize: PerAxis,
+    stride: PerAxis | None = None,
+    pad: PerAxis = 0,
+    pad_value: float | None = 0,
 ) -> Tensor:
     if pad_value:
         raise ValueError("pad_value must be 0 or None")
@@ -141,7 +144,9 @@ def average_pooling_nd(
 
 
 @rule(F.average_pooling_2d)
-def average_pooling_2d(x: Tensor, ksize: Any, stride: Any = None, pad: Any = 0) -> Tensor:
+def average_pooling_2d(
+    x: Tensor, ksize: PerAxis, stride: PerAxis | None = None, pad: PerAxis = 0
+) -> Tensor:
     expect_rank(x, 4)
     return average_pooling_nd(x, ksize, stride, pad)
 
@@ -168,10 +173,10 @@ def _unpool(x: Tensor, windows: list[Window], space: list[Int]) -> Tensor:
 @rule(F.unpooling_nd)
 def unpooling_nd(
     x: Tensor,
-    ksize: Any,
-    stride: Any = None,
-    pad: Any = 0,
-    outsize: Any = None,
+    ksize: PerAxis,
+    stride: PerAxis | None = None,
+    pad: PerAxis = 0,
+    outsize: PerAxis | None = None,
     cover_all: bool = True,
 ) -> Tensor:
     windows = windows_of(x, ksize, stride, pad, cover_all)
@@ -181,10 +186,10 @@ def unpooling_nd(
 @rule(F.unpooling_2d)
 def unpooling_2d(
     x: Tensor,
-    ksize: Any,
-    stride: Any = None,
-    pad: Any = 0,
-    outsize: Any = None,
+    ksize: PerAxis,
+    stride: PerAxis | None = None,
+    pad: PerAxis = 0,
+    outsize: PerAxis | None = None,
     cover_all: bool = True,
 ) -> Tensor:
     expect_rank(x, 4)
@@ -216,10 +221,10 @@ def unpooling_2d(
 def upsampling_2d(
     x: Tensor,
     indexes: Tensor,
-    ksize: Any,
-    stride: Any = None,
-    pad: Any = 0,
-    outsize: Any = None,
+    ksize: PerAxis,
+    stride: PerAxis | None = None,
+    pad: PerAxis = 0,
+    outsize: PerAxis | None = None,
     cover_all: bool = True,
 ) -> Tensor:
     expect_rank(x, 4)

@@ -7,15 +7,24 @@ padded batch of [time, batch, features], and nothing is sorted.
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 from ch2o.interpreter.registry import member, replacement
 from ch2o.libraries.chainer.arguments import expect_choice, expect_floats
 from ch2o.libraries.chainer.cells import split_active
-from ch2o.libraries.chainer.noise import dropout
+from ch2o.libraries.chainer.noise import dropped
 from ch2o.libraries.chainer.rules import rule
-from ch2o.tensor import Int, Operand, Tensor, TensorList, nn, ops, static
+from ch2o.pyvalue import PyValue
+from ch2o.tensor import (
+    Int,
+    Operand,
+    Tensor,
+    TensorList,
+    nn,
+    ops,
+    static,
+)
 from ch2o.tensor.ragged import Batch, Ragged, of_sequences, of_steps
 from ch2o.tensor.windows import pad_axis
 
@@ -28,17 +37,17 @@ from chainer.links.rnn.n_step_rnn import NStepRNNBase, permutate_list
 Weights = Sequence[Sequence[Tensor]]  # for each layer and direction
 
 
-class Cell(NamedTuple):
+class _Layer(NamedTuple):
     op: str
     gates: tuple[int, ...]  # Chainer's number of each gate, in ONNX's order
     activation: str | None = None
 
 
 _CELLS = {
-    "lstm": Cell("LSTM", (0, 3, 1, 2)),
-    "gru": Cell("GRU", (1, 0, 2)),
-    "tanh": Cell("RNN", (0,), "Tanh"),
-    "relu": Cell("RNN", (0,), "Relu"),
+    "lstm": _Layer("LSTM", (0, 3, 1, 2)),
+    "gru": _Layer("GRU", (1, 0, 2)),
+    "tanh": _Layer("RNN", (0,), "Tanh"),
+    "relu": _Layer("RNN", (0,), "Relu"),
 }
 
 
@@ -51,16 +60,16 @@ def _dropped(x: Tensor, w: Tensor, ratio: Operand) -> tuple[Tensor, Tensor]:
     if not chainer.config.train or (not isinstance(ratio, Tensor) and ratio == 0):
         return x, w
     if w.dims[0] == 1:
-        return dropout(x, ratio), w
+        return dropped(x, ratio)[0], w
     # Each direction has a mask of its own, so each reads one half of a doubled input.
     width = ops.length(w, 2)
     forward, backward = ops.split(w, [1, 1], 0)
     halves = [pad_axis(forward, 2, (0, width)), pad_axis(backward, 2, (width, 0))]
-    return ops.concat([dropout(x, ratio), dropout(x, ratio)], 2), ops.concat(halves, 0)
+    return ops.concat([dropped(x, ratio)[0], dropped(x, ratio)[0]], 2), ops.concat(halves, 0)
 
 
 def _layers(
-    cell: Cell,
+    cell: _Layer,
     directions: int,
     n_layers: Int,
     ratio: Operand,
@@ -71,7 +80,7 @@ def _layers(
 ) -> tuple[list[Tensor], Ragged]:
     """The last states, and the top layer's output in the form that the input had."""
     inward, lateral = cell.gates, tuple(gate + len(cell.gates) for gate in cell.gates)
-    attributes: dict[str, Any] = {"linear_before_reset": 1} if cell.op == "GRU" else {}
+    attributes: dict[str, int | list[str]] = {"linear_before_reset": 1} if cell.op == "GRU" else {}
     if cell.activation:
         attributes["activations"] = [cell.activation] * directions
     x, lasts = batch.padded, []
@@ -103,7 +112,7 @@ def _n_step(
     ws: Weights,
     bs: Weights,
     xs: Ragged,
-) -> tuple[Any, ...]:
+) -> tuple[Tensor | Ragged, ...]:
     batch = of_steps(xs)
     used = [ops.slice_axis(state, 0, None, n_layers * directions) for state in states]
     actives, rests = zip(*(split_active(s, ops.length(batch.padded, 1), 1) for s in used))
@@ -112,7 +121,7 @@ def _n_step(
     return *(ops.concat([last, *rest], 1) for last, rest in zip(lasts, rests, strict=True)), ys
 
 
-def _define_functions(directions: int, lstm: Callable, gru: Callable, rnn: Callable) -> None:
+def _define_functions(directions: int, lstm: Hashable, gru: Hashable, rnn: Hashable) -> None:
     @rule(lstm)
     def n_step_lstm(
         n_layers: Int,
@@ -122,13 +131,13 @@ def _define_functions(directions: int, lstm: Callable, gru: Callable, rnn: Calla
         ws: Weights,
         bs: Weights,
         xs: Ragged,
-    ) -> tuple[Any, ...]:
+    ) -> tuple[Tensor | Ragged, ...]:
         return _n_step("lstm", directions, n_layers, dropout_ratio, [hx, cx], ws, bs, xs)
 
     @rule(gru)
     def n_step_gru(
         n_layers: Int, dropout_ratio: Operand, hx: Tensor, ws: Weights, bs: Weights, xs: Ragged
-    ) -> tuple[Any, ...]:
+    ) -> tuple[Tensor | Ragged, ...]:
         return _n_step("gru", directions, n_layers, dropout_ratio, [hx], ws, bs, xs)
 
     @rule(rnn)
@@ -140,7 +149,7 @@ def _define_functions(directions: int, lstm: Callable, gru: Callable, rnn: Calla
         bs: Weights,
         xs: Ragged,
         activation: str = "tanh",
-    ) -> tuple[Any, ...]:
+    ) -> tuple[Tensor | Ragged, ...]:
         expect_choice("activation", activation, "tanh", "relu")
         return _n_step(activation, directions, n_layers, dropout_ratio, [hx], ws, bs, xs)
 
@@ -183,7 +192,7 @@ _BY_METHOD = {link.rnn: kind for link, kind in _LINKS.items()}
 
 
 @replacement(*(member(link, "_call") for link in _LINKS))
-def call_link(self: Any, hs: Any, xs: Any) -> Any:
+def call_link(self: PyValue, hs: PyValue, xs: PyValue) -> PyValue:
     cls = type(self)
     if cls.rnn not in _BY_METHOD or cls.init_hx is not NStepRNNBase.init_hx:
         return NStepRNNBase._call(self, hs, xs)  # a subclass's own methods expect a sorted batch
@@ -192,6 +201,6 @@ def call_link(self: Any, hs: Any, xs: Any) -> Any:
 
 
 @replacement(permutate_list)
-def permuted(lst: Any, indices: Any, inv: bool) -> Any:
+def permuted(lst: PyValue, indices: PyValue, inv: bool) -> PyValue:
     """By reads alone, which suit a list of any length."""
     return [lst[i] for i in (np.argsort(indices) if inv else indices)]

@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ch2o.graph.builder import current
 from ch2o.graph.ir import FLOAT64, INT64
-from ch2o.libraries.chainer.arguments import expect_rank, float_rule
+from ch2o.libraries.chainer.arguments import PerAxis, expect_rank, float_rule
 from ch2o.libraries.chainer.resampling import floor
 from ch2o.tensor import Int, Operand, Tensor, control, nn, ops
 from ch2o.tensor.core import as_tensor
@@ -30,6 +30,7 @@ class Samples(NamedTuple):
     valid: Tensor
 
 
+Ratios = Int | Sequence[Int | None] | None  # samples in a bin, for both axes or for each
 Sampler = Callable[[int, Tensor, Tensor, Int, Int], Samples]  # axis, start, end, bins, length
 Reducer = Callable[[Tensor, Tensor], Tensor]  # samples[bin, sample, channel], valid[bin, sample, 1]
 
@@ -51,7 +52,7 @@ def _rounded(boxes: Tensor) -> Tensor:
     return ops.cast(ops.unary("Round", boxes), INT64)
 
 
-def _bins(outsize: Any) -> list[Int]:
+def _bins(outsize: PerAxis) -> list[Int]:
     return [checked_size(n, n > 0, "outsize must be positive") for n in per_axis(outsize, 2)]
 
 
@@ -164,7 +165,7 @@ def roi_pooling_2d(x: Tensor, rois: Tensor, outh: Int, outw: Int, spatial_scale:
 
 @float_rule(F.roi_max_pooling_2d, operands=2)
 def roi_max_pooling_2d(
-    x: Tensor, rois: Tensor, roi_indices: Tensor, outsize: Any, spatial_scale: Operand
+    x: Tensor, rois: Tensor, roi_indices: Tensor, outsize: PerAxis, spatial_scale: Operand
 ) -> Tensor:
     boxes = _rounded(_boxes(x, rois, spatial_scale))
     return _pool_regions(x, boxes, roi_indices, _bins(outsize), _whole_pixels, _greatest(-math.inf))
@@ -172,14 +173,14 @@ def roi_max_pooling_2d(
 
 @float_rule(F.roi_average_pooling_2d, operands=2)
 def roi_average_pooling_2d(
-    x: Tensor, rois: Tensor, roi_indices: Tensor, outsize: Any, spatial_scale: Operand
+    x: Tensor, rois: Tensor, roi_indices: Tensor, outsize: PerAxis, spatial_scale: Operand
 ) -> Tensor:
     boxes = _rounded(_boxes(x, rois, spatial_scale))
     return _pool_regions(x, boxes, roi_indices, _bins(outsize), _whole_pixels, _mean_of_valid)
 
 
-def _ratios(sampling_ratio: Any) -> list[Int | None]:
-    pair = sampling_ratio if isinstance(sampling_ratio, tuple | list) else [sampling_ratio] * 2
+def _ratios(sampling_ratio: Ratios) -> list[Int | None]:
+    pair = sampling_ratio if isinstance(sampling_ratio, Sequence) else [sampling_ratio] * 2
     message = "sampling_ratio must be positive"
     return [None if n is None else checked_size(n, n > 0, message) for n in pair]
 
@@ -189,9 +190,9 @@ def roi_max_align_2d(
     x: Tensor,
     rois: Tensor,
     roi_indices: Tensor,
-    outsize: Any,
+    outsize: PerAxis,
     spatial_scale: Operand,
-    sampling_ratio: Any = None,
+    sampling_ratio: Ratios = None,
 ) -> Tensor:
     boxes, sample = _boxes(x, rois, spatial_scale), _interpolating(_ratios(sampling_ratio))
     return _pool_regions(x, boxes, roi_indices, _bins(outsize), sample, _greatest_of_valid)
@@ -202,9 +203,9 @@ def roi_average_align_2d(
     x: Tensor,
     rois: Tensor,
     roi_indices: Tensor,
-    outsize: Any,
+    outsize: PerAxis,
     spatial_scale: Operand,
-    sampling_ratio: Any = None,
+    sampling_ratio: Ratios = None,
 ) -> Tensor:
     boxes, bins, ratios = _boxes(x, rois, spatial_scale), _bins(outsize), _ratios(sampling_ratio)
     fixed = not any(isinstance(each, Tensor) for each in (*bins, *ratios))

@@ -3,10 +3,16 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Sequence
 
 from ch2o.graph.ir import FLOAT64, INT64
-from ch2o.libraries.chainer.arguments import aligned, expect_choice, expect_rank, float_rule
+from ch2o.libraries.chainer.arguments import (
+    Sizes,
+    aligned,
+    expect_choice,
+    expect_rank,
+    float_rule,
+)
 from ch2o.tensor import Int, Tensor, nn, ops
 from ch2o.tensor.static import expect_size
 from ch2o.tensor.windows import checked_size, simplest
@@ -62,7 +68,7 @@ def _bilinear(x: Tensor, space: list[Int], align_corners: bool) -> Tensor:
 
 @float_rule(F.resize_images)
 def resize_images(
-    x: Tensor, output_shape: Any, *, mode: str = "bilinear", align_corners: bool = True
+    x: Tensor, output_shape: Sequence[Int], *, mode: str = "bilinear", align_corners: bool = True
 ) -> Tensor:
     expect_rank(x, 4)
     expect_choice("mode", mode, "bilinear", "nearest")
@@ -74,7 +80,7 @@ def resize_images(
 
 
 @float_rule(F.spatial_transformer_grid)
-def spatial_transformer_grid(theta: Tensor, output_shape: Any) -> Tensor:
+def spatial_transformer_grid(theta: Tensor, output_shape: Sizes) -> Tensor:
     expect_rank(theta, 3)
     for axis, size in ((1, 2), (2, 3)):
         expect_size(theta, axis, size, "an affine transformation")

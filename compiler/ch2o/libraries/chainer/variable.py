@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import types
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from ch2o.errors import Unsupported
 from ch2o.graph.builder import current
@@ -27,20 +28,21 @@ def _methods(*names: str) -> list[Member]:
     return [member(owner, name) for owner in (Variable, Parameter) for name in names]
 
 
-def _expect_ndarray(data: Any) -> None:
+def _ndarray(data: object) -> Tensor:
     if data is None:
         raise Unsupported("a Variable without an array cannot be in a graph", "Use None itself.")
     given = data.python_type if isinstance(data, Tensor) else type(data)
-    if given is not np.ndarray:
+    if given is not np.ndarray or not isinstance(data, Tensor):
         raise TypeError(f"a Variable is made from an ndarray, not from {given.__name__}")
+    return data
 
 
-def _expect_standard(layout: Any) -> None:
+def _expect_standard(layout: object) -> None:
     if layout is not None:
         raise Unsupported("a memory layout other than the standard one", "Use F.transpose.")
 
 
-def expect_cpu(device: Any) -> None:
+def expect_cpu(device: object) -> None:
     if chainer.get_device(device).xp is not np:
         raise Unsupported(
             f"a graph cannot move data to the device {device}",
@@ -50,20 +52,20 @@ def expect_cpu(device: Any) -> None:
 
 @rule(Variable, memory=Memory.VIEW)
 def variable(
-    data: Any = None,
+    data: object = None,
     *,
     name: str | None = None,
     grad: Tensor | None = None,
     requires_grad: bool = True,
-    layout: Any = None,
+    layout: object = None,
 ) -> Tensor:
-    _expect_ndarray(data)
+    held = _ndarray(data)
     _expect_standard(layout)
-    return (data if requires_grad else ops.stop_gradient(data)).of_kind(Variable)
+    return (held if requires_grad else ops.stop_gradient(held)).of_kind(Variable)
 
 
 @rule(chainer.as_variable, memory=Memory.VIEW)
-def as_variable(obj: Any) -> Tensor:
+def as_variable(obj: object) -> Tensor:
     if isinstance(obj, Tensor) and issubclass(obj.kind, Variable):
         return obj
     return variable(obj)
@@ -100,12 +102,12 @@ def dtype(self: Tensor) -> np.dtype:
 
 
 @rule(*_attributes("xp"))
-def xp(self: Tensor) -> Any:
+def xp(self: Tensor) -> types.ModuleType:
     return np
 
 
 @rule(*_attributes("device"))
-def device(self: Tensor) -> Any:
+def device(self: Tensor) -> object:
     return chainer.backend.CpuDevice()
 
 
@@ -115,7 +117,7 @@ def layout(self: Tensor) -> None:
 
 
 @rule(*_methods("as_layout"), memory=Memory.VIEW)
-def as_layout(self: Tensor, layout: Any) -> Tensor:
+def as_layout(self: Tensor, layout: object) -> Tensor:
     _expect_standard(layout)
     return self
 
@@ -139,7 +141,7 @@ def bookkeeping(self: Tensor) -> None:
 
 
 @rule(*_methods("to_device"))
-def to_device(self: Tensor, device: Any) -> None:
+def to_device(self: Tensor, device: object) -> None:
     expect_cpu(device)
 
 
@@ -151,7 +153,7 @@ def copydata(self: Tensor, var: Tensor) -> Tensor:
 
 
 def _refusal(name: str, way_out: str) -> Callable[..., NoReturn]:
-    def refuse(self: Tensor, *args: Any, **keywords: Any) -> NoReturn:
+    def refuse(self: Tensor, *args: object, **keywords: object) -> NoReturn:
         raise Unsupported(f"`Variable.{name}` has no counterpart in a graph", way_out)
 
     return refuse
@@ -173,5 +175,5 @@ for _targets, _way_out in [
 
 
 @rule(chainer.grad, chainer.backward)
-def differentiate(*args: Any, **keywords: Any) -> NoReturn:
+def differentiate(*args: object, **keywords: object) -> NoReturn:
     raise Unsupported("gradients cannot be taken inside the compiled code", _GRADIENTS)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from ch2o.libraries.chainer.arguments import PerAxis, expect_rank
+from ch2o.libraries.chainer.arguments import PerAxis, Sizes, expect_rank
 from ch2o.libraries.chainer.connection import with_weights
 from ch2o.libraries.chainer.rules import rule
 from ch2o.tensor import Tensor, nn, ops, static
@@ -47,9 +47,10 @@ def convolution_nd(
         W = at_least(W, axis, 1, ValueError("a convolution's kernel cannot be empty"))
     windows = windows_of(x, W.shape[2:], stride, pad, cover_all, dilate)
     strides, dilations = _attributes(windows)
-    pads = [window.pads for window in windows]
-    if not all(isinstance(window.pad, int) for window in windows):
-        x, pads = ops.pad(x, [(0, 0), (0, 0), *pads]), [(0, 0)] * len(pads)
+    fixed = all(isinstance(window.pad, int) for window in windows)
+    pads = [window.static_pads if fixed else (0, 0) for window in windows]
+    if not fixed:
+        x = ops.pad(x, [(0, 0), (0, 0), *(window.pads for window in windows)])
     elif min(map(min, pads)) < 0:
         raise ValueError("a convolution's pad cannot be negative")
     y = nn.conv(*with_weights(x, W, b), strides, pads, dilations, int(static(groups, "groups")))
@@ -82,7 +83,7 @@ def deconvolution_nd(
     b: Tensor | None = None,
     stride: PerAxis = 1,
     pad: PerAxis = 0,
-    outsize: PerAxis | None = None,
+    outsize: Sizes | None = None,
     dilate: PerAxis = 1,
     groups: int = 1,
 ) -> Tensor:
@@ -113,7 +114,7 @@ def deconvolution_2d(
     b: Tensor | None = None,
     stride: PerAxis = 1,
     pad: PerAxis = 0,
-    outsize: PerAxis | None = None,
+    outsize: Sizes | None = None,
     *,
     dilate: PerAxis = 1,
     groups: int = 1,

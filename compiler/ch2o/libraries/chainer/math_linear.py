@@ -17,7 +17,6 @@ from ch2o.libraries.chainer.rules import rule
 from ch2o.pyvalue import PyValue
 from ch2o.tensor import (
     Int,
-    Shape,
     Tensor,
     contraction,
     fourier,
@@ -52,7 +51,7 @@ def batch_matmul(a: Tensor, b: Tensor, transa: bool = False, transb: bool = Fals
 
 
 @rule(F.tensordot)
-def tensordot(a: Tensor, b: Tensor, axes: Int | Sequence[Shape] = 2) -> Tensor:
+def tensordot(a: Tensor, b: Tensor, axes: Int | Sequence[Int | Sequence[Int]] = 2) -> Tensor:
     expect_floats(a)
     expect_floats(b)
     return contraction.tensordot(a, b, axes)

@@ -8,7 +8,7 @@ import math
 from ch2o.errors import ShapeMismatch
 from ch2o.graph.builder import current
 from ch2o.graph.ir import FLOAT64
-from ch2o.libraries.chainer.arguments import PerAxis, aligned, expect_rank
+from ch2o.libraries.chainer.arguments import PerAxis, Sizes, aligned, expect_rank
 from ch2o.libraries.chainer.rules import as_variable, rule
 from ch2o.tensor import Int, Tensor, nn, ops
 from ch2o.tensor.core import as_tensor
@@ -43,7 +43,7 @@ def _has_operator(windows: list[Window]) -> bool:
 
 def _pool(op: str, x: Tensor, windows: list[Window], fill: float) -> Tensor:
     kernel, strides = [int(w.size) for w in windows], [int(w.stride) for w in windows]
-    pads = [window.pads for window in windows]
+    pads = [window.static_pads for window in windows]
     if min(map(min, pads)) < 0:
         raise ValueError("a pooling's pad cannot be negative")
     # onnxruntime would pool a partial window, or none.
@@ -176,7 +176,7 @@ def unpooling_nd(
     ksize: PerAxis,
     stride: PerAxis | None = None,
     pad: PerAxis = 0,
-    outsize: PerAxis | None = None,
+    outsize: Sizes | None = None,
     cover_all: bool = True,
 ) -> Tensor:
     windows = windows_of(x, ksize, stride, pad, cover_all)
@@ -189,7 +189,7 @@ def unpooling_2d(
     ksize: PerAxis,
     stride: PerAxis | None = None,
     pad: PerAxis = 0,
-    outsize: PerAxis | None = None,
+    outsize: Sizes | None = None,
     cover_all: bool = True,
 ) -> Tensor:
     expect_rank(x, 4)
@@ -224,7 +224,7 @@ def upsampling_2d(
     ksize: PerAxis,
     stride: PerAxis | None = None,
     pad: PerAxis = 0,
-    outsize: PerAxis | None = None,
+    outsize: Sizes | None = None,
     cover_all: bool = True,
 ) -> Tensor:
     expect_rank(x, 4)

@@ -87,19 +87,14 @@ def overwrite(heap: Heap, array: Array, new: Tensor) -> None:
             "this changes an array in place that the backward pass may still read",
             "Give the function that used it a copy, or make a new array.",
         )
-    if current().differentiable and array.tensor.kind is not np.ndarray:
-        _expect_no_history(heap.read(array, CONTENTS), new)
-    heap.expect_current(array)
-    heap.write(array, CONTENTS, new.of_kind(array.tensor.kind))
-
-
-def _expect_no_history(old: Tensor, new: Tensor) -> None:
-    stop = new.value.made_by("StopGradient")
-    if old.dtype.kind == "f" and not (stop and stop.inputs[0] is old.value):
+    has_history = array.tensor.kind is not np.ndarray and array.tensor.dtype.kind == "f"
+    if has_history and current().differentiable:
         raise Unsupported(
             "changing a variable's array in place changes what the backward pass reads",
             "Compute a new variable instead.",
         )
+    heap.expect_current(array)
+    heap.write(array, CONTENTS, new.of_kind(array.tensor.kind))
 
 
 def view(

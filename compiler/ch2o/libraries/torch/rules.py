@@ -26,6 +26,7 @@ from ch2o.libraries.torch import private
 from ch2o.libraries.torch.binding import Arguments, bind
 from ch2o.libraries.torch.private import TENSOR_BASE, Overload
 from ch2o.libraries.torch.values import is_number, is_tensor, numpy_dtype, sample, torch_dtype
+from ch2o.process import quiet
 from ch2o.pyvalue import PyValue
 from ch2o.tensor import Tensor, TensorList, ops, static
 from ch2o.tensor.assembly import broadcast_exactly, leaves
@@ -114,7 +115,8 @@ class Rule:
         if not self.sampled:
             return self._packed(self.function(**bound), overload)
         named = {key: sample(value) for key, value in keywords.items()}
-        samples = native_calls.run(real, *map(sample, args), **named)
+        with quiet():  # a warning would be about the samples
+            samples = native_calls.run(real, *map(sample, args), **named)
         dtypes = [numpy_dtype(each.dtype) for each in leaves(samples)]
         if "result" in self.parameters:
             bound["result"] = dtypes[0]

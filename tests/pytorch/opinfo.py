@@ -44,6 +44,7 @@ def is_usable(values):
     found = list(filter(is_tensor, pytree.tree_leaves(values)))
     dense = all(x.layout == torch.strided and not x.is_complex() for x in found)
     known = all(x.dtype != torch.bfloat16 for x in found)
+    known &= all(x.ndim < 16 for x in found)
     return dense and known and sum(x.numel() for x in found) <= LARGEST
 
 
@@ -189,7 +190,7 @@ def judge(op, program, tensors):
     except ch2o.CompileError as error:
         if "Python would raise it too" in str(error) and not isinstance(want, Exception):
             return "wrong", f"a false claim: {error}"
-        return "match" if isinstance(want, Exception) else "refused", str(error)
+        return "match" if isinstance(want, Exception) else "refused", str(error).splitlines()[0]
     except Exception as error:
         return "crash", repr(error)
     generator = torch.Generator().manual_seed(0)

@@ -221,6 +221,17 @@ def addcdiv(x: Tensor, tensor1: Tensor, tensor2: Tensor, value: Tensor) -> Tenso
     return x + scaled(tensor1, value) / tensor2
 
 
+@sampled("nextafter")
+def nextafter(x: Tensor, other: Tensor, result: np.dtype) -> Tensor:
+    """A step of a little over half the gap to a neighbour rounds to that neighbour."""
+    x, other, limits = ops.cast(x, result), ops.cast(other, result), np.finfo(result)
+    start = ops.cast(ops.clip(x, -float(limits.max), float(limits.max)), FLOAT64)
+    step = ops.maximum(abs(start) * (float(limits.eps) * 0.5001), float(limits.smallest_subnormal))
+    moved = ops.cast(ops.where(other > x, start + step, start - step), result)
+    moved = ops.where(is_finite(x), moved, ops.cast(start, result))
+    return ops.where(is_nan(x) | is_nan(other), math.nan, ops.where(x == other, other, moved))
+
+
 @elementwise("heaviside")
 def heaviside(x: Tensor, values: Tensor) -> Tensor:
     return ops.where(x == 0, values, ops.cast(x > 0, x.dtype))

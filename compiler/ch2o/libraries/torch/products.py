@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import math
+
 from ch2o.errors import Unsupported
 from ch2o.graph.ir import BOOL
 from ch2o.interpreter.registry import Memory
 from ch2o.interpreter.state.signals import holds
+from ch2o.libraries.numpy.arithmetic import is_nan
 from ch2o.libraries.torch.arranging import roll
 from ch2o.libraries.torch.creation import eye, offsets
-from ch2o.libraries.torch.elementwise import scaled
+from ch2o.libraries.torch.elementwise import add, scaled
 from ch2o.libraries.torch.reductions import p_norm
 from ch2o.libraries.torch.rules import operator, python_operator, sampled
 from ch2o.libraries.torch.shapes import broadcast_together
@@ -71,7 +74,9 @@ def _added(x: Tensor, product: Tensor, beta: Number, alpha: Number) -> Tensor:
     """With a `beta` of 0, even a NaN in `x` is left out."""
     expect_same_dtype(x, product)
     term = scaled(broadcast_exactly(x, product.shape), beta)
-    return scaled(product, alpha) + ops.where(as_tensor(beta) == 0, 0, term)
+    return add(
+        ops.where(as_tensor(beta) == 0, as_tensor(0, x.dtype), term), product, as_tensor(alpha)
+    )
 
 
 @operator("addmm")
@@ -242,7 +247,9 @@ def solve(a: Tensor, B: Tensor, left: bool) -> Tensor:  # noqa: N803
 @operator("linalg_cholesky", "cholesky", memory=_ANY_LAYOUT)
 def cholesky(x: Tensor, upper: bool) -> Tensor:
     expect_floats(x)
-    return swap_axes(linalg.cholesky(swap_axes(x, -1, -2)), -1, -2) if upper else linalg.cholesky(x)
+    lower = linalg.cholesky(swap_axes(x, -1, -2) if upper else x)
+    expect(ops.reduce("Min", diagonal(lower, 0, -2, -1) > 0), "the input is not positive-definite")
+    return swap_axes(lower, -1, -2) if upper else lower
 
 
 @operator("linalg_matrix_power", "matrix_power", memory=_ANY_LAYOUT)
@@ -266,11 +273,18 @@ def dist(x: Tensor, other: Tensor, p: Number) -> Tensor:
     return p_norm(difference, p)
 
 
+def _distances(differences: Tensor, p: Number) -> Tensor:
+    """Unlike a norm, the largest difference passes over NaN."""
+    if holds(p == math.inf):
+        differences = ops.where(is_nan(differences), 0, differences)
+    return p_norm(differences, p, -1)
+
+
 @operator("cdist")
 def cdist(x1: Tensor, x2: Tensor, p: Number) -> Tensor:
     expect_floats(x1, x2)
     expect(ops.length(x1, -1) == ops.length(x2, -1), "X1 and X2 must have the same columns")
-    return p_norm(ops.unsqueeze(x1, -2) - ops.unsqueeze(x2, -3), p, -1)
+    return _distances(ops.unsqueeze(x1, -2) - ops.unsqueeze(x2, -3), p)
 
 
 @operator("pdist")
@@ -278,7 +292,7 @@ def pdist(x: Tensor, p: Number) -> Tensor:
     expect_floats(x)
     expect_rank(x, 2)
     first, second = ops.nonzero(offsets(x.shape[0], x.shape[0]) > 0)
-    return p_norm(ops.take(x, first, 0) - ops.take(x, second, 0), p, -1)
+    return _distances(ops.take(x, first, 0) - ops.take(x, second, 0), p)
 
 
 @operator("pairwise_distance")

@@ -22,7 +22,7 @@ def nms(dets: Tensor, scores: Tensor, iou_threshold: Number) -> Tensor:
     expect_floats(dets, scores)
     expect_rank(scores, 1)
     expect_shape(dets, [scores.size, 4])
-    # ONNX would turn an inverted box round. To torchvision it overlaps nothing, as an empty one does.
+    # ONNX would turn an inverted box round. To torchvision it is as an empty one.
     boxes = ops.concat([dets[:, :2], ops.maximum(dets[:, 2:], dets[:, :2])], 1)
     ranks = ops.where(is_nan(scores), math.inf, scores)
     operands = [

@@ -190,6 +190,13 @@ def unchain_backward_of_a_whole_slice(net, x, n):
     return y
 
 
+@refused("already computed")
+def unchain_an_item_of_a_list(net, x, n):
+    rows = F.separate(net.a(x))
+    rows[0].unchain()
+    return F.stack(rows)
+
+
 @refused("backward pass")
 def mask_in_a_loop(net, x, n):
     mask, total = np.zeros(3, "f"), 0

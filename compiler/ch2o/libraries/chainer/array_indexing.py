@@ -60,12 +60,12 @@ def _item_memory(x: Tensor, slices: Index) -> Memory:
     return Memory.VIEW if indexing.is_basic(slices) else Memory.FRESH
 
 
-@rule(F.get_item, member(Variable, "__getitem__"), memory=_item_memory)
+@rule(F.get_item, member(Variable, "__getitem__"), memory=_item_memory, indexes=True)
 def get_item(x: Tensor, slices: Index) -> Tensor:
     return indexing.get_item(x, _as_index(slices))
 
 
-@rule(F.scatter_add)
+@rule(F.scatter_add, indexes=True)
 def scatter_add(a: Tensor, slices: Index, b: Tensor) -> Tensor:
     expect_arrays(b)
     target = get_item(a, slices)

@@ -14,7 +14,7 @@ graph can only stop the gradient from there on, so it is refused unless the Vari
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from ch2o.errors import Unsupported
@@ -44,10 +44,10 @@ def nothing(*args: object, **keywords: object) -> Iterable[object]:
     return ()
 
 
-def keeping(kept: Kept | None) -> Callable[[Call], None]:
-    """An observer that marks what a function keeps. None stands for all its operands."""
+def keeping(kept: Kept | None, indexes: bool) -> Callable[..., None]:
+    """An observer that marks what a function keeps: see `rules.rule`."""
 
-    def observe(call: Call) -> None:
+    def observe(call: Call, given: Sequence[PyValue] = (), result: PyValue = None) -> None:
         heap = call.vm.heap
         roots = {key: views.storage(heap, array).root for key, array in call.arrays.items()}
         has_gradient = call.shared or any(map(_is_float_variable, roots.values()))
@@ -57,11 +57,23 @@ def keeping(kept: Kept | None) -> Callable[[Call], None]:
             _retain(heap, [*roots.values(), *call.shared])
         else:
             _retain(heap, [roots[id(x)] for x in call.run(kept) if id(x) in roots])
+        if kept is None and isinstance(result, tuple):  # such as the mask that `F.dropout` returns
+            _retain(heap, [part for part in result if isinstance(part, Array)])
+        for place in [(id(each), CONTENTS) for each in _lists(given)] if indexes else ():
+            keep_places(heap, {place: heap.peek(place)})
 
     return observe
 
 
-def exposing(call: Call) -> None:
+def _lists(given: Sequence[PyValue]) -> Iterator[list[PyValue]]:
+    for each in given:
+        if isinstance(each, list):
+            yield each
+        elif isinstance(each, tuple):
+            yield from _lists(each)
+
+
+def exposing(call: Call, *others: object) -> None:
     """An observer for `.array`: any function may have kept a Variable, or made it and kept that."""
     for array in call.arrays.values():
         if _is_float_variable(root := views.storage(call.vm.heap, array).root):
@@ -83,7 +95,7 @@ def _retain(heap: Heap, owners: Iterable[object]) -> None:
 
 
 def keep_places(heap: Heap, reads: Changes) -> None:
-    """Refuse later changes to what a user's `backward` read: Chainer calls it at the end."""
+    """Refuse later changes to places that a `backward` reads: Chainer calls it at the end."""
     for place, value in reads.items():
         owner, key = heap.owners[place[0]], place[1]
         if isinstance(owner, Array) and key is CONTENTS:
@@ -105,7 +117,7 @@ class _Watch:
         if not all(identical(self.heap.peek(place), seen) for place, seen in self.reads.items()):
             raise Unsupported(
                 "this changes what the `backward` of an earlier function will read",
-                "Make a new function object for each use, and keep in it what `backward` needs.",
+                "Give each use its own function object, and its own copy of any list.",
             )
         if self.then is not None:
             self.then()
@@ -179,12 +191,10 @@ def _may_have_another_name(heap: Heap, variable: Array, value: Value) -> bool:
     assert node is not None
     if node.op in ("Reshape", "Expand"):  # see `array_shapes.unless_it_has_that_shape`
         return may_be_equal(node.inputs[0].shape, value.shape)
-    return node.op in ("If", "Loop", "Where", "SequenceAt") and any(
-        alias is not variable
-        and not isinstance(alias, Marker)
-        and (_is_float_variable(alias) or not isinstance(alias, Array))
-        for alias in heap.aliases(variable).values()
-    )
+    others = [each for each in heap.aliases(variable).values() if each is not variable]
+    if not all(isinstance(each, Array | Marker) for each in others):  # it is in a run-time list
+        return True
+    return node.op in ("If", "Loop", "Where") and any(map(_is_float_variable, others))
 
 
 def may_be_equal(shape: tuple[object, ...], other: tuple[object, ...]) -> bool:

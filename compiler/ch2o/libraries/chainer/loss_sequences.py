@@ -15,6 +15,7 @@ from ch2o.libraries.chainer.arguments import (
 )
 from ch2o.libraries.chainer.array_indexing import pick
 from ch2o.libraries.chainer.array_lists import as_parts, cut, pad_sequence, sorted_lengths, stack
+from ch2o.libraries.chainer.history import nothing
 from ch2o.libraries.chainer.loss_labels import sum_divided
 from ch2o.libraries.chainer.rules import as_variable, rule
 from ch2o.tensor import (
@@ -93,7 +94,7 @@ def crf1d(cost: Tensor, xs: Parts | Tensor, ys: Parts | Tensor, reduce: str = "m
     return losses if reduce == "no" else sum_divided(losses, losses.shape[0])
 
 
-@rule(F.argmax_crf1d, sets_kinds=True)
+@rule(F.argmax_crf1d, keeps=nothing, sets_kinds=True)
 def argmax_crf1d(cost: Tensor, xs: Parts | Tensor) -> tuple[Tensor, Parts]:
     lattice = _Lattice.of(cost, xs)
     alpha, predecessors = lattice.forward("Max")

@@ -29,12 +29,14 @@ def rule(
     *targets: Hashable,
     memory: Memory | Callable[..., Memory] = Memory.FRESH,
     keeps: Kept | None = None,
+    indexes: bool = False,
     sets_kinds: bool = False,
 ) -> Callable[[Function], Function]:
     """As `registry.rule`, for a function that Chainer records for the backward pass.
 
     Args:
         keeps: Picks the operands that the backward pass reads, if it does not read them all.
+        indexes: It keeps an index, in which a list may change later too.
         sets_kinds: The rule says which results are Variables. Otherwise they all are.
     """
 
@@ -50,9 +52,9 @@ def rule(
             operands = [*args, *keywords.values()]
             return _each(result, lambda y: _with_history(y, operands, nodes[start:]))
 
-        registry.rule(*targets, memory=memory, ignores_kinds=True, observer=keeping(keeps))(
-            recorded
-        )
+        registry.rule(
+            *targets, memory=memory, ignores_kinds=True, observer=keeping(keeps, indexes)
+        )(recorded)
         return function
 
     return define

@@ -61,6 +61,13 @@ def namespace_is_live(n):
     return len(own), own["b"], box.c, getattr(box, "a", -1), len(json.dumps(vars(Plain(z=1))))
 
 
+@program
+def namespace_of_one_of_two_objects(n):
+    a, b = Plain(v=1), Plain(v=2)
+    vars(a if n > 1 else b).update(v=n)
+    return a.v, b.v
+
+
 class Mixed(Plain):
     __slots__ = ("fast",)
 

@@ -63,7 +63,7 @@ def replace(vm: Interpreter, instance: PyValue, mapping: PyValue) -> None:
 def read(vm: Interpreter, mapping: PyValue, name: str) -> PyValue:
     """An item of an object's `__dict__`, or UNSET. On some runs it may be either."""
     if isinstance(mapping, Namespace):
-        return narrow(vm.heap.read(mapping.owner, name))
+        return narrow(vm.heap.read(vm.decide(mapping.owner), name))
     return narrow(vm.decide(vm.heap.read(mapping, CONTENTS)).get(name, UNSET))
 
 
@@ -77,9 +77,10 @@ def write(vm: Interpreter, mapping: PyValue, name: PyValue, value: PyValue) -> N
         return vm.heap.write(mapping, CONTENTS, changed)
     if not isinstance(name, str):
         raise Unsupported("the keys of an object's `__dict__` must be strings")
+    owner = vm.decide(mapping.owner)
     if value is not UNSET:
-        _put_last_if_new(vm, mapping.owner, name)
-    vm.heap.write(mapping.owner, name, value)
+        _put_last_if_new(vm, owner, name)
+    vm.heap.write(owner, name, value)
 
 
 def may_be_unset(value: PyValue) -> bool:
@@ -107,7 +108,7 @@ def _put_last_if_new(vm: Interpreter, owner: PyValue, name: str) -> None:
 
 
 def entries(vm: Interpreter, namespace: Namespace, in_order: bool = True) -> Entries:
-    heap, owner = vm.heap, namespace.owner
+    heap, owner = vm.heap, vm.decide(namespace.owner)
     if in_order:
         vm.decide(heap.read(owner, MOVED))
     heap.listed.add(id(owner))

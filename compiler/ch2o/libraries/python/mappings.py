@@ -45,7 +45,7 @@ def _look_up(vm: Interpreter, mapping: PyValue, key: PyValue) -> PyValue:
     mapping, key = vm.decide(mapping), vm.decide(key)
     if isinstance(mapping, Namespace):
         name = native_calls.key_of(vm, key)
-        is_name = isinstance(name, str) and name not in slot_names(type(mapping.owner))
+        is_name = isinstance(name, str) and name not in slot_names(type(vm.decide(mapping.owner)))
         found = namespaces.read(vm, mapping, name) if is_name else UNSET
         return vm.decide(found) if namespaces.may_be_unset(found) else found
     entries = entries_of(vm, mapping)

@@ -46,6 +46,11 @@ class _Token(Record):
     own: Attributes
 
 
+def _home(vm: Interpreter, value: PyValue) -> PyValue:
+    """What the heap keeps the state of a real object, or of a stand-in, on."""
+    return vm.decide(holder_of(vm.decide(value)))
+
+
 def _of_locks(*names: str) -> list[Member]:
     return [member(cls, name) for cls in (_LOCK, _REENTRANT) for name in names]
 
@@ -55,7 +60,7 @@ intrinsic(threading.RLock)(lambda vm: _ReentrantLock(vm.heap.new(Attributes)))
 
 
 def _times_held(vm: Interpreter, lock: PyValue) -> PyValue:
-    count = vm.decide(vm.heap.read(holder_of(lock), "held"))
+    count = vm.decide(vm.heap.read(_home(vm, lock), "held"))
     return 0 if count is UNSET else count
 
 
@@ -68,7 +73,7 @@ def acquire(
         if vm.decide(blocking) is not False:
             raise Unsupported("this waits for a lock that the model itself may hold", "Use `with`.")
         return False
-    vm.heap.write(holder_of(lock), "held", count + 1)
+    vm.heap.write(_home(vm, lock), "held", count + 1)
     return True
 
 
@@ -77,7 +82,7 @@ def release(vm: Interpreter, lock: PyValue, *raised: PyValue) -> None:
     count = _times_held(vm, lock)
     if holds(count == 0):
         raise RuntimeError("cannot release a lock that is not held")
-    vm.heap.write(holder_of(lock), "held", UNSET if holds(count == 1) else count - 1)
+    vm.heap.write(_home(vm, lock), "held", UNSET if holds(count == 1) else count - 1)
 
 
 intrinsic(member(_LOCK, "locked"))(lambda vm, lock: _times_held(vm, lock) > 0)
@@ -94,7 +99,7 @@ def _is_set(vm: Interpreter, value: PyValue) -> bool:
 
 @intrinsic(member(contextvars.ContextVar, "get"))
 def get(vm: Interpreter, variable: PyValue, *default: PyValue) -> PyValue:
-    if _is_set(vm, value := vm.heap.read(holder_of(variable), "value")):
+    if _is_set(vm, value := vm.heap.read(_home(vm, variable), "value")):
         return narrow(value)
     if isinstance(variable, _Variable):
         return default[0] if default else vm.present(variable.default, LookupError)
@@ -103,8 +108,8 @@ def get(vm: Interpreter, variable: PyValue, *default: PyValue) -> PyValue:
 
 @intrinsic(member(contextvars.ContextVar, "set"))
 def set_value(vm: Interpreter, variable: PyValue, value: PyValue) -> _Token:
-    token = _Token(variable, vm.heap.read(holder_of(variable), "value"), vm.heap.new(Attributes))
-    vm.heap.write(holder_of(variable), "value", value)
+    token = _Token(variable, vm.heap.read(_home(vm, variable), "value"), vm.heap.new(Attributes))
+    vm.heap.write(_home(vm, variable), "value", value)
     return token
 
 
@@ -112,14 +117,12 @@ def set_value(vm: Interpreter, variable: PyValue, value: PyValue) -> _Token:
 def reset(vm: Interpreter, variable: PyValue, token: PyValue) -> None:
     if not isinstance(token := vm.decide(token), _Token):
         raise Unsupported("this token was not made by this call", "Set the variable instead.")
-    if _is_set(vm, vm.heap.read(token.own, "used")):
+    if _is_set(vm, vm.heap.read(_home(vm, token), "used")):
         raise RuntimeError("this token has already been used once")
-    if not holds(
-        vm.truth(operators.is_same(vm, holder_of(vm.decide(token.var)), holder_of(variable)))
-    ):
+    if not holds(vm.truth(operators.is_same(vm, _home(vm, token.var), _home(vm, variable)))):
         raise ValueError("this token was created by a different ContextVar")
-    vm.heap.write(token.own, "used", True)
-    vm.heap.write(holder_of(variable), "value", token.before)
+    vm.heap.write(_home(vm, token), "used", True)
+    vm.heap.write(_home(vm, variable), "value", token.before)
 
 
 @intrinsic(attribute(contextvars.Token, "old_value"))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import types
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ch2o.errors import Unsupported
 from ch2o.interpreter import registry
@@ -14,6 +14,7 @@ from ch2o.interpreter.objects import attributes, instances, native_calls
 from ch2o.interpreter.registry import Definition
 from ch2o.interpreter.state.signals import Abandoned
 from ch2o.interpreter.state.values import UNKNOWN, UNSET, Bound, Closure, Defined, type_of
+from ch2o.pyvalue import PyValue
 from ch2o.tensor import Tensor
 from ch2o.tensor.core import as_tensor
 
@@ -30,12 +31,16 @@ _DESCRIPTORS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 
 # By package, what sees each call of its functions first, to compile conventions that they share,
 # such as `out=`. It gets `(vm, function, args, keywords)`, and gives UNSET to pass the call on.
-ADAPTERS: dict[str, Callable[[Interpreter, Any, list[Any], dict[str, Any]], Any]] = {}
+ADAPTERS: dict[
+    str, Callable[[Interpreter, PyValue, list[PyValue], dict[str, PyValue]], PyValue]
+] = {}
 # Packages whose Python is refused where it has no definition, because its source would mislead.
 NEVER_FROM_SOURCE: set[str] = set()
 
 
-def call(vm: Interpreter, function: Any, args: list[Any], keywords: dict[str, Any]) -> Any:
+def call(
+    vm: Interpreter, function: PyValue, args: list[PyValue], keywords: dict[str, PyValue]
+) -> PyValue:
     function = vm.decide(function)
     if vm.overrides and (key := _overridden(vm, function)) is not None:
         replacement = vm.overrides.pop(key)  # so that it may call the original
@@ -69,7 +74,7 @@ def call(vm: Interpreter, function: Any, args: list[Any], keywords: dict[str, An
     return _call_undefined(vm, function, args, keywords, not_static)
 
 
-def _overridden(vm: Interpreter, function: Any) -> Any:
+def _overridden(vm: Interpreter, function: PyValue) -> PyValue:
     if isinstance(function, Defined):
         function = function.native
     for key in vm.overrides:
@@ -87,8 +92,12 @@ def _overridden(vm: Interpreter, function: Any) -> Any:
 
 
 def _apply(
-    vm: Interpreter, definition: Definition, name: str, args: list[Any], keywords: Any
-) -> Any:
+    vm: Interpreter,
+    definition: Definition,
+    name: str,
+    args: list[PyValue],
+    keywords: dict[str, PyValue],
+) -> PyValue:
     if definition.style == "replacement":
         return source_calls.call(vm, definition.function, args, keywords)
     if name and args and isinstance(args[0], np.generic):
@@ -96,7 +105,7 @@ def _apply(
     return rule_calls.apply(vm, definition, name, args, keywords)
 
 
-def package_of(function: Any) -> str:
+def package_of(function: PyValue) -> str:
     """The top-level package that a function, class or method comes from."""
     owner = function.__objclass__ if isinstance(function, _DESCRIPTORS) else function
     module = type(owner).__module__  # that of a callable object, such as a ufunc
@@ -107,11 +116,11 @@ def package_of(function: Any) -> str:
 
 def _call_undefined(
     vm: Interpreter,
-    function: Any,
-    args: list[Any],
-    keywords: Any,
+    function: PyValue,
+    args: list[PyValue],
+    keywords: dict[str, PyValue],
     failure: native_calls.NotStatic | None,
-) -> Any:
+) -> PyValue:
     if isinstance(function, types.MethodType):
         return call(vm, function.__func__, [vm.heap.wrap(function.__self__), *args], keywords)
     if isinstance(function, types.BuiltinMethodType | types.MethodWrapperType):
@@ -138,7 +147,7 @@ def _call_undefined(
     raise _refusal(vm, function, args, failure)
 
 
-def _method_of(vm: Interpreter, function: Any) -> Any:
+def _method_of(vm: Interpreter, function: PyValue) -> PyValue:
     owner = vm.heap.wrap(function.__self__)
     method = attributes.plain_get(vm, owner, function.__name__)
     if not isinstance(method, Bound | Defined):
@@ -147,7 +156,7 @@ def _method_of(vm: Interpreter, function: Any) -> Any:
 
 
 def _refusal(
-    vm: Interpreter, function: Any, args: Any, failure: native_calls.NotStatic | None
+    vm: Interpreter, function: PyValue, args: list[PyValue], failure: native_calls.NotStatic | None
 ) -> Exception:
     name = getattr(function, "__qualname__", None) or getattr(function, "__name__", repr(function))
     module, package = getattr(function, "__module__", None), package_of(function)

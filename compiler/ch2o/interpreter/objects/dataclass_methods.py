@@ -7,17 +7,18 @@ import inspect
 import operator
 import types
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ch2o.errors import Unsupported
 from ch2o.interpreter.objects import attributes, native_calls
 from ch2o.interpreter.state.values import UNSET, type_of
+from ch2o.pyvalue import PyValue
 
 if TYPE_CHECKING:
     from ch2o.interpreter.machine import Interpreter
 
 
-def stand_in(function: types.FunctionType) -> Callable[..., Any] | None:
+def stand_in(function: types.FunctionType) -> Callable[..., PyValue] | None:
     code = function.__code__
     if code.co_filename != "<string>":
         return None
@@ -27,7 +28,9 @@ def stand_in(function: types.FunctionType) -> Callable[..., Any] | None:
     return _DATACLASS_METHODS.get(code.co_name) if made_by_dataclass else None
 
 
-def _arguments(vm: Interpreter, function: Any, args: list[Any], keywords: Any) -> dict[str, Any]:
+def _arguments(
+    vm: Interpreter, function: types.FunctionType, args: list[PyValue], keywords: dict[str, PyValue]
+) -> dict[str, PyValue]:
     signature = inspect.signature(function)
     given = native_calls.run(signature.bind, *args, **keywords).arguments
     return {
@@ -36,12 +39,14 @@ def _arguments(vm: Interpreter, function: Any, args: list[Any], keywords: Any) -
     }
 
 
-def _new_tuple(vm: Interpreter, function: Any, args: list[Any], keywords: Any) -> Any:
+def _new_tuple(
+    vm: Interpreter, function: types.FunctionType, args: list[PyValue], keywords: dict[str, PyValue]
+) -> PyValue:
     cls, *items = _arguments(vm, function, args, keywords).values()
     return tuple.__new__(cls, items)
 
 
-def _owner(instance: Any, function: Any) -> Any:
+def _owner(instance: PyValue, function: types.FunctionType) -> PyValue:
     """The dataclass that a method was generated for. The class may hold a wrapper of it by now."""
     classes = [cls for cls in type(instance).__mro__ if "__dataclass_fields__" in vars(cls)]
     holders = [c for c in classes if inspect.unwrap(vars(c).get(function.__name__, c)) is function]
@@ -52,7 +57,9 @@ def _owner(instance: Any, function: Any) -> Any:
     return owners[0]
 
 
-def _initialise(vm: Interpreter, function: Any, args: list[Any], keywords: Any) -> None:
+def _initialise(
+    vm: Interpreter, function: types.FunctionType, args: list[PyValue], keywords: dict[str, PyValue]
+) -> None:
     instance, given = args[0], _arguments(vm, function, args, keywords)
     cls = _owner(instance, function)
     fields = dataclasses.fields(cls)
@@ -79,7 +86,9 @@ def _initialise(vm: Interpreter, function: Any, args: list[Any], keywords: Any) 
         vm.call_method(instance, "__post_init__", *(given[name] for name in names))
 
 
-def _compare(vm: Interpreter, function: Any, args: list[Any], keywords: Any) -> Any:
+def _compare(
+    vm: Interpreter, function: types.FunctionType, args: list[PyValue], keywords: dict[str, PyValue]
+) -> PyValue:
     a, b = map(vm.decide, args)
     if type_of(a) is not type_of(b):
         return NotImplemented
@@ -88,15 +97,17 @@ def _compare(vm: Interpreter, function: Any, args: list[Any], keywords: Any) -> 
     return vm.call(getattr(operator, function.__name__), rows)
 
 
-def _assign_frozen(vm: Interpreter, function: Any, args: list[Any], keywords: Any) -> None:
-    instance, name, value = (*args, UNSET)[:3]
+def _assign_frozen(
+    vm: Interpreter, function: types.FunctionType, args: list[PyValue], keywords: dict[str, PyValue]
+) -> None:
+    instance, name, value = args[0], args[1], args[2] if args[2:] else UNSET
     cls = _owner(instance, function)
     if type(instance) is cls or name in cls.__dataclass_fields__:
         raise dataclasses.FrozenInstanceError(f"cannot assign to field {name!r}")
     attributes.plain_assign(vm, instance, name, value)
 
 
-_DATACLASS_METHODS: dict[str, Callable[..., Any]] = {
+_DATACLASS_METHODS: dict[str, Callable[..., PyValue]] = {
     "__init__": _initialise,
     **dict.fromkeys(["__setattr__", "__delattr__"], _assign_frozen),
     **dict.fromkeys(["__eq__", "__lt__", "__le__", "__gt__", "__ge__"], _compare),

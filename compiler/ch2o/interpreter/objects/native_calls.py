@@ -7,7 +7,7 @@ import enum
 import types
 import weakref
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypeVar
 
 from ch2o.errors import Unsupported
 from ch2o.graph.builder import current
@@ -44,17 +44,18 @@ import numpy as np
 if TYPE_CHECKING:
     from ch2o.interpreter.machine import Interpreter
 
+_Result = TypeVar("_Result")
 _INERT = (*ATOMS, type, enum.Enum, types.ModuleType, types.UnionType, types.GenericAlias)
 _CONTAINERS = (list, dict, set, collections.OrderedDict, collections.deque)
 _DEEPEST_TEXT = 2
 
 
 class NotStatic(Exception):
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: PyValue) -> None:
         self.value = value
 
 
-def run(function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
+def run(function: Callable[..., _Result], /, *args: PyValue, **keywords: PyValue) -> _Result:
     try:
         with quiet(), np.errstate(all="ignore"):
             return function(*args, **keywords)
@@ -64,7 +65,7 @@ def run(function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
         raise Raised(error, current().location, "python") from None
 
 
-def is_inert(value: Any) -> bool:
+def is_inert(value: PyValue) -> bool:
     """Whether native code can be given this object."""
     pure = registry.is_pure(type(value)) or (callable(value) and registry.is_pure(value))
     return pure or isinstance(value, _INERT)
@@ -75,9 +76,10 @@ class Bridge:
 
     def __init__(self, vm: Interpreter, insists: str = "") -> None:
         self.vm, self.insists = vm, insists
-        self.sources: dict[int, tuple[Any, Any]] = {}  # each real object, and the value behind it
+        # Each real object that was made, and the value behind it.
+        self.sources: dict[int, tuple[PyValue, PyValue]] = {}
 
-    def real(self, value: Any) -> Any:
+    def real(self, value: PyValue) -> PyValue:
         if isinstance(value, _INERT):
             return value
         value = narrow(value)
@@ -89,7 +91,7 @@ class Bridge:
         self.sources[id(real)] = real, value
         return real
 
-    def _convert(self, value: Any) -> Any:
+    def _convert(self, value: PyValue) -> PyValue:
         if isinstance(value, Array | Tensor):
             tensor = self.vm.contents(value) if isinstance(value, Array) else value
             plain = isinstance(value, Tensor) or tensor.kind is np.ndarray
@@ -126,7 +128,7 @@ class Bridge:
             return value
         raise NotStatic(value)
 
-    def value(self, real: Any) -> Any:
+    def value(self, real: PyValue) -> PyValue:
         heap = self.vm.heap
         if id(real) in self.sources:
             return self.sources[id(real)][1]
@@ -149,7 +151,7 @@ class Bridge:
         return real
 
 
-def static_value(vm: Interpreter, value: Any, what: str) -> Any:
+def static_value(vm: Interpreter, value: PyValue, what: str) -> PyValue:
     """The real object, for a use that needs one. Inputs are pinned if that helps."""
     try:
         return Bridge(vm, what).real(value)
@@ -159,7 +161,7 @@ def static_value(vm: Interpreter, value: Any, what: str) -> Any:
         ) from None
 
 
-def key_of(vm: Interpreter, value: Any) -> Any:
+def key_of(vm: Interpreter, value: PyValue) -> PyValue:
     """A value as the key of a dict or set."""
     value = vm.decide(value)
     if isinstance(value, tuple):
@@ -172,8 +174,9 @@ def key_of(vm: Interpreter, value: Any) -> Any:
         return value
     heap = vm.heap
     referent = value() if type(value) is weakref.ref else value
+    hasher: object = type_of(referent).__hash__
     if heap.age_of(id(referent)) >= 0 or isinstance(value, Bound | Range):
-        if not isinstance(referent, Array) and type_of(referent).__hash__ is not object.__hash__:
+        if not isinstance(referent, Array) and hasher is not object.__hash__:
             raise Unsupported("a key with its own `__hash__` cannot be compiled", "Use a tuple.")
     if has_uncertain_identity(vm, referent):
         raise Unsupported("which object this key is, is known only at run time", "Use an index.")
@@ -196,7 +199,7 @@ class _Placeholder:
         return "..."
 
 
-def text(vm: Interpreter, make: Callable[..., str], *operands: Any) -> str | Text:
+def text(vm: Interpreter, make: Callable[..., str], *operands: PyValue) -> str | Text:
     """The string `make(*operands)`, which need not be known unless it is used as a name."""
     bridge, reals, known = Bridge(vm), [], True
     for operand in operands:

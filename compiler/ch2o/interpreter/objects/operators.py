@@ -5,8 +5,8 @@ from __future__ import annotations
 import functools
 import operator
 import types
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from ch2o.errors import Unsupported
 from ch2o.graph.ir import BOOL, Type, Value
@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from ch2o.interpreter.machine import Interpreter
 
 _MIRRORS = {"eq": "eq", "ne": "ne", "lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
+NAMES = (*"add sub mul matmul truediv floordiv mod pow lshift rshift and or xor".split(), *_MIRRORS)
 _ITSELF = Marker("itself")
 _LACKS = {
     "__getitem__": "is not subscriptable",
@@ -48,7 +49,7 @@ _LACKS = {
 }
 
 
-def special(vm: Interpreter, name: str, instance: Any, args: Any) -> Any:
+def special(vm: Interpreter, name: str, instance: PyValue, args: Sequence[PyValue]) -> PyValue:
     method = attributes.class_member(vm, instance, name)
     if method is UNSET and isinstance(instance, type) and name == "__getitem__":
         return _class_item(vm, instance, *args)
@@ -80,7 +81,7 @@ def binary(vm: Interpreter, name: str, a: PyValue, b: PyValue, in_place: bool = 
     if _is_plain(a) and _is_plain(b):
         return _natively(name, a, b)
 
-    def operate() -> Any:
+    def operate() -> PyValue:
         left = vm.decide(a)
         result = _dispatch(vm, name, left, vm.decide(b), in_place)
         return _ITSELF if in_place and result is left else result
@@ -142,7 +143,7 @@ def _try_in_turn(
     raise TypeError(f"unsupported operands for {name}: {classes}")
 
 
-def _declines(method: Any, own: Any, other: Any) -> bool:
+def _declines(method: PyValue, own: PyValue, other: PyValue) -> bool:
     """Whether a built-in method with no definition gives NotImplemented for such an operand."""
     if not isinstance(method, types.WrapperDescriptorType):
         return False
@@ -156,22 +157,27 @@ def _declines(method: Any, own: Any, other: Any) -> bool:
     return isinstance(own, ATOMS) and not related and not isinstance(own, np.generic)
 
 
-def negation(vm: Interpreter, value: Any) -> Flag:
+def _narrowed(flag: Flag) -> Flag:
+    known: Flag = narrow(from_tensor(flag))
+    return known
+
+
+def negation(vm: Interpreter, value: PyValue) -> Flag:
     flag = truth(vm, value)
-    return narrow(~flag) if isinstance(flag, Tensor) else not flag
+    return _narrowed(~flag) if isinstance(flag, Tensor) else not flag
 
 
-def truth(vm: Interpreter, value: Any) -> Flag:
+def truth(vm: Interpreter, value: PyValue) -> Flag:
     value = narrow(value)
     if _is_plain(value):
         return bool(value)
     result = vm.attempt(lambda: _truth(vm, vm.decide(value)))
     if isinstance(result, bool | Tensor):
-        return narrow(result)
+        return _narrowed(result)
     return Tensor(Value(Type(BOOL, ())), PYTHON)  # refused: look for more on both sides
 
 
-def _truth(vm: Interpreter, value: Any) -> Any:
+def _truth(vm: Interpreter, value: PyValue) -> PyValue:
     if isinstance(value, ATOMS) and not _is_users(attributes.class_member(vm, value, "__bool__")):
         return bool(value)
     if isinstance(value, Array) and value.tensor.kind is np.ndarray:
@@ -191,14 +197,14 @@ def _truth(vm: Interpreter, value: Any) -> Any:
     return truth(vm, vm.call(len, [value])) if has_length else True
 
 
-def is_same(vm: Interpreter, a: Any, b: Any) -> Any:
+def is_same(vm: Interpreter, a: PyValue, b: PyValue) -> PyValue:
     """Python's `is`."""
     if a is b and not isinstance(a, Choice | Tensor):
         return True
     return vm.attempt(lambda: vm.any_option(a, lambda x: vm.any_option(b, lambda y: _is(vm, x, y))))
 
 
-def _is(vm: Interpreter, a: Any, b: Any) -> Flag:
+def _is(vm: Interpreter, a: PyValue, b: PyValue) -> Flag:
     a, b = (x.native if isinstance(x, Defined) else x for x in (a, b))
     if identical(a, b):
         return True
@@ -206,12 +212,12 @@ def _is(vm: Interpreter, a: Any, b: Any) -> Flag:
     if cls is not type_of(b):
         return False
     if cls is bool:
-        return narrow(from_tensor(a == b))
+        return _narrowed(a == b)
     heap = vm.heap
     if isinstance(a, Array) and isinstance(b, Array):
         uncertain = _may_be_one_array(heap, a, b)
     elif holder_of(a) is not a or holder_of(b) is not b:
-        return is_same(vm, holder_of(a), holder_of(b))
+        return truth(vm, is_same(vm, holder_of(a), holder_of(b)))
     else:
         stand_ins = Tensor | Series | Record
         uncertain = isinstance(a, stand_ins) or isinstance(b, stand_ins) or id(b) in heap.aliases(a)
@@ -238,8 +244,8 @@ def _whole(array: Array) -> Array:
     return array
 
 
-def contains(vm: Interpreter, container: Any, item: Any) -> Flag:
-    def search() -> Any:
+def contains(vm: Interpreter, container: PyValue, item: PyValue) -> Flag:
+    def search() -> PyValue:
         held = vm.decide(container)
         if attributes.class_member(vm, held, "__contains__") is UNSET:
             return vm.call(_search, [held, item])

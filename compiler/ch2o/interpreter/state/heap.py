@@ -27,7 +27,7 @@ import threading
 import types
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from typing import Any
+from typing import TypeVar
 
 from ch2o.errors import Unsupported
 from ch2o.framework import Framework, framework_of
@@ -52,8 +52,9 @@ from ch2o.tensor import Tensor
 
 import numpy as np
 
+_Owner = TypeVar("_Owner")
 Place = tuple[int, Hashable]  # an owner's id, and a name or a Key
-Changes = dict[Place, Any]
+Changes = dict[Place, PyValue]
 SLOTS = (types.MemberDescriptorType, types.GetSetDescriptorType)
 
 
@@ -62,7 +63,7 @@ class Key:
     """A place of an owner that is not one of its attributes."""
 
     name: str
-    default: Any = None
+    default: PyValue = None
 
 
 CONTENTS = Key("contents")
@@ -80,7 +81,7 @@ _ARRAYS = (np.ndarray, np.memmap)
 class Inherited:
     """An entry that, on some paths, is still what the place held before the call."""
 
-    value: Any
+    value: PyValue
 
 
 def refuse(poison: Poison) -> Exception:
@@ -91,11 +92,11 @@ class Heap:
     def __init__(self, names: dict[int, str]) -> None:
         self.names = names  # paths of the model's parts, by id
         self.entries: Changes = {}
-        self.owners: dict[int, Any] = {}
+        self.owners: dict[int, PyValue] = {}
         self.inherited_reads: set[Place] = set()
         self.arrays: dict[int, Array] = {}  # by the id of the real object
         self.uninitialised_reads = 0
-        self.write_backs: dict[int, Callable[[], Any]] = {}  # called when an object is changed
+        self.write_backs: dict[int, Callable[[], object]] = {}  # called when an object is changed
         # What has been asked about, and so counts as read if it is added later.
         self.listed: set[int] = set()  # the objects whose attributes were enumerated
         self.sought: dict[str, set[type]] = collections.defaultdict(set)  # members of classes
@@ -107,7 +108,7 @@ class Heap:
         self._journals: list[Changes] = []
         self._births: dict[int, int] = {}
         self._originals: Changes = {}
-        self._partners: dict[int, dict[int, Any]] = {}
+        self._partners: dict[int, dict[int, PyValue]] = {}
         self._watchers: list[Changes] = []
         self._options: dict[int, dict[object, int]] = {}  # see `belong_to`
 
@@ -115,7 +116,7 @@ class Heap:
     def now(self) -> int:
         return len(self._births)
 
-    def born(self, owner: Any) -> Any:
+    def born(self, owner: _Owner) -> _Owner:
         """Note that an object is made by this call."""
         self._births[id(owner)] = len(self._births)
         self.owners[id(owner)] = owner
@@ -125,20 +126,22 @@ class Heap:
         """The value of `now` when an object was made, or -1 if it is older than the call."""
         return self._births.get(identity, -1)
 
-    def new(self, cls: type, contents: Any = None) -> Any:
+    def new(self, cls: type, contents: PyValue = None) -> PyValue:
         base: PyValue = next(c for c in cls.__mro__ if c in _BASES or c.__module__ == "builtins")
         instance = self.born(base.__new__(cls))
         if contents is not None:
             self.put((id(instance), CONTENTS), contents)
         return instance
 
-    def new_list(self, items: Iterable[Any] = ()) -> list[Any]:
-        return self.new(list, Items(items))
+    def new_list(self, items: Iterable[PyValue] = ()) -> list[PyValue]:
+        made: list[PyValue] = self.new(list, Items(items))
+        return made
 
-    def new_dict(self, entries: Any = ()) -> dict[Any, Any]:
-        return self.new(dict, Entries(entries))
+    def new_dict(self, entries: PyValue = ()) -> dict[PyValue, PyValue]:
+        made: dict[PyValue, PyValue] = self.new(dict, Entries(entries))
+        return made
 
-    def read(self, owner: Any, key: Hashable) -> Any:
+    def read(self, owner: PyValue, key: Hashable) -> PyValue:
         place = id(owner), key
         if id(owner) in self._partners or (id(owner), STALE) in self.entries:
             self.expect_current(owner)
@@ -154,7 +157,7 @@ class Heap:
             watcher.setdefault(place, value)
         return value
 
-    def peek(self, place: Place) -> Any:
+    def peek(self, place: Place) -> PyValue:
         """What a place holds, without counting as the model's own read."""
         value = self.entries.get(place, _ABSENT)
         if value is _ABSENT:
@@ -165,7 +168,7 @@ class Heap:
         value = self.entries.get(place, _ABSENT)
         return place[0] not in self._births and (value is _ABSENT or type(value) is Inherited)
 
-    def write(self, owner: Any, key: Hashable, value: Any) -> None:
+    def write(self, owner: PyValue, key: Hashable, value: PyValue) -> None:
         self.owners[id(owner)] = owner
         if id(owner) not in self._births:
             self._note_change_to_old(owner, key)
@@ -214,23 +217,23 @@ class Heap:
                 "Reach it through one object only.",
             )
 
-    def put(self, place: Place, value: Any) -> None:
+    def put(self, place: Place, value: PyValue) -> None:
         """Set an entry, as bookkeeping rather than as the model's own write."""
         if self._journals:
             self._journals[-1].setdefault(place, self.entries.get(place, _ABSENT))
         self._keys[place[0]][place[1]] = None
         self.entries[place] = value
 
-    def discard(self, owner: Any) -> None:
+    def discard(self, owner: PyValue) -> None:
         """Drop the entries of an object that was made since `begin` and is now unreachable."""
         for key in self._keys.pop(id(owner), ()):
             self.entries.pop((id(owner), key), None)
             self._journals[-1].pop((id(owner), key), None)
 
-    def staleness(self, owner: Any) -> Poison | None:
+    def staleness(self, owner: PyValue) -> Poison | None:
         return self.entries.get((id(owner), STALE))
 
-    def expect_current(self, owner: Any) -> None:
+    def expect_current(self, owner: PyValue) -> None:
         if poison := self.staleness(owner):
             raise refuse(poison)
 
@@ -293,11 +296,11 @@ class Heap:
         finally:
             self._watchers.pop()
 
-    def aliases(self, owner: Any) -> dict[int, Any]:
+    def aliases(self, owner: PyValue) -> dict[int, PyValue]:
         """The objects that may be this one, or share its memory, itself included."""
         return {id(owner): owner, **self._partners.get(id(owner), {})}
 
-    def link(self, owner: Any, others: Iterable[Any]) -> None:
+    def link(self, owner: PyValue, others: Iterable[PyValue]) -> None:
         """Note that `owner` may be any of `others`."""
         for other in others:
             if other is not owner and not self._exclude_each_other(owner, other):
@@ -306,12 +309,12 @@ class Heap:
                 if not isinstance(other, Marker):  # it only marks its aliases
                     self._partners.setdefault(id(other), {})[id(owner)] = owner
 
-    def belong_to(self, owners: Iterable[Any], choice: object, option: int) -> None:
+    def belong_to(self, owners: Iterable[PyValue], choice: object, option: int) -> None:
         """Note that objects exist only in one option of a choice, and so alias none of another."""
         for owner in owners:
             self._options.setdefault(id(owner), {})[choice] = option
 
-    def _exclude_each_other(self, a: Any, b: Any) -> bool:
+    def _exclude_each_other(self, a: PyValue, b: PyValue) -> bool:
         others = self._options.get(id(b), {})
         return any(others.get(key, n) != n for key, n in self._options.get(id(a), {}).items())
 
@@ -321,16 +324,15 @@ class Heap:
             for other in self._partners.pop(identity):
                 self._partners.get(other, {}).pop(identity, None)
 
-    def original(self, place: Place) -> Any:
+    def original(self, place: Place) -> PyValue:
         """What a place holds if the model has not written it."""
         key = place[1]
         if isinstance(key, Key) and key is not CONTENTS:
             return key.default
         if place not in self._originals:
             value = self._read_real(self.owners[place[0]], key)
-            if value is UNSET or framework_of(
-                type(value)
-            ):  # initialising a parameter changes these
+            # Initialising a lazy parameter changes what it is.
+            if value is UNSET or framework_of(type(value)):
                 return value
             self._originals[place] = value
         return self._originals[place]
@@ -351,7 +353,7 @@ class Heap:
             return Entries(items)
         return frozenset(items) if isinstance(owner, set) else Items(items)
 
-    def wrap(self, real: Any) -> Any:
+    def wrap(self, real: PyValue) -> PyValue:
         """The value for an object that is older than the call."""
         if id(real) in self.arrays:
             return self.arrays[id(real)]
@@ -382,7 +384,7 @@ class Heap:
         return wrapped
 
 
-def _has_history(framework: Framework, tensor: Any) -> bool:
+def _has_history(framework: Framework, tensor: PyValue) -> bool:
     """Whether a gradient may pass through a tensor that was computed before the call."""
     return current().differentiable and any(True for _ in framework.sources(tensor))
 

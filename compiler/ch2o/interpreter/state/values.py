@@ -14,7 +14,7 @@ import dataclasses
 import types
 import weakref
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from ch2o.graph.builder import current
 from ch2o.graph.ir import BOOL, Value
@@ -22,6 +22,7 @@ from ch2o.interpreter.registry import Definition
 from ch2o.pyvalue import PyValue
 from ch2o.tensor import PYTHON, SCALAR, Int, Tensor
 
+import gast
 import numpy as np
 
 if TYPE_CHECKING:
@@ -65,7 +66,11 @@ class Array:
     )
 
     def __init__(
-        self, tensor: Tensor, dense: bool = True, origin: Any = None, writeable: bool | None = True
+        self,
+        tensor: Tensor,
+        dense: bool = True,
+        origin: PyValue = None,
+        writeable: bool | None = True,
     ) -> None:
         self.tensor = tensor  # the contents when it was made
         self.dense = dense  # surely C-contiguous, so that reshaping it gives a view
@@ -83,14 +88,14 @@ class Array:
 class Choice:
     """Values of different types, of which exactly one has a true flag at run time."""
 
-    options: tuple[tuple[Tensor, Any], ...]
+    options: tuple[tuple[Tensor, PyValue], ...]
 
 
-class Items(tuple[Any, ...]):
+class Items(tuple[PyValue, ...]):
     """The contents of a list."""
 
 
-class TupleStandIn(tuple[Any, ...]):
+class TupleStandIn(tuple[PyValue, ...]):
     """Stands for a tuple class, `python_type`, that cannot hold run-time values."""
 
     python_type: ClassVar[type]
@@ -102,15 +107,15 @@ class TupleStandIn(tuple[Any, ...]):
 _TUPLE_STAND_INS: dict[type, type] = {}
 
 
-def retuple(cls: type, items: Iterable[Any]) -> tuple[Any, ...]:
+def retuple(cls: type, items: Iterable[PyValue]) -> tuple[PyValue, ...]:
     """A tuple of a given class, made without running the class's own `__new__`."""
-    made: Any = _TUPLE_STAND_INS.get(cls, cls)
+    made: PyValue = _TUPLE_STAND_INS.get(cls, cls)
     is_struct_sequence = hasattr(made, "n_sequence_fields")
-    result: tuple[Any, ...] = made(items) if is_struct_sequence else tuple.__new__(made, items)
+    result: tuple[PyValue, ...] = made(items) if is_struct_sequence else tuple.__new__(made, items)
     return result
 
 
-class Entries(dict[Any, Any]):
+class Entries(dict[PyValue, PyValue]):
     """The contents of a dict. It is never changed."""
 
 
@@ -127,7 +132,7 @@ class Series:
     columns: tuple[Value, ...]
     stored: Int
     cell: object  # stands for the stored elements in questions of aliasing
-    tail: tuple[Any, ...] = ()
+    tail: tuple[PyValue, ...] = ()
     # Series with the same `order` have the same objects in the positions that both have.
     order: object = dataclasses.field(default_factory=object)
 
@@ -147,9 +152,9 @@ class Closure(Record):
     """A function that was defined by the code under evaluation."""
 
     python_type = types.FunctionType
-    node: Any
-    frame: Any
-    defaults: tuple[Any, ...]
+    node: gast.AST
+    frame: PyValue  # a Frame, or a Choice of them after a join
+    defaults: tuple[PyValue, ...]
     keyword_defaults: Entries
     own: Attributes | None = None
 
@@ -157,8 +162,8 @@ class Closure(Record):
 @dataclasses.dataclass(frozen=True, eq=False)
 class Bound(Record):
     python_type = types.MethodType
-    function: Any
-    instance: Any
+    function: PyValue
+    instance: PyValue
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -166,7 +171,7 @@ class Defined(Record):
     """A member of a class, with the definition that a library gives it."""
 
     python_type = types.MethodDescriptorType
-    native: Any
+    native: PyValue
     definition: Definition
     name: str
 
@@ -175,7 +180,7 @@ class Defined(Record):
 class Super(Record):
     python_type = super
     after: type
-    instance: Any
+    instance: PyValue
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -191,7 +196,7 @@ class Namespace(Record):
     """An object's `__dict__`."""
 
     python_type = dict
-    owner: Any
+    owner: PyValue
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -214,10 +219,10 @@ class Text(Record):
     python_type = str
     template: str  # for messages
     make: Callable[..., str]
-    operands: tuple[Any, ...]
+    operands: tuple[PyValue, ...]
 
 
-def type_of(value: Any) -> type:
+def type_of(value: PyValue) -> type:
     """The class of the Python object that a value stands for."""
     if isinstance(value, Array):
         return value.tensor.kind
@@ -236,14 +241,14 @@ def real_of(value: PyValue) -> PyValue:
     return value.origin if isinstance(value, Array) and value.origin is not None else value
 
 
-def from_tensor(value: Any) -> Any:
+def from_tensor(value: PyValue) -> PyValue:
     """A scalar whose value is known becomes the plain number."""
     if isinstance(value, Tensor) and value.const is not None and value.kind in (PYTHON, SCALAR):
         return value.const.item() if value.kind is PYTHON else value.const[()]
     return value
 
 
-def narrow(value: Any) -> Any:
+def narrow(value: PyValue) -> PyValue:
     """The value, given what is known about flags where the graph now stands."""
     if isinstance(value, Choice):
         builder = current()
@@ -263,7 +268,7 @@ def narrow(value: Any) -> Any:
     return value
 
 
-def identical(a: Any, b: Any) -> bool:
+def identical(a: PyValue, b: PyValue) -> bool:
     """Whether two values are surely interchangeable."""
     if a is b:
         return True
@@ -272,5 +277,5 @@ def identical(a: Any, b: Any) -> bool:
     if isinstance(a, Tensor):
         return a.value is b.value and a.kind is b.kind
     if isinstance(a, frozenset):
-        return a == b
+        return bool(a == b)
     return isinstance(a, ATOMS) and repr(a) == repr(b)  # `==` confuses 0.0 and -0.0

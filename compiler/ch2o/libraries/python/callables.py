@@ -6,12 +6,11 @@ import dataclasses
 import functools
 import operator
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ch2o.interpreter.objects import operators
 from ch2o.interpreter.registry import intrinsic, member, replacement
 from ch2o.interpreter.state.values import Attributes, Record
-from ch2o.interpreter.syntax import expressions
 from ch2o.pyvalue import PyValue
 
 if TYPE_CHECKING:
@@ -21,19 +20,19 @@ if TYPE_CHECKING:
 @dataclasses.dataclass(frozen=True, eq=False)
 class _Partial(Record):
     python_type = functools.partial
-    func: Any
-    args: tuple[Any, ...]
-    keywords: dict[str, Any]
+    func: PyValue
+    args: tuple[PyValue, ...]
+    keywords: dict[str, PyValue]
     own: Attributes
 
 
 @intrinsic(functools.partial)
-def partial(vm: Interpreter, function: Any, /, *args: Any, **keywords: Any) -> _Partial:
+def partial(vm: Interpreter, function: PyValue, /, *args: PyValue, **keywords: PyValue) -> _Partial:
     return _Partial(function, args, vm.heap.new_dict(keywords), vm.heap.new(Attributes))
 
 
 @replacement(member(functools.partial, "__call__"))
-def call_partial(bound: Any, /, *args: Any, **keywords: Any) -> Any:
+def call_partial(bound: PyValue, /, *args: PyValue, **keywords: PyValue) -> PyValue:
     return bound.func(*bound.args, *args, **{**bound.keywords, **keywords})
 
 
@@ -42,7 +41,7 @@ def reduce_partial(bound: PyValue) -> PyValue:
     return _remake_partial, (bound.func, bound.args, bound.keywords), vars(bound) or None
 
 
-def _remake_partial(function: PyValue, args: PyValue, keywords: PyValue) -> PyValue:
+def _remake_partial(function: PyValue, args: PyValue, keywords: dict[str, PyValue]) -> PyValue:
     return functools.partial(function, *args, **keywords)
 
 
@@ -63,15 +62,15 @@ def update_wrapper(
     return wrapper
 
 
-def _binary(name: str, in_place: bool, vm: Interpreter, a: Any, b: Any) -> Any:
+def _binary(name: str, in_place: bool, vm: Interpreter, a: PyValue, b: PyValue) -> PyValue:
     return vm.binary(name, a, b, in_place)
 
 
-def _special(name: str, vm: Interpreter, *operands: Any) -> Any:
+def _special(name: str, vm: Interpreter, *operands: PyValue) -> PyValue:
     return vm.special(name, *operands)
 
 
-for _name in expressions.OPERATORS.values():
+for _name in operators.NAMES:
     intrinsic(getattr(operator, f"__{_name}__"))(functools.partial(_binary, _name, False))
     if _in_place := getattr(operator, f"i{_name}", None):
         intrinsic(_in_place)(functools.partial(_binary, _name, True))
@@ -85,13 +84,13 @@ intrinsic(operator.contains)(operators.contains)
 
 
 @replacement(operator.itemgetter)
-def item_getter(*keys: Any) -> Any:
+def item_getter(*keys: PyValue) -> PyValue:
     return lambda value: value[keys[0]] if len(keys) == 1 else tuple([value[key] for key in keys])
 
 
 @replacement(operator.attrgetter)
-def attribute_getter(*paths: str) -> Any:
-    def get(value: Any) -> Any:
+def attribute_getter(*paths: str) -> PyValue:
+    def get(value: PyValue) -> PyValue:
         found = tuple([functools.reduce(getattr, path.split("."), value) for path in paths])
         return found[0] if len(found) == 1 else found
 
@@ -99,7 +98,7 @@ def attribute_getter(*paths: str) -> Any:
 
 
 @replacement(operator.methodcaller)
-def method_caller(name: str, /, *args: Any, **keywords: Any) -> Any:
+def method_caller(name: str, /, *args: PyValue, **keywords: PyValue) -> PyValue:
     return lambda value: getattr(value, name)(*args, **keywords)
 
 
@@ -109,6 +108,6 @@ def method_caller(name: str, /, *args: Any, **keywords: Any) -> Any:
         for c in (operator.itemgetter, operator.attrgetter, operator.methodcaller)
     )
 )
-def call_getter(vm: Interpreter, getter: Any, value: Any) -> Any:
+def call_getter(vm: Interpreter, getter: PyValue, value: PyValue) -> PyValue:
     maker, args = getter.__reduce__()
     return vm.call(vm.call(maker, vm.heap.wrap(args)), [value])

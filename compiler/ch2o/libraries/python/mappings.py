@@ -9,7 +9,7 @@ import gc
 import operator
 import types
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ch2o.interpreter.objects import attributes, iteration, lists, namespaces, native_calls
 from ch2o.interpreter.objects.iteration import Indexed
@@ -61,11 +61,11 @@ def _if_equal(vm: Interpreter, a: PyValue, b: PyValue, then: PyValue, other: PyV
     return vm.branch(vm.truth(vm.binary("eq", a, b)), lambda: then, lambda: other)
 
 
-def _item_or(vm: Interpreter, mapping: Any, key: Any, fallback: Any) -> Any:
+def _item_or(vm: Interpreter, mapping: PyValue, key: PyValue, fallback: PyValue) -> PyValue:
     return vm.branch(contains(vm, mapping, key), lambda: _look_up(vm, mapping, key), fallback)
 
 
-def _put(vm: Interpreter, mapping: Any, key: Any, value: Any) -> None:
+def _put(vm: Interpreter, mapping: PyValue, key: PyValue, value: PyValue) -> None:
     """UNSET deletes."""
     mapping = vm.decide(mapping)
     if isinstance(key := vm.decide(key), Tensor) and contains(vm, mapping, key) is True:
@@ -76,13 +76,13 @@ def _put(vm: Interpreter, mapping: Any, key: Any, value: Any) -> None:
 
 
 @intrinsic(*_methods("__new__"))
-def new(vm: Interpreter, cls: Any, *args: Any, **keywords: Any) -> Any:
+def new(vm: Interpreter, cls: PyValue, *args: PyValue, **keywords: PyValue) -> PyValue:
     return vm.heap.new(cls, Entries())
 
 
 @intrinsic(*_methods("__getitem__"))
-def get_item(vm: Interpreter, mapping: Any, key: Any) -> Any:
-    def missing() -> Any:
+def get_item(vm: Interpreter, mapping: PyValue, key: PyValue) -> PyValue:
+    def missing() -> PyValue:
         if attributes.class_member(vm, mapping, "__missing__") is not UNSET:
             return vm.special("__missing__", mapping, key)
         return vm.present(
@@ -93,12 +93,12 @@ def get_item(vm: Interpreter, mapping: Any, key: Any) -> Any:
 
 
 @intrinsic(*_methods("get"))
-def get(vm: Interpreter, mapping: Any, key: Any, default: Any = None) -> Any:
+def get(vm: Interpreter, mapping: PyValue, key: PyValue, default: PyValue = None) -> PyValue:
     return _item_or(vm, mapping, key, lambda: default)
 
 
 @intrinsic(*_methods("__contains__"))
-def contains(vm: Interpreter, mapping: Any, key: Any) -> Any:
+def contains(vm: Interpreter, mapping: PyValue, key: PyValue) -> PyValue:
     if isinstance(vm.decide(key), Tensor):
         return vm.truth(vm.special("__contains__", tuple(entries_of(vm, mapping)), key))
     return _look_up(vm, mapping, key) is not UNSET
@@ -108,7 +108,7 @@ intrinsic(*_methods("__setitem__"))(_put)
 
 
 @intrinsic(*_methods("pop"))
-def pop(vm: Interpreter, mapping: Any, key: Any, default: Any = UNSET) -> Any:
+def pop(vm: Interpreter, mapping: PyValue, key: PyValue, default: PyValue = UNSET) -> PyValue:
     found = _look_up(vm, mapping, key := native_calls.key_of(vm, key))
     if found is UNSET:
         return vm.present(default, lambda: KeyError(key))
@@ -117,23 +117,23 @@ def pop(vm: Interpreter, mapping: Any, key: Any, default: Any = UNSET) -> Any:
 
 
 @intrinsic(*_methods("__delitem__"))
-def delete_item(vm: Interpreter, mapping: Any, key: Any) -> None:
+def delete_item(vm: Interpreter, mapping: PyValue, key: PyValue) -> None:
     pop(vm, mapping, key)
 
 
 @intrinsic(*_methods("__len__"))
-def length(vm: Interpreter, mapping: Any) -> int:
+def length(vm: Interpreter, mapping: PyValue) -> int:
     return len(entries_of(vm, mapping))
 
 
 @intrinsic(*_methods("clear"))
-def clear(vm: Interpreter, mapping: Any) -> None:
+def clear(vm: Interpreter, mapping: PyValue) -> None:
     for key in entries_of(vm, mapping):
         _put(vm, mapping, key, UNSET)
 
 
 @intrinsic(*(m for m in _methods("update", "__init__") if m.owner is not collections.defaultdict))
-def update(vm: Interpreter, mapping: Any, other: Any = (), /, **keywords: Any) -> None:
+def update(vm: Interpreter, mapping: PyValue, other: PyValue = (), /, **keywords: PyValue) -> None:
     mapping, other = vm.decide(mapping), vm.decide(other)
     store = operator.setitem if _calls_its_methods(mapping) else dict.__setitem__
     iterate = getattr(attributes.class_member(vm, other, "__iter__"), "native", None)
@@ -160,27 +160,29 @@ def _update_from(store: Callable[..., None], mapping: PyValue, other: PyValue) -
 
 
 @replacement(member(collections.defaultdict, "__init__"))
-def initialise_default(mapping: Any, factory: Any = None, /, *args: Any, **keywords: Any) -> None:
+def initialise_default(
+    mapping: PyValue, factory: PyValue = None, /, *args: PyValue, **keywords: PyValue
+) -> None:
     mapping.default_factory = factory
     dict.update(mapping, *args, **keywords)
 
 
 @replacement(member(collections.defaultdict, "__missing__"))
-def make_default(mapping: Any, key: Any) -> Any:
+def make_default(mapping: PyValue, key: PyValue) -> PyValue:
     if mapping.default_factory is None:
         raise KeyError(key)
     mapping[key] = value = mapping.default_factory()
     return value
 
 
-def _ensure(vm: Interpreter, mapping: Any, key: Any, add: Callable[[], Any]) -> Any:
+def _ensure(vm: Interpreter, mapping: PyValue, key: PyValue, add: Callable[[], PyValue]) -> PyValue:
     """An item, added first if need be. Read once the paths have met, it is the stored object."""
     vm.attempt(lambda: vm.branch(contains(vm, mapping, key), lambda: None, add))
     return vm.attempt(lambda: get_item(vm, mapping, key))
 
 
 @intrinsic(member(collections.defaultdict, "__getitem__"))
-def get_or_make(vm: Interpreter, mapping: Any, key: Any) -> Any:
+def get_or_make(vm: Interpreter, mapping: PyValue, key: PyValue) -> PyValue:
     def add() -> None:
         vm.special("__missing__", mapping, key)
 
@@ -190,7 +192,9 @@ def get_or_make(vm: Interpreter, mapping: Any, key: Any) -> Any:
 
 
 @intrinsic(*_methods("setdefault"))
-def set_default(vm: Interpreter, mapping: Any, key: Any, default: Any = None) -> Any:
+def set_default(
+    vm: Interpreter, mapping: PyValue, key: PyValue, default: PyValue = None
+) -> PyValue:
     if _calls_its_methods(mapping) and type(mapping) not in _DICTS:
         return vm.call(_set_default, [mapping, key, default])
     return _ensure(vm, mapping, key, lambda: _put(vm, mapping, key, default))
@@ -212,7 +216,7 @@ def move_to_end(mapping: PyValue, key: PyValue, last: bool = True) -> None:
 
 
 @replacement(*_methods("popitem"))
-def pop_item(mapping: dict[Any, Any], last: bool = True) -> tuple[Any, Any]:
+def pop_item(mapping: dict[PyValue, PyValue], last: bool = True) -> tuple[PyValue, PyValue]:
     keys = list(dict.keys(mapping))
     if not keys:
         raise KeyError("the dictionary is empty")
@@ -292,19 +296,19 @@ def unequal(a: PyValue, b: PyValue) -> PyValue:
 @dataclasses.dataclass(frozen=True, eq=False)
 class _View(Record):
     python_type = KEYS
-    mapping: Any
+    mapping: PyValue
     part: str
 
 
-def _listed(vm: Interpreter, view: Any) -> tuple[Any, ...]:
+def _listed(vm: Interpreter, view: PyValue) -> tuple[PyValue, ...]:
     view = vm.decide(view)
     return tuple(getattr(entries_of(vm, view.mapping, in_order=True), view.part)())
 
 
-def _over_view(vm: Interpreter, view: Any) -> Indexed:
+def _over_view(vm: Interpreter, view: PyValue) -> Indexed:
     count = len(_listed(vm, view))
 
-    def at(i: Any) -> Any:
+    def at(i: PyValue) -> PyValue:
         items = _listed(vm, view)
         if len(items) != count:
             raise RuntimeError("dictionary changed size during iteration")
@@ -324,7 +328,7 @@ intrinsic(member(KEYS, "__contains__"))(
 
 
 @replacement(*_methods("__reversed__"), member(KEYS, "__reversed__"))
-def backwards(items: Any) -> Any:
+def backwards(items: PyValue) -> PyValue:
     return reversed(list(dict.keys(items) if isinstance(items, dict) else items))
 
 

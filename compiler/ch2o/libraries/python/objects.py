@@ -9,7 +9,7 @@ import inspect
 import threading
 import types
 import typing
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ch2o.errors import Unsupported
 from ch2o.framework import FRAMEWORKS
@@ -50,17 +50,18 @@ _STANDS_FOR: dict[type, type] = {Cursor: type(iter([])), Generator: types.Genera
 
 
 @intrinsic(type)
-def class_of(vm: Interpreter, value: Any) -> type:
+def class_of(vm: Interpreter, value: PyValue) -> type:
     cls = type_of(vm.decide(value))
     return _STANDS_FOR.get(cls, cls)
 
 
 @intrinsic(isinstance)
-def is_instance(vm: Interpreter, value: Any, classes: Any) -> Any:
+def is_instance(vm: Interpreter, value: PyValue, classes: PyValue) -> PyValue:
     classes = vm.decide(classes)
 
-    if isinstance(classes, tuple | types.UnionType):
-        flags = [is_instance(vm, value, each) for each in getattr(classes, "__args__", classes)]
+    classes = typing.get_args(classes) if isinstance(classes, types.UnionType) else classes
+    if isinstance(classes, tuple):
+        flags = [is_instance(vm, value, each) for each in classes]
         if any(flag is True for flag in flags):
             return True
         return functools.reduce(lambda a, b: vm.binary("or", a, b), flags, False)
@@ -90,11 +91,11 @@ def is_of_class(vm: Interpreter, cls: PyValue, value: PyValue) -> Flag:
 
 
 @intrinsic(callable)
-def is_callable(vm: Interpreter, value: Any) -> Any:
+def is_callable(vm: Interpreter, value: PyValue) -> PyValue:
     return vm.any_option(value, lambda v: any("__call__" in vars(c) for c in type_of(v).__mro__))
 
 
-def _name(vm: Interpreter, name: Any) -> str:
+def _name(vm: Interpreter, name: PyValue) -> str:
     name = native_calls.static_value(vm, name, "an attribute's name")
     if not isinstance(name, str):
         raise TypeError("an attribute's name must be a string")
@@ -102,12 +103,14 @@ def _name(vm: Interpreter, name: Any) -> str:
 
 
 @intrinsic(getattr)
-def get_attribute(vm: Interpreter, instance: Any, name: Any, default: Any = UNSET) -> Any:
+def get_attribute(
+    vm: Interpreter, instance: PyValue, name: PyValue, default: PyValue = UNSET
+) -> PyValue:
     return vm.get_attribute(instance, _name(vm, name), default)
 
 
 @intrinsic(hasattr)
-def has_attribute(vm: Interpreter, instance: Any, name: Any) -> Any:
+def has_attribute(vm: Interpreter, instance: PyValue, name: PyValue) -> PyValue:
     instance, name = vm.decide(instance), _name(vm, name)
     if isinstance(instance, Array | Tensor) and hasattr(type_of(instance), name):
         return True
@@ -116,29 +119,31 @@ def has_attribute(vm: Interpreter, instance: Any, name: Any) -> Any:
 
 
 @intrinsic(setattr)
-def set_attribute(vm: Interpreter, instance: Any, name: Any, value: Any) -> None:
+def set_attribute(vm: Interpreter, instance: PyValue, name: PyValue, value: PyValue) -> None:
     vm.set_attribute(instance, _name(vm, name), value)
 
 
 @intrinsic(delattr)
-def delete_attribute(vm: Interpreter, instance: Any, name: Any) -> None:
+def delete_attribute(vm: Interpreter, instance: PyValue, name: PyValue) -> None:
     vm.set_attribute(instance, _name(vm, name), UNSET)
 
 
 @intrinsic(*(vars(c)[n] for c in _BUILT_IN for n in ("__setattr__", "__delattr__") if n in vars(c)))
-def assign_plainly(vm: Interpreter, instance: Any, name: Any, value: Any = UNSET) -> None:
+def assign_plainly(
+    vm: Interpreter, instance: PyValue, name: PyValue, value: PyValue = UNSET
+) -> None:
     attributes.plain_assign(vm, vm.decide(instance), _name(vm, name), value)
 
 
 @intrinsic(*(cls.__getattribute__ for cls in _BUILT_IN))
-def get_plainly(vm: Interpreter, instance: Any, name: Any) -> Any:
+def get_plainly(vm: Interpreter, instance: PyValue, name: PyValue) -> PyValue:
     instance, name = vm.decide(instance), _name(vm, name)
     found = attributes.plain_get(vm, instance, name, has_fallback=True)
     return vm.present(found, lambda: attributes.missing(instance, name))
 
 
 @replacement(vars)
-def namespace(instance: Any) -> Any:
+def namespace(instance: PyValue) -> PyValue:
     if not hasattr(instance, "__dict__"):
         raise TypeError("vars() argument must have __dict__ attribute")
     return instance.__dict__
@@ -151,7 +156,8 @@ def is_itself(vm: Interpreter, a: PyValue, b: PyValue) -> PyValue:
 
 @replacement(object.__ne__)
 def is_unequal(a: PyValue, b: PyValue) -> PyValue:
-    equal = type(a).__eq__(a, b)
+    cls: PyValue = type(a)
+    equal = cls.__eq__(a, b)
     return equal if equal is NotImplemented else not equal
 
 
@@ -172,32 +178,32 @@ def bind_function(vm: Interpreter, function: PyValue, to: PyValue, cls: PyValue 
 
 
 @intrinsic(super)
-def make_super(vm: Interpreter, after: Any, instance: Any) -> Super:
+def make_super(vm: Interpreter, after: PyValue, instance: PyValue) -> Super:
     return Super(vm.decide(after), vm.decide(instance))
 
 
 @intrinsic(*(member(cls, "__new__") for cls in (object, types.SimpleNamespace, threading.local)))
-def new(vm: Interpreter, cls: Any, *args: Any, **keywords: Any) -> Any:
+def new(vm: Interpreter, cls: PyValue, *args: PyValue, **keywords: PyValue) -> PyValue:
     return vm.heap.new(cls)
 
 
 @intrinsic(member(object, "__init__"))
-def initialise(vm: Interpreter, instance: Any, *args: Any, **keywords: Any) -> None:
+def initialise(vm: Interpreter, instance: PyValue, *args: PyValue, **keywords: PyValue) -> None:
     pass
 
 
 @intrinsic(member(types.SimpleNamespace, "__init__"))
-def initialise_namespace(vm: Interpreter, instance: Any, **keywords: Any) -> None:
+def initialise_namespace(vm: Interpreter, instance: PyValue, **keywords: PyValue) -> None:
     for name, value in keywords.items():
         vm.heap.write(instance, name, value)
 
 
 @intrinsic(typing.cast)
-def cast(vm: Interpreter, cls: Any, value: Any) -> Any:
+def cast(vm: Interpreter, cls: PyValue, value: PyValue) -> PyValue:
     return value
 
 
-def _describe(maker: Any) -> Any:
+def _describe(maker: PyValue) -> PyValue:
     """Descriptors and class decorators only hold the functions that they are given."""
     return lambda vm, *args, **keywords: native_calls.run(maker, *map(vm.decide, args), **keywords)
 
@@ -214,7 +220,7 @@ for _maker in (
 
 
 @intrinsic(dataclasses.dataclass)
-def make_dataclass(vm: Interpreter, cls: Any = None, **options: Any) -> Any:
+def make_dataclass(vm: Interpreter, cls: PyValue = None, **options: PyValue) -> PyValue:
     if cls is None:
         return vm.call(_dataclass_with, [], options)
     if vm.heap.age_of(id(cls)) < 0 or options.get("slots"):
@@ -222,12 +228,12 @@ def make_dataclass(vm: Interpreter, cls: Any = None, **options: Any) -> Any:
     return native_calls.run(dataclasses.dataclass, cls, **options)
 
 
-def _dataclass_with(**options: Any) -> Any:
+def _dataclass_with(**options: PyValue) -> PyValue:
     return lambda cls: dataclasses.dataclass(cls, **options)
 
 
 @intrinsic(id)
-def identity(vm: Interpreter, value: Any) -> int:
+def identity(vm: Interpreter, value: PyValue) -> int:
     value = vm.decide(value)
     heap = vm.heap
     is_remade = isinstance(value, Tensor | Series | Record | tuple) or len(heap.aliases(value)) > 1

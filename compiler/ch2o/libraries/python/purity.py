@@ -18,7 +18,6 @@ import re
 import statistics
 import types
 import typing
-from typing import Any
 
 from ch2o.interpreter.registry import pure
 
@@ -29,8 +28,8 @@ _IMMUTABLE = (
 
 
 @functools.cache
-def _pure_callables() -> dict[int, Any]:
-    found: list[Any] = [*_IMMUTABLE, ascii, bin, chr, hex, oct, ord, issubclass]
+def _pure_callables() -> dict[int, object]:
+    found: list[object] = [*_IMMUTABLE, ascii, bin, chr, hex, oct, ord, issubclass]
     for owner in (*_IMMUTABLE, math, cmath):
         found += vars(owner).values()
     found += [re.compile, re.findall, re.fullmatch, re.match, re.search, re.split, re.sub]
@@ -43,5 +42,5 @@ def _pure_callables() -> dict[int, Any]:
 
 
 @pure
-def is_pure(function: Any) -> bool:
+def is_pure(function: object) -> bool:
     return id(function) in _pure_callables()

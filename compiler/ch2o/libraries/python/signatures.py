@@ -72,7 +72,13 @@ def _of_closure(closure: Closure) -> inspect.Signature:
     positional = [*spec.posonlyargs, *spec.args]
     defaults = dict(zip((each.id for each in positional[::-1]), closure.defaults[::-1]))
     defaults |= closure.keyword_defaults
-    groups = [spec.posonlyargs, spec.args, [spec.vararg], spec.kwonlyargs, [spec.kwarg]]
+    groups = {
+        Parameter.POSITIONAL_ONLY: spec.posonlyargs,
+        Parameter.POSITIONAL_OR_KEYWORD: spec.args,
+        Parameter.VAR_POSITIONAL: [spec.vararg],
+        Parameter.KEYWORD_ONLY: spec.kwonlyargs,
+        Parameter.VAR_KEYWORD: [spec.kwarg],
+    }
     parameters = [
         Parameter(
             each.id,
@@ -80,7 +86,7 @@ def _of_closure(closure: Closure) -> inspect.Signature:
             default=_kept(defaults.get(each.id, Parameter.empty)),
             annotation=_NOT_KEPT if each.annotation else Parameter.empty,
         )
-        for kind, group in zip(type(Parameter.POSITIONAL_ONLY), groups)
+        for kind, group in groups.items()
         for each in filter(None, group)
     ]
     result = _NOT_KEPT if getattr(closure.node, "returns", None) else Parameter.empty

@@ -9,13 +9,14 @@ import operator
 import pprint
 import sys
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ch2o.errors import Unsupported
 from ch2o.interpreter.objects import iteration, lists, native_calls
 from ch2o.interpreter.registry import intrinsic, member
 from ch2o.interpreter.state.values import Series, Text, type_of
 from ch2o.interpreter.syntax.try_with import NativeContext
+from ch2o.pyvalue import PyValue
 
 if TYPE_CHECKING:
     from ch2o.interpreter.machine import Interpreter
@@ -28,25 +29,25 @@ intrinsic(member(str, "__mod__"))(lambda vm, *args: native_calls.text(vm, operat
 
 
 @intrinsic(member(str, "__add__"))
-def concatenate(vm: Interpreter, a: Any, b: Any) -> Any:
+def concatenate(vm: Interpreter, a: PyValue, b: PyValue) -> PyValue:
     if not issubclass(type_of(vm.decide(b)), str):
         return NotImplemented
     return native_calls.text(vm, operator.add, a, b)
 
 
 @intrinsic(member(str, "format"))
-def fill_in(vm: Interpreter, template: Any, /, *args: Any, **keywords: Any) -> Any:
-    def make(text: str, *values: Any) -> str:
+def fill_in(vm: Interpreter, template: PyValue, /, *args: PyValue, **keywords: PyValue) -> PyValue:
+    def make(text: str, *values: PyValue) -> str:
         return text.format(*values[: len(args)], **dict(zip(keywords, values[len(args) :])))
 
     return native_calls.text(vm, make, template, *args, *keywords.values())
 
 
 @intrinsic(member(str, "join"))
-def join(vm: Interpreter, separator: Any, iterable: Any) -> Any:
+def join(vm: Interpreter, separator: PyValue, iterable: PyValue) -> PyValue:
     collected = iteration.collect(vm, iterable)
 
-    def make() -> Any:
+    def make() -> PyValue:
         run = vm.decide(collected)
         if isinstance(run, Series):
             return Text("...", str.join, (separator, lists.retyped(run, tuple)))
@@ -56,12 +57,12 @@ def join(vm: Interpreter, separator: Any, iterable: Any) -> Any:
 
 
 @intrinsic(print, pprint.pprint)
-def show(vm: Interpreter, *args: Any, file: Any = None, **options: Any) -> None:
+def show(vm: Interpreter, *args: PyValue, file: PyValue = None, **options: PyValue) -> None:
     write(vm, sys.stdout if file is None else file)
 
 
 @intrinsic(member(io.TextIOWrapper, "write"), member(io.TextIOWrapper, "flush"))
-def write(vm: Interpreter, stream: Any, *args: Any) -> None:
+def write(vm: Interpreter, stream: PyValue, *args: PyValue) -> None:
     if all(stream is not each for each in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__)):
         raise Unsupported("a graph cannot write to a file", "Return the values instead.")
 
@@ -71,7 +72,7 @@ def write(vm: Interpreter, stream: Any, *args: Any) -> None:
     *(member(cls, level) for cls in (logging.Logger, logging.LoggerAdapter) for level in _LEVELS),
     *(warnings.warn, warnings.simplefilter, warnings.filterwarnings),
 )
-def drop(vm: Interpreter, *args: Any, **keywords: Any) -> None:
+def drop(vm: Interpreter, *args: PyValue, **keywords: PyValue) -> None:
     pass
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextvars
 import dataclasses
 import threading
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from ch2o.errors import Unsupported
 from ch2o.interpreter.objects import native_calls, operators
@@ -22,7 +22,7 @@ _LOCK, _REENTRANT = type(threading.Lock()), type(threading.RLock())
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class _Lock(Record):
-    python_type = _LOCK
+    python_type: ClassVar[type] = _LOCK
     own: Attributes
 
 

@@ -106,7 +106,7 @@ def _strongly_held(heap: Heap, value: PyValue) -> Iterator[tuple[_Chain, PyValue
         named = {node.id for node in gast.walk(value.node) if isinstance(node, gast.Name)}
         for name in sorted(named):
             owner, key = value.resolve(name)
-            real = owner.get(key) if owner is value.home.globals else None
+            real = value.home.globals.get(str(key)) if owner is value.home.globals else None
             held = heap.entries.get((id(owner), key), real)
             yield ((owner, key),), owner if isinstance(owner, types.CellType) else held
     elif not isinstance(value, _OPAQUE) and not type(value).__module__.startswith("ch2o."):

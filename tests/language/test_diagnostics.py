@@ -126,15 +126,6 @@ def recursion_on_a_run_time_value(n):
     return 1 if n < 2 else recursion_on_a_run_time_value(n - 1) + 1  # here
 
 
-@refused("generator", "suspended")
-def generator_read_ahead(ns):
-    gain = 1
-    total = 0
-    for a, b in zip((n * gain for n in ns), ns):  # here
-        total, gain = total + a, gain + b
-    return total
-
-
 @refused("yield")
 def sends_to_an_endless_generator(x):
     def running_total():

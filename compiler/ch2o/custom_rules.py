@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from ch2o import libraries
 from ch2o.errors import Unsupported
@@ -13,6 +13,7 @@ from ch2o.graph.ir import Type
 from ch2o.graph.sizes import Dim
 from ch2o.interpreter import registry
 from ch2o.interpreter.state.signals import Signal
+from ch2o.pyvalue import PyValue
 from ch2o.tensor import PYTHON, SCALAR, Tensor
 from ch2o.tensor.core import as_tensor, nodes
 
@@ -20,12 +21,12 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+Function = TypeVar("Function", bound=Callable[..., PyValue])
 _OPSET = 18
 
 
 def onnx_rule(
-    target: Callable[..., Any], *, returns: type | None = None
+    target: Callable[..., PyValue], *, returns: type | None = None
 ) -> Callable[[Function], Function]:
     """Compile every call of `target` with the decorated function, from now on.
 
@@ -39,7 +40,7 @@ def onnx_rule(
 
     def define(function: Function) -> Function:
         @functools.wraps(function)
-        def rule(*args: Any, **keywords: Any) -> Any:
+        def rule(*args: PyValue, **keywords: PyValue) -> PyValue:
             kinds = [x.kind for x in (*args, *keywords.values()) if isinstance(x, Tensor)]
             others = (kind for kind in kinds if kind not in (PYTHON, SCALAR, np.ndarray))
             try:
@@ -58,7 +59,7 @@ def onnx_rule(
     return define
 
 
-def _of_kind(result: Any, kind: type) -> Any:
+def _of_kind(result: PyValue, kind: type) -> PyValue:
     if isinstance(result, tuple | list):
         return type(result)(_of_kind(item, kind) for item in result)
     if not isinstance(result, Tensor):
@@ -68,7 +69,9 @@ def _of_kind(result: Any, kind: type) -> Any:
 
 
 class _Emitter:
-    def node(self, op: str, inputs: Sequence[Any], outputs: int = 1, **attributes: Any) -> Any:
+    def node(
+        self, op: str, inputs: Sequence[PyValue], outputs: int = 1, **attributes: PyValue
+    ) -> PyValue:
         """Emit an operator of opset 18, and give its result, or a tuple of several `outputs`.
 
         An input is a graph value, an array, None for one that is left out, or a Python number,
@@ -104,13 +107,13 @@ class _Emitter:
         return values[0] if outputs == 1 else tuple(values)
 
 
-def _operands(inputs: Sequence[Any]) -> list[Any]:
+def _operands(inputs: Sequence[PyValue]) -> list[PyValue]:
     first = next((x.dtype for x in inputs if isinstance(x, Tensor | np.ndarray)), None)
     weak = [type(x) in (int, float) or (isinstance(x, Tensor) and x.kind is PYTHON) for x in inputs]
     return [x if x is None else as_tensor(x, first if w else None) for x, w in zip(inputs, weak)]
 
 
-def _as_attribute(value: Any) -> Any:
+def _as_attribute(value: PyValue) -> PyValue:
     if isinstance(value, np.ndarray):
         return numpy_helper.from_array(value)
     if isinstance(value, np.dtype | type):
@@ -118,13 +121,13 @@ def _as_attribute(value: Any) -> Any:
     return float(value) if isinstance(value, Tensor) and value.dtype.kind == "f" else _static(value)
 
 
-def _static(value: Any) -> Any:
+def _static(value: PyValue) -> PyValue:
     if isinstance(value, tuple | list):
         return [_as_attribute(item) for item in value]
     return value.__index__() if isinstance(value, Tensor) else value
 
 
-def _from_attribute(attribute: onnx.AttributeProto) -> Any:
+def _from_attribute(attribute: onnx.AttributeProto) -> PyValue:
     value = helper.get_attribute_value(attribute)
     if attribute.name in ("to", "dtype"):
         return helper.tensor_dtype_to_np_dtype(value)
@@ -133,7 +136,7 @@ def _from_attribute(attribute: onnx.AttributeProto) -> Any:
     return value.decode() if isinstance(value, bytes) else value
 
 
-def _infer(schema: Any, node: onnx.NodeProto, operands: list[Any]) -> list[Type]:
+def _infer(schema: PyValue, node: onnx.NodeProto, operands: list[PyValue]) -> list[Type]:
     names: dict[Dim, str] = {}
     types, data = {}, {}
     for name, x in zip(node.input, operands):

@@ -22,12 +22,14 @@ from __future__ import annotations
 import dataclasses
 import enum
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
+
+from ch2o.pyvalue import PyValue
 
 if TYPE_CHECKING:
     from ch2o.interpreter.calls.rule_calls import Call
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+Function = TypeVar("Function", bound=Callable[..., PyValue])
 
 
 class Memory(enum.Enum):
@@ -56,15 +58,15 @@ class Member(NamedTuple):
 @dataclasses.dataclass(frozen=True, eq=False)
 class Definition:
     style: str  # "rule", "replacement" or "intrinsic"
-    function: Callable[..., Any]
+    function: Callable[..., PyValue]
     memory: Memory | Callable[..., Memory] = Memory.FRESH
     ignores_kinds: bool = False
     observer: Callable[[Call], None] | None = None  # sees each application, if gradients are taken
 
 
-FUNCTIONS: dict[int, tuple[Any, Definition]] = {}
+FUNCTIONS: dict[int, tuple[PyValue, Definition]] = {}
 MEMBERS: dict[tuple[type, str], tuple[Member, Definition]] = {}
-PURITY_TESTS: list[Callable[[Any], bool]] = []
+PURITY_TESTS: list[Callable[[PyValue], bool]] = []
 
 
 def member(owner: type, name: str) -> Member:
@@ -78,7 +80,7 @@ def attribute(owner: type, name: str) -> Member:
 
 
 def _definer(
-    targets: tuple[Any, ...], style: str, **options: Any
+    targets: tuple[PyValue, ...], style: str, **options: PyValue
 ) -> Callable[[Function], Function]:
     def define(function: Function) -> Function:
         definition = Definition(style, function, **options)
@@ -123,10 +125,10 @@ def pure(test: Function) -> Function:
     return test
 
 
-def definition_of(function: Any) -> Definition | None:
+def definition_of(function: PyValue) -> Definition | None:
     entry = FUNCTIONS.get(id(function))
     return None if entry is None else entry[1]
 
 
-def is_pure(function: Any) -> bool:
+def is_pure(function: PyValue) -> bool:
     return any(test(function) for test in PURITY_TESTS)

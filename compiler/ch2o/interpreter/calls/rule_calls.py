@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ch2o.errors import Unsupported
 from ch2o.framework import framework_of
@@ -26,6 +26,7 @@ from ch2o.interpreter.state.values import (
     narrow,
     retuple,
 )
+from ch2o.pyvalue import PyValue
 from ch2o.tensor import PYTHON, SCALAR, Tensor, TensorList, ops
 from ch2o.tensor.core import as_tensor
 from ch2o.tensor.indexing import set_item
@@ -49,14 +50,14 @@ class Call:
         self,
         vm: Interpreter,
         definition: Definition,
-        args: list[Any],
-        keywords: dict[str, Any],
-        converted: dict[int, Any] | None = None,
+        args: list[PyValue],
+        keywords: dict[str, PyValue],
+        converted: dict[int, PyValue] | None = None,
     ) -> None:
         self.vm, self.definition = vm, definition
         self.converted = converted or {}  # what `__index__` or `__array__` gave, by the object's id
         self.arrays: dict[int, Array] = {}  # by the id of the tensor that the rule gets
-        self.shared: list[Any] = []  # what the lists among the arguments hold
+        self.shared: list[PyValue] = []  # what the lists among the arguments hold
         self.args = [self.lower(arg) for arg in args]
         self.keywords = {name: self.lower(arg) for name, arg in keywords.items()}
         memory = definition.memory
@@ -80,7 +81,7 @@ class Call:
         self.is_view = flag
         return Memory.SURE_VIEW
 
-    def lower(self, value: Any) -> Any:
+    def lower(self, value: PyValue) -> PyValue:
         vm, value = self.vm, narrow(value)
         if isinstance(value, ATOMS):
             return value
@@ -124,8 +125,8 @@ class Call:
             and len({self.vm.contents(option).value for option in options}) == 1
         )
 
-    def run(self, function: Callable[..., Any], instead: Tensor | None = None) -> Any:
-        def operand(given: Any) -> Any:
+    def run(self, function: Callable[..., PyValue], instead: Tensor | None = None) -> PyValue:
+        def operand(given: PyValue) -> PyValue:
             swap = instead is not None and given is self.tensor
             return instead.of_kind(given.kind) if swap else given  # type: ignore[union-attr]
 
@@ -139,7 +140,7 @@ class Call:
                 f"these arguments cannot be compiled: {error}", "Check them, or leave them out."
             ) from None
 
-    def finish(self, result: Any, name: str) -> Any:
+    def finish(self, result: PyValue, name: str) -> PyValue:
         """The value of the call, given what the rule or the native function gave."""
         if result is NotImplemented:
             return result
@@ -152,7 +153,7 @@ class Call:
             return self._view(result, name, lambda whole: self.run(self.definition.function, whole))
         return self.lift(result)
 
-    def _view(self, result: Any, name: str, read: Callable[[Tensor], Any]) -> Any:
+    def _view(self, result: PyValue, name: str, read: Callable[[Tensor], PyValue]) -> PyValue:
         subject = self.subject
         assert subject is not None and self.tensor is not None
         if type(result) in (tuple, list):
@@ -186,7 +187,7 @@ class Call:
             made.writeable = made.writeable and None
         return made
 
-    def lift(self, result: Any) -> Any:
+    def lift(self, result: PyValue) -> PyValue:
         heap = self.vm.heap
         if isinstance(result, tuple):
             return retuple(type(result), map(self.lift, result))
@@ -226,7 +227,7 @@ class Call:
         shared = () if self.memory in _FRESH else self.arrays.values()
         return True if all(array.writeable for array in shared) else None
 
-    def _share(self, result: Any) -> None:
+    def _share(self, result: PyValue) -> None:
         if self.memory not in _FRESH:
             heap = self.vm.heap
             roots = [views.storage(heap, array).root for array in self.arrays.values()]
@@ -243,9 +244,13 @@ def _tracked(tensor: Tensor) -> Tensor:
 
 
 def apply(
-    vm: Interpreter, definition: Definition, name: str, args: list[Any], keywords: Any
-) -> Any:
-    converted: dict[int, Any] = {}
+    vm: Interpreter,
+    definition: Definition,
+    name: str,
+    args: list[PyValue],
+    keywords: dict[str, PyValue],
+) -> PyValue:
+    converted: dict[int, PyValue] = {}
     while True:
         try:
             call = Call(vm, definition, args, keywords, converted)
@@ -258,12 +263,12 @@ def apply(
 
 def call_natively(
     vm: Interpreter,
-    function: Any,
+    function: PyValue,
     definition: Definition | None,
     name: str,
-    args: Any,
-    keywords: Any,
-) -> Any:
+    args: PyValue,
+    keywords: PyValue,
+) -> PyValue:
     """Make a pure call, or raise NotStatic. The rule, if there is one, says what it shares."""
     bridge = native_calls.Bridge(vm)
     reals = [bridge.real(arg) for arg in args]
@@ -303,12 +308,12 @@ def call_natively(
     return value
 
 
-def _is_view(result: Any, source: np.ndarray) -> bool:
+def _is_view(result: PyValue, source: np.ndarray) -> bool:
     parts = result if type(result) in (tuple, list) else [result]
     return all(isinstance(part, np.ndarray) and np.may_share_memory(part, source) for part in parts)
 
 
-def _as_tensors(result: Any) -> Any:
+def _as_tensors(result: PyValue) -> PyValue:
     return (
         type(result)(map(as_tensor, result)) if type(result) in (tuple, list) else as_tensor(result)
     )

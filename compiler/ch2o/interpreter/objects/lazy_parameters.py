@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ch2o.errors import Unsupported
 from ch2o.interpreter.objects import native_calls
 from ch2o.interpreter.state.values import UNSET
+from ch2o.pyvalue import PyValue
 
 if TYPE_CHECKING:
     from ch2o.interpreter.machine import Interpreter
 
 
-def remember(vm: Interpreter, *objects: Any) -> None:
+def remember(vm: Interpreter, *objects: PyValue) -> None:
     """Note the attributes of real objects, to put them back if compiling fails."""
     for each in objects:
-        fields = vars(each)
+        fields: dict[str, PyValue] = each.__dict__
         saved = {name: v.copy() if type(v) in (list, set) else v for name, v in fields.items()}
         vm.plan.undo += [functools.partial(fields.update, saved), fields.clear]
 
@@ -35,7 +36,7 @@ def run_initialising(vm: Interpreter, block: Callable[[], None]) -> None:
         vm.attempt(lambda: _keep(vm, [place for place in changes if heap.age_of(place[0]) < 0]))
 
 
-def _keep(vm: Interpreter, places: list[Any]) -> None:
+def _keep(vm: Interpreter, places: list[PyValue]) -> None:
     for identity, name in places:
         owner, value = vm.heap.owners[identity], vm.heap.peek((identity, name))
         if not isinstance(name, str) or value is UNSET or not hasattr(owner, "__dict__"):

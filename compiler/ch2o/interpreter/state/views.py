@@ -52,7 +52,7 @@ def contents(heap: Heap, array: Array) -> Tensor:
 
 
 def _contents(heap: Heap, array: Array) -> Tensor:
-    whole = heap.read(array.root, CONTENTS)
+    whole: Tensor | Poison = heap.read(array.root, CONTENTS)
     if isinstance(whole, Poison):
         raise refuse(whole)
     if array.parent is None:
@@ -108,7 +108,7 @@ def view(
     parent = storage(heap, parent)
     before = _contents(heap, parent)
     dense = parent.dense and layouts.keeps_order(before, tensor)
-    result = heap.born(Array(tensor, dense, writeable=parent.writeable))
+    result: Array = heap.born(Array(tensor, dense, writeable=parent.writeable))
     result.parent, result.root, result.read = parent, parent.root, read
     result.seen = heap.read(parent.root, CONTENTS).value
     if _is_same(before, tensor):

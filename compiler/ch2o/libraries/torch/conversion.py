@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
+from collections.abc import Callable
 
 from ch2o.errors import Unsupported
 from ch2o.graph.ir import BOOL, FLOAT32, FLOAT64, INT64
@@ -74,10 +75,13 @@ class _Conversion:
         return Itself(self.x) if self.memory() is Memory.VIEW else cast(self.x, self.dtype)
 
 
-def _conversion(*targets: PyValue) -> PyValue:
+_Reader = Callable[..., _Conversion]
+
+
+def _conversion(*targets: PyValue) -> Callable[[_Reader], _Reader]:
     """Define targets by a function that says which conversion a call asks for."""
 
-    def define(read: PyValue) -> PyValue:
+    def define(read: _Reader) -> _Reader:
         rule(*targets, memory=lambda *args, **named: read(*args, **named).memory())(
             lambda *args, **named: read(*args, **named).result()
         )

@@ -25,11 +25,11 @@ import numpy as np
 class _Slide:
     """How a window moves along one axis."""
 
+    ceil_mode: bool
     size: Int
     stride: Int
     pad: Int
     dilation: Int
-    ceil_mode: bool
 
     @property
     def span(self) -> Int:
@@ -55,7 +55,7 @@ def _slides(
     """`others` are the stride, the padding and the dilation."""
     columns = [size, others[0] or size, *others[1:]]
     expect(all(len(each) in (1, space) for each in columns), f"expected one number or {space}")
-    slides = [_Slide(*(each[i % len(each)] for each in columns), ceil_mode) for i in range(space)]
+    slides = [_Slide(ceil_mode, *(each[i % len(each)] for each in columns)) for i in range(space)]
     images, too_small = batched(x, space), RuntimeError("the input is smaller than the window")
     for axis, slide in enumerate(slides, 2):
         positive = (as_tensor(slide.size) > 0) & (slide.stride > 0) & (slide.dilation > 0)
@@ -194,7 +194,15 @@ def _adaptive_average(space: int, x: Tensor, output_size: list[Int]) -> Tensor:
         return x
     pairs = list(zip(images.dims[2:], counts, strict=True))
     if all(isinstance(n, int) and isinstance(k, int) and k and not n % k for n, k in pairs):
-        return _average_pool(space, x, [n // k for n, k in pairs], [], [0], False, True)
+        return _average_pool(
+            space,
+            x,
+            [n // k for n, k in zip(images.shape[2:], output_size, strict=True)],
+            [],
+            [0],
+            False,
+            True,
+        )
     tallies = [ops.reduce("Sum", ops.cast(each >= 0, INT64), 1) for each in spots]
     return as_batched(_divided(_sums(images, spots), tallies), x)
 

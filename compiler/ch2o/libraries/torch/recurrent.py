@@ -153,7 +153,7 @@ def _stacked(op: str, directions: Sequence[Sequence[Tensor]], *positions: int) -
 
 def _layers(
     op: str,
-    options: dict[str, object],
+    is_relu: bool,
     x: Tensor,
     hx: Tensor | list[Tensor],
     params: list[Tensor],
@@ -176,8 +176,8 @@ def _layers(
     for axis in 0, 1:  # onnxruntime's kernels abort the process on an empty batch
         y = at_least(y, axis, 1, RuntimeError("a recurrent layer cannot take an empty input"))
     lengths = None if present is None else _lengths(present)
-    if "activations" in options:
-        options = {"activations": ["Relu"] * ways}
+    activations = ["Relu"] * ways if is_relu else None
+    resets_late = 1 if op == "GRU" else None
     finals = []
     for layer in range(layers):
         own = [params[i * each : (i + 1) * each] for i in range(layer * ways, (layer + 1) * ways)]
@@ -185,7 +185,16 @@ def _layers(
         weights = _stacked(op, own, 0), _stacked(op, own, 1)
         bias = _stacked(op, own, 2, 3) if has_biases else None
         y = dropped(y, dropout, train and layer > 0)
-        y, *last = nn.recurrent(op, y, *weights, bias, lengths, states, **options)
+        y, *last = nn.recurrent(
+            op,
+            y,
+            *weights,
+            bias,
+            lengths,
+            states,
+            activations=activations,
+            linear_before_reset=resets_late,
+        )
         steps, _, batch, width = y.shape
         y = (
             ops.reshape(swap_axes(y, 1, 2), [steps, batch, ways * width])
@@ -197,10 +206,5 @@ def _layers(
     return [y, *(ops.concat(column, 0) for column in zip(*finals, strict=True))]
 
 
-for _name, _op, _options in [
-    ("lstm", "LSTM", {}),
-    ("gru", "GRU", {"linear_before_reset": 1}),
-    ("rnn_tanh", "RNN", {}),
-    ("rnn_relu", "RNN", {"activations": "Relu"}),
-]:
-    operator(_name, memory=_ANY_LAYOUT)(functools.partial(_layers, _op, _options))
+for _name, _op in ("lstm", "LSTM"), ("gru", "GRU"), ("rnn_tanh", "RNN"), ("rnn_relu", "RNN"):
+    operator(_name, memory=_ANY_LAYOUT)(functools.partial(_layers, _op, _name == "rnn_relu"))

@@ -42,7 +42,7 @@ def _target(
     ]
     for size in (*x.shape[2:], *sizes):
         require_at_least(size, 1, RuntimeError("input and output sizes should be greater than 0"))
-    return sizes, [*(factors or [None] * space)]
+    return sizes, [*factors] if factors else [None] * space
 
 
 def _step(length: Int, size: Int, factor: Number | None, aligned: bool, dtype: np.dtype) -> Tensor:
@@ -67,7 +67,7 @@ def _nearest(
 ) -> Tensor:
     sizes, factors = _target(x, space, output_size, scale_factors)
     # PyTorch's rounded reciprocal is exact for a power of two.
-    if x.dtype == FLOAT32 and all(_is_whole(f) and math.log2(f).is_integer() for f in factors):
+    if x.dtype == FLOAT32 and all(_is_whole(f) and f in (1, 2, 4, 8, 16, 32) for f in factors):
         return nn.repeat_pixels(x, [int(factor or 1) for factor in factors])
     for axis, (size, factor) in enumerate(zip(sizes, factors, strict=True), 2):
         length = ops.length(x, axis)
@@ -89,7 +89,9 @@ def _taps(length: Int, size: Int, step: Tensor, cubic: bool, aligned: bool) -> l
     centres = step * numbers if aligned else step * (numbers + 0.5) - 0.5
     if not cubic:
         centres = ops.where(length == size, numbers, ops.maximum(centres, 0))
-    spots = ops.unary("Floor", centres) + as_tensor([-1, 0, 1, 2] if cubic else [0, 1], step.dtype)
+    spots = ops.unary("Floor", centres) + as_tensor(
+        np.arange(-1, 3) if cubic else np.arange(2), step.dtype
+    )
     weights = _cubic(spots - centres, -0.75) if cubic else 1 - abs(spots - centres)
     return [ops.cast(spots, INT64), weights]
 

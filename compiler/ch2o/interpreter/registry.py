@@ -31,6 +31,15 @@ if TYPE_CHECKING:
 
 Function = TypeVar("Function", bound=Callable[..., PyValue])
 
+# Where gradients are taken, it sees each application of a rule, with its arguments and its result.
+Observer = Callable[["Call", list[PyValue], PyValue], None]
+
+
+class Style(enum.StrEnum):
+    RULE = enum.auto()
+    REPLACEMENT = enum.auto()
+    INTRINSIC = enum.auto()
+
 
 class Memory(enum.Enum):
     """How a rule's result relates to its first argument."""
@@ -57,11 +66,11 @@ class Member(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Definition:
-    style: str  # "rule", "replacement" or "intrinsic"
+    style: Style
     function: Callable[..., PyValue]
     memory: Memory | Callable[..., Memory] = Memory.FRESH
     ignores_kinds: bool = False
-    observer: Callable[[Call], None] | None = None  # sees each application, if gradients are taken
+    observer: Observer | None = None
 
 
 FUNCTIONS: dict[int, tuple[PyValue, Definition]] = {}
@@ -80,7 +89,7 @@ def attribute(owner: type, name: str) -> Member:
 
 
 def _definer(
-    targets: tuple[PyValue, ...], style: str, **options: PyValue
+    targets: tuple[PyValue, ...], style: Style, **options: PyValue
 ) -> Callable[[Function], Function]:
     def define(function: Function) -> Function:
         definition = Definition(style, function, **options)
@@ -98,22 +107,24 @@ def rule(
     *targets: Hashable,
     memory: Memory | Callable[..., Memory] = Memory.FRESH,
     ignores_kinds: bool = False,
-    observer: Callable[[Call], None] | None = None,
+    observer: Observer | None = None,
 ) -> Callable[[Function], Function]:
     """Define targets by a rule.
 
     `memory` may be a function of the rule's arguments. With `ignores_kinds`, a value that is an
     ndarray on one path and a Variable on another is passed as either, with no `If`.
     """
-    return _definer(targets, "rule", memory=memory, ignores_kinds=ignores_kinds, observer=observer)
+    return _definer(
+        targets, Style.RULE, memory=memory, ignores_kinds=ignores_kinds, observer=observer
+    )
 
 
 def replacement(*targets: Hashable) -> Callable[[Function], Function]:
-    return _definer(targets, "replacement")
+    return _definer(targets, Style.REPLACEMENT)
 
 
 def intrinsic(*targets: Hashable) -> Callable[[Function], Function]:
-    return _definer(targets, "intrinsic")
+    return _definer(targets, Style.INTRINSIC)
 
 
 def pure(test: Function) -> Function:

@@ -11,7 +11,7 @@ from ch2o.framework import framework_of
 from ch2o.graph.builder import current
 from ch2o.interpreter.calls import conversions
 from ch2o.interpreter.objects import lists, native_calls
-from ch2o.interpreter.registry import Definition, Memory
+from ch2o.interpreter.registry import Definition, Memory, Style
 from ch2o.interpreter.state import layouts, views
 from ch2o.interpreter.state.heap import OVERLAP
 from ch2o.interpreter.state.values import (
@@ -254,9 +254,10 @@ def apply(
     while True:
         try:
             call = Call(vm, definition, args, keywords, converted)
+            result = call.finish(call.run(definition.function), name)
             if definition.observer is not None and current().differentiable:
-                definition.observer(call)
-            return call.finish(call.run(definition.function), name)
+                definition.observer(call, [*args, *keywords.values()], result)
+            return result
         except conversions.Wanted as wanted:
             converted[id(wanted.value)] = wanted.evaluate(vm)
 
@@ -277,7 +278,7 @@ def call_natively(
     if (
         given
         and definition
-        and definition.style == "rule"
+        and definition.style is Style.RULE
         and definition.memory is not Memory.FRESH
     ):
         call = Call(vm, definition, args, keywords)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 import types
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ch2o import source
@@ -12,8 +11,9 @@ from ch2o.framework import FRAMEWORKS
 from ch2o.graph.builder import current
 from ch2o.interpreter.objects import dataclass_methods, iteration
 from ch2o.interpreter.state.frames import RESULT, Frame, Home, names_of, parameters
-from ch2o.interpreter.state.signals import LimitExceeded
-from ch2o.interpreter.state.values import DEAD, UNKNOWN, UNSET, Closure, Entries, Flag
+from ch2o.interpreter.state.signals import Abandoned, LimitExceeded
+from ch2o.interpreter.state.values import DEAD, UNKNOWN, UNSET, Closure, Entries
+from ch2o.interpreter.syntax import generators
 from ch2o.interpreter.syntax.blocks import run_block
 
 import gast
@@ -37,7 +37,9 @@ def call(vm: Interpreter, function: Any, args: list[Any], keywords: dict[str, An
         by_name = Entries((k, vm.heap.wrap(v)) for k, v in (function.__kwdefaults__ or {}).items())
     arguments = _bind(vm, node, _title(function), args, keywords, defaults, by_name)
     if names_of(node).yields:
-        return iteration.generator(vm, _run, function, arguments)
+        return iteration.generator(
+            vm, iteration.Unstarted(node, _run, _pause, (function, arguments))
+        )
     return _run(vm, None, function, arguments)
 
 
@@ -57,10 +59,9 @@ def _home(function: types.FunctionType) -> Home:
     return Home(code.co_filename, function.__globals__, cells, internal, "".join(classes[-1:]))
 
 
-def _run(
-    vm: Interpreter, on_yield: Callable[[Any], Flag] | None, function: Any, arguments: Entries
-) -> Any:
-    heap, caller = vm.heap, current().location
+def _open(vm: Interpreter, function: Any, arguments: Entries) -> Frame:
+    """The frame of a call, with its arguments."""
+    heap, caller, function = vm.heap, current().location, vm.decide(function)
     if len(vm.frames) >= MOST_CALLS:
         raise LimitExceeded(
             f"calls are nested more than {MOST_CALLS} deep",
@@ -74,20 +75,37 @@ def _run(
         home = _home(function)
     first = next(iter(arguments.values()), None)
     link = heap.names.get(id(first), caller.link if caller else "")
-    frame = heap.born(Frame(node, _title(function), home, parent, caller, link, on_yield=on_yield))
-    vm.frames.append(frame)
+    if vm.refusals and sum(each.node is node and each.link == link for each in vm.frames) > 1:
+        raise Abandoned  # what would end the recursion may be the value that was refused
+    frame: Frame = heap.born(Frame(node, _title(function), home, parent, caller, link))
+    for name, value in arguments.items():
+        heap.put((id(frame), frame.mangle(name)), value)
+    return frame
+
+
+def _pause(vm: Interpreter, function: Any, arguments: Entries) -> iteration.Paused:
+    frame = _open(vm, function, arguments)
+    return generators.pause_at_start(vm, frame, lambda: _body(frame.node))
+
+
+def _run(
+    vm: Interpreter, on_yield: iteration.Consumer | None, function: Any, arguments: Entries
+) -> Any:
+    heap, caller, depth = vm.heap, current().location, len(vm.frames)
     heap.begin()
     try:
-        for name, value in arguments.items():
-            heap.put((id(frame), frame.mangle(name)), value)
-        run_block(vm, frame, _body(node))
+        frame = _open(vm, function, arguments)
+        frame.on_yield = on_yield
+        vm.frames.append(frame)
+        run_block(vm, frame, _body(frame.node))
+        iteration.close_locals(vm, frame)
         result = heap.read(frame, RESULT)
         if not frame.outlives_return:
             heap.discard(frame)
         return UNKNOWN if result is DEAD else result
     finally:
         heap.commit()
-        vm.frames.pop()
+        del vm.frames[depth:]
         current().location = caller
 
 

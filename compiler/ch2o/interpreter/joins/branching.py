@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from ch2o.graph.builder import Scope, current
 from ch2o.graph.ir import BOOL, Graph, Type, Value
+from ch2o.graph.rewriting import defined_in
 from ch2o.interpreter.joins import forms, slots
 from ch2o.interpreter.joins.forms import Slot
 from ch2o.interpreter.joins.packing import unpack
@@ -22,10 +23,13 @@ if TYPE_CHECKING:
 _RESULT: Any = "result"
 
 
-def _side(vm: Interpreter, since: int, flag: Tensor, truth: bool, known: Any = ()) -> Path:
-    scope = Scope(Graph(), dict(known))
+def _side(
+    vm: Interpreter, since: int, truths: dict[Value, bool], scope: Scope | None = None
+) -> Path:
+    scope = scope or Scope(Graph())
     with current().inside(scope):
-        current().assume(flag.value, truth)
+        for flag, truth in truths.items():
+            current().assume(flag, truth)
     return Path(vm, since, scope)
 
 
@@ -36,8 +40,8 @@ def branch(
     if not isinstance(condition, Tensor):
         return then() if condition else otherwise()
     since = vm.heap.now
-    first = _side(vm, since, condition, True).run(then)
-    second = _side(vm, since, condition, False).run(otherwise)
+    first = _side(vm, since, {condition.value: True}).run(then)
+    second = _side(vm, since, {condition.value: False}).run(otherwise)
     for path in (first, second):
         if path.raised and path.raised.is_slip:
             vm.mistakes.append(path.raised)
@@ -48,10 +52,10 @@ def fork(vm: Interpreter, question: Undecided, function: Callable[[], Any]) -> A
     """Do one operation for each value of a flag that tells types apart."""
     since, flag = vm.heap.now, question.flag
     excluded = {other.value: False for other in question.excludes}
-    first = _side(vm, since, flag, True, excluded).run(function)
+    first = _side(vm, since, excluded | {flag.value: True}).run(function)
     if question.alike and (shared := _share(vm, flag, first, function)):
         return shared[0]
-    return _join(vm, flag, first, _side(vm, since, flag, False).run(function))
+    return _join(vm, flag, first, _side(vm, since, {flag.value: False}).run(function))
 
 
 def _share(vm: Interpreter, flag: Tensor, first: Path, function: Callable[[], Any]) -> list[Any]:
@@ -60,14 +64,13 @@ def _share(vm: Interpreter, flag: Tensor, first: Path, function: Callable[[], An
     nodes = first.scope.graph.nodes
     if first.raised or first.lasting_places() or any(node.contains("Check") for node in nodes):
         return []
-    computed = {key: v for key, v in first.scope.known.items() if not isinstance(key, Value)}
-    second = _side(vm, first.since, flag, False, computed).run(function)
+    second = _side(vm, first.since, {flag.value: False}, first.scope.sharing(Graph())).run(function)
     assert second.scope is not None
     if second.raised or second.lasting_places() or second.scope.graph.nodes:
         return []
     result = _zip_alike(flag, first.result, second.result)
     if result:
-        current().splice(Scope(first.scope.graph, computed))
+        current().splice(first.scope.sharing(first.scope.graph))
         vm.heap.apply(first.changes | second.changes)
     return result
 
@@ -98,9 +101,8 @@ def fail_if(condition: Flag, raised: Raised) -> None:
         if condition:
             raise raised
         return
-    error = raised.error
     location, builder.location = builder.location, raised.location
-    ops.require(~condition, error)  # type: ignore[arg-type]
+    ops.require(~condition, raised.error, raised.message)
     builder.location = location
 
 
@@ -164,7 +166,7 @@ def _emit_if(
 ) -> list[Value]:
     scopes = [path.scope for path in paths if path.scope is not None]
     graphs = [scope.graph for scope in scopes]
-    inner = slots.defined_in(*graphs)
+    inner = defined_in(*graphs)
     chosen: dict[tuple[Slot, Filling, Filling], Value] = {}
     results: dict[tuple[Slot, Filling, Filling], Type] = {}
     for pair in dict.fromkeys(pairs):

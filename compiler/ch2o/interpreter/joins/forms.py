@@ -13,10 +13,12 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from ch2o.graph.ir import BOOL, INT64
+from ch2o.interpreter.state.frames import Frame
 from ch2o.interpreter.state.values import ATOMS, UNSET, Entries, Items, Poison, identical
 from ch2o.tensor import PYTHON
 from ch2o.tensor.core import PYTHON_TYPES
 
+import gast
 import numpy as np
 
 MOST_OPTIONS = 64
@@ -71,6 +73,7 @@ class Leaf(Form):
     rank: int
     mutable: bool = False
     dense: bool = True
+    writeable: bool | None = True
 
     @property
     def sort(self) -> Hashable:
@@ -118,7 +121,11 @@ class Fixed(Form):
 
 @dataclasses.dataclass(frozen=True)
 class Group(Form):
-    """A tuple, slice or record, or the contents of a list or, with `keys`, of a dict."""
+    """A tuple, slice or record, or the contents of a list or dict.
+
+    `keys` are those of a dict, or the code that a record refers to: closures of different `def`s
+    are different sorts.
+    """
 
     cls: type
     parts: tuple[Form, ...]
@@ -160,6 +167,28 @@ class Instance(Form):
 
     def __str__(self) -> str:
         return f"a {self.cls.__name__}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Captured(Instance):
+    """The frame of a call that has returned: its parent, then the variables that closures see."""
+
+    code: Hashable
+    like: Frame = dataclasses.field(compare=False)
+
+    @property
+    def sort(self) -> Hashable:
+        return self.code, self.parts[0].sort
+
+    def __str__(self) -> str:
+        return f"the variables of `{self.like.title}`"
+
+
+@dataclasses.dataclass(frozen=True)
+class Enclosing(Form):
+    """Within a `Captured`, its own frame: an inner function may see itself, or its sibling."""
+
+    node: gast.AST
 
 
 @dataclasses.dataclass(frozen=True)
@@ -271,10 +300,14 @@ def _join_sort(forms: list[Any]) -> Form:
         tables = [dict(zip(form.keys, form.parts)) for form in forms]
         keys = tuple(dict.fromkeys(key for table in tables for key in table))
         parts = [join(*(table.get(key, Fixed(UNSET)) for table in tables)) for key in keys]
-        return Instance(first.cls, keys, tuple(parts))
+        return dataclasses.replace(first, keys=keys, parts=tuple(parts))
     leaves: list[Any] = [f.loosen() if isinstance(f, Fixed) and f.loosen else f for f in forms]
     broken = next((leaf for leaf in leaves if isinstance(leaf, Broken)), None)
-    return broken or dataclasses.replace(leaves[0], dense=all(leaf.dense for leaf in leaves))
+    if broken:
+        return broken
+    writeable = leaves[0].writeable if len({leaf.writeable for leaf in leaves}) == 1 else None
+    dense = all(leaf.dense for leaf in leaves)
+    return dataclasses.replace(leaves[0], dense=dense, writeable=writeable)
 
 
 def _merge_lengths(options: list[Form], cls: type) -> list[Form]:

@@ -19,6 +19,7 @@ from ch2o.interpreter.state.frames import Frame, LoopScope
 from ch2o.interpreter.state.plan import LoopRecord
 from ch2o.interpreter.state.signals import LimitExceeded
 from ch2o.interpreter.state.values import ATOMS, Flag, Marker, from_tensor, identical, narrow
+from ch2o.pyvalue import PyValue
 from ch2o.tensor import Int, Tensor
 from ch2o.tensor.control import Body
 from ch2o.tensor.core import as_tensor, symbolic
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 SHORT = 64  # trips that emit nodes, counted over all enclosing unrolled loops
 MOST_TRIPS = 20_000
 _MOST_STATIC_TRIPS = 2_000  # before trying a Loop
+_MOST_LAYERS = 512  # trips that take objects from a static list with `next`
 _MOST_ROUNDS = 40
 
 
@@ -105,6 +107,7 @@ def _run_trips(vm: Interpreter, loop: Repetition, eager: bool) -> bool:
     """Unless `eager`, give up on a loop that is long or that ends on a run-time condition."""
     builder, outer_trips, outer_copies = current(), vm.trips, vm.copies
     location, emitted, going = builder.location, len(builder.scope.graph.nodes), loop.enter
+    steps = vm.static_steps
     for i in range(MOST_TRIPS + 1):
         builder.location = location
         count = loop.count()
@@ -116,11 +119,12 @@ def _run_trips(vm: Interpreter, loop: Repetition, eager: bool) -> bool:
         long = known * outer_copies > SHORT if emits else known > _MOST_STATIC_TRIPS
         if going is not True and not (eager and _is_bounded(count)):
             return False
-        if long and known > 1 and not eager:
+        takes_layers = vm.static_steps > steps and known <= _MOST_LAYERS
+        if long and known > 1 and not (eager or takes_layers):
             return False
         vm.trips = (outer_trips, i)
         vm.copies = outer_copies if loop.unrolls else outer_copies * known
-        going = negate(_flag(vm.branch(going, functools.partial(loop.trip, i), lambda: True)))
+        going = negate(as_flag(vm.branch(going, functools.partial(loop.trip, i), lambda: True)))
     raise LimitExceeded(
         f"this loop has to be unrolled, and has not ended after {MOST_TRIPS:,} trips",
         "Make it shorter, or keep what must be static out of its variables.",
@@ -128,8 +132,9 @@ def _run_trips(vm: Interpreter, loop: Repetition, eager: bool) -> bool:
     )
 
 
-def _flag(value: Any) -> Flag:
+def as_flag(value: PyValue) -> Flag:
     """After a refusal a flag may be unknown, and then the loop ends."""
+    value = narrow(value)
     return value if isinstance(value, bool | Tensor) else True
 
 
@@ -191,7 +196,7 @@ def _evaluate_trip(
         return value
 
     def run() -> tuple[Flag, bool]:
-        again = negate(_flag(loop.trip(body.index)))
+        again = negate(as_flag(loop.trip(body.index)))
         count = loop.count()
         if identical(count, record.count) or (
             count is not None

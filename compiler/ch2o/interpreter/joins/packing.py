@@ -6,17 +6,29 @@ import contextlib
 import dataclasses
 import functools
 import math
+import types
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ch2o.graph.ir import INT64, Value
 from ch2o.graph.sizes import Size, Symbol
 from ch2o.interpreter.joins import forms, slots
-from ch2o.interpreter.joins.forms import Broken, Fixed, Form, Group, Instance, Leaf, Many, Union
+from ch2o.interpreter.joins.forms import (
+    Broken,
+    Captured,
+    Enclosing,
+    Fixed,
+    Form,
+    Group,
+    Instance,
+    Leaf,
+    Many,
+    Union,
+)
 from ch2o.interpreter.joins.slots import EMPTY, Filling
 from ch2o.interpreter.state import views
 from ch2o.interpreter.state.frames import Frame
-from ch2o.interpreter.state.heap import CONTENTS, OVERLAP, Heap
+from ch2o.interpreter.state.heap import CONTENTS, OVERLAP, Heap, Key
 from ch2o.interpreter.state.values import (
     CONTAINERS,
     DEAD,
@@ -30,10 +42,12 @@ from ch2o.interpreter.state.values import (
     Series,
     from_tensor,
     narrow,
+    retuple,
 )
 from ch2o.tensor import PYTHON, SCALAR, Int, Tensor, TensorList
 from ch2o.tensor.core import as_tensor
 
+import gast
 import numpy as np
 
 if TYPE_CHECKING:
@@ -41,10 +55,16 @@ if TYPE_CHECKING:
 
 _DEEPEST = 24
 _TOO_DEEP = Poison("this value contains itself, or is nested too deeply to cross a branch or loop")
-_LOCAL_SCOPE = Poison(
-    "this function or class was made under a run-time condition or in a run-time loop",
+_LOCAL_CLASS = Poison(
+    "this class was made under a run-time condition or in a run-time loop",
     "Define it before the branch or loop.",
 )
+_KEPT_FUNCTION = Poison(
+    "this function is made by one call of the model, and kept for the next",
+    "Keep its data instead, or define it beforehand.",
+)
+_PARENT = Key("parent")  # stands for the attribute of a frame
+_CODE = (gast.AST, types.FunctionType)
 
 
 class Packed(NamedTuple):
@@ -62,6 +82,21 @@ def _parts(value: Any) -> tuple[Any, ...] | None:
     if isinstance(value, Record):
         return tuple(getattr(value, field.name) for field in dataclasses.fields(value))  # type: ignore[arg-type]
     return None
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    """The objects and scalars that a value holds without the heap's help."""
+    if isinstance(value, Choice):
+        parts = tuple(option for _, option in value.options)
+    elif isinstance(value, Series):
+        parts = value.cell, *value.tail
+    elif (found := _parts(value)) is not None:
+        parts = found
+    else:
+        yield value
+        return
+    for part in parts:
+        yield from leaves(part)
 
 
 def _number_leaf(value: Any) -> Leaf | None:
@@ -87,9 +122,11 @@ class Packer:
         reenter: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext,
     ) -> None:
         self.vm, self.heap, self.since, self.reenter = vm, vm.heap, since, reenter
+        self._frames: list[Frame] = []  # those that are being taken apart
 
     def describe(self, value: Any, depth: int = 0) -> Form:
         value = narrow(value)
+        self.vm.containers.note(value)
         if value is DEAD:
             return forms.NOTHING
         if isinstance(value, Poison) or depth > _DEEPEST:
@@ -102,6 +139,8 @@ class Packer:
             return forms.join(*(self.describe(option, depth) for _, option in value.options))
         if (parts := _parts(value)) is not None:
             keys = tuple(value) if isinstance(value, Entries) else ()
+            if isinstance(value, Record):
+                keys = tuple(part for part in parts if isinstance(part, _CODE))
             return Group(type(value), tuple(self.describe(p, depth + 1) for p in parts), keys)
         if isinstance(value, Series):
             if poison := self.heap.staleness(value.cell):
@@ -113,13 +152,17 @@ class Packer:
     def _describe_mutable(self, value: Any, depth: int) -> Form:
         age = self.heap.age_of(id(value))
         if isinstance(value, Array):
-            tensor = value.tensor
-            leaf = Leaf(tensor.kind, tensor.dtype, tensor.ndim, True, value.dense)
-            poison = self.heap.staleness(value.root)
+            rebound = narrow(self.heap.peek((id(value), views.REBOUND)))
+            held = rebound if isinstance(rebound, Array) else value
+            dtype, rank = held.tensor.dtype, held.tensor.ndim
+            leaf = Leaf(value.tensor.kind, dtype, rank, True, held.dense, held.writeable)
+            poison = self.heap.staleness(held.root)
             loose = Broken(poison) if poison else leaf
             return loose if age >= self.since else Fixed(value, lambda: loose, leaf)
         if isinstance(value, Frame | type):
-            return Broken(_LOCAL_SCOPE) if age >= max(self.since, 0) else Fixed(value)
+            if age < max(self.since, 0):
+                return Fixed(value)
+            return self._frame(value, depth) if isinstance(value, Frame) else Broken(_LOCAL_CLASS)
         if age >= max(self.since, 0) or (self.since < 0 and self.expands(value)):
             return self._instance(value, depth)
         if age < 0 and not isinstance(value, CONTAINERS):
@@ -147,6 +190,26 @@ class Packer:
         parts = tuple(self.describe(part, depth + 1) for part in held.values())
         return Instance(type(value), tuple(held), parts)
 
+    def _frame(self, frame: Frame, depth: int) -> Form:
+        if poison := (_KEPT_FUNCTION if self.since < 0 else self.heap.staleness(frame)):
+            return Broken(poison)
+        if frame in self._frames:
+            nearest = next(each for each in reversed(self._frames) if each.node is frame.node)
+            return Enclosing(frame.node) if nearest is frame else Broken(_TOO_DEEP)
+        keys = _PARENT, *sorted(map(frame.mangle, frame.names.captured))
+        self._frames.append(frame)
+        try:
+            parts = tuple(self.describe(self._read(frame, key), depth + 1) for key in keys)
+        finally:
+            self._frames.pop()
+        if isinstance(parts[0], Broken):
+            return parts[0]
+        code = frame.node, id(frame.home.globals), *map(id, frame.home.cells.values())
+        return Captured(Frame, keys, parts, code, frame)
+
+    def _read(self, owner: Any, key: Hashable) -> Any:
+        return owner.parent if key is _PARENT else self.heap.read(owner, key)
+
     def pack(self, value: Any, form: Form) -> Packed:
         """`form` must have been joined with that of the value."""
         value = narrow(value)
@@ -165,11 +228,20 @@ class Packer:
             self.vm.plan.note_number(value)
             return Packed([as_tensor(value).value], [])
         packed = Packed([], [[value]] if isinstance(form, Instance) else [])
-        parts = [self.heap.read(value, k) for k in form.keys] if packed.origins else _parts(value)  # type: ignore[attr-defined]
-        for part, part_form in zip(parts or (), form.children, strict=True):
-            inner = self.pack(part, part_form)
-            packed.slots.extend(inner.slots)
-            packed.origins.extend(inner.origins)
+        parts = (
+            [self._read(value, k) for k in form.keys]
+            if isinstance(form, Instance)
+            else _parts(value)
+        )
+        enclosing = self._frames
+        self._frames = [*enclosing, value] if isinstance(form, Captured) else enclosing
+        try:
+            for part, part_form in zip(parts or (), form.children, strict=True):
+                inner = self.pack(part, part_form)
+                packed.slots.extend(inner.slots)
+                packed.origins.extend(inner.origins)
+        finally:
+            self._frames = enclosing
         return packed
 
     def _pack_choice(self, choice: Choice, form: Form) -> Packed:
@@ -268,7 +340,7 @@ def unpack(heap: Heap, form: Form, row: Sequence[Value], cells: list[Any]) -> An
         tensor = Tensor(row[0], form.kind)
         if not form.mutable:
             return from_tensor(tensor)
-        cells.append(heap.born(Array(tensor, form.dense)))
+        cells.append(heap.born(Array(tensor, form.dense, None, form.writeable)))
         return cells[-1]
     if isinstance(form, Many):
         if row[-1].symbolic is None and row[-1].const is None:
@@ -289,6 +361,16 @@ def unpack(heap: Heap, form: Form, row: Sequence[Value], cells: list[Any]) -> An
             options.append(unpack(heap, option, row[offset : offset + len(option.slots)], cells))
             heap.belong_to(cells[first:], choice, position)
         return narrow(Choice(tuple(zip([*flags, ~others], options))))
+    if isinstance(form, Enclosing):
+        frames = (cell for cell in reversed(cells) if isinstance(cell, Frame))
+        return next(each for each in frames if each.node is form.node and each.parent is each)
+    if isinstance(form, Captured):
+        frame = heap.born(dataclasses.replace(form.like, loops=[], on_yield=None))
+        frame.names, frame.parent = form.like.names, frame  # its own parent until it is complete
+        cells.append(frame)
+        frame.parent, *variables = _unpack_parts(heap, form, row, cells)
+        heap.apply({(id(frame), key): part for key, part in zip(form.keys[1:], variables)})
+        return frame
     if isinstance(form, Instance):
         instance = heap.new(form.cls)
         cells.append(instance)
@@ -299,7 +381,7 @@ def unpack(heap: Heap, form: Form, row: Sequence[Value], cells: list[Any]) -> An
         parts = list(_unpack_parts(heap, form, row, cells))
         if form.cls is Entries:
             return Entries(zip(form.keys, parts))
-        return tuple.__new__(form.cls, parts) if issubclass(form.cls, tuple) else form.cls(*parts)
+        return retuple(form.cls, parts) if issubclass(form.cls, tuple) else form.cls(*parts)
     return form.poison if isinstance(form, Broken) else DEAD
 
 

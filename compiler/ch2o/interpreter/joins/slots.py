@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ch2o.graph import sizes
-from ch2o.graph.ir import BOOL, Graph, Type, Value
+from ch2o.graph.ir import BOOL, Type, Value
 from ch2o.graph.sizes import Dim
 from ch2o.interpreter.joins.forms import Slot
 from ch2o.interpreter.state.values import Marker
@@ -15,15 +15,6 @@ from ch2o.tensor.core import as_tensor
 
 EMPTY = Marker("empty")  # a sequence with no elements, and so of any sizes
 Filling = Any  # a Value, EMPTY, or None where any value will do
-
-
-def defined_in(*graphs: Graph) -> set[Value]:
-    inner = {value for graph in graphs for value in graph.inputs}
-    for graph in graphs:
-        for node in graph.walk():
-            inner.update(node.outputs)
-            inner.update(value for subgraph in node.subgraphs for value in subgraph.inputs)
-    return inner
 
 
 def common_type(slot: Slot, fillings: Sequence[Filling], inner: set[Value]) -> Type:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ch2o.graph.ir import Type, Value
+from ch2o.graph.rewriting import defined_in
 from ch2o.interpreter.joins import forms, slots
 from ch2o.interpreter.joins.forms import Broken, Form, Slot
 from ch2o.interpreter.joins.packing import Packed, unpack
@@ -102,7 +103,7 @@ class Carried:
         joined = {place: self._join(place, firsts[place], end) for place, end in described.items()}
         self.starts, self.ends = self.before.pack(firsts, joined), trip.pack(lasts, joined)
 
-        inner, changed = slots.defined_in(trip.scope.graph), False
+        inner, changed = defined_in(trip.scope.graph), False
         for place, form in joined.items():
             old = self.guesses.get(place)
             if old is None or old.form != form:

@@ -1,28 +1,42 @@
-"""Iterators and generators.
+"""Iterators and generators, each consumed in the cheapest way that gives Python's answer.
 
-A generator is not suspended. It is run once, with its consumer's body in the place of each `yield`.
-Other iterables are indexed, so that a loop over them has a trip count. A loop claims its iterator;
-if the iterator turns out to be used again, evaluation restarts with it shared, and then it is
-advanced one item at a time.
+    for row in matrix: ...           indexed: the loop has a trip count, and takes `matrix[i]`
+    for y in scaled(xs): ...         pushed: the generator runs once, with the body at each `yield`
+    first, second = next(g), next(g) stepped: each `next` resumes from a state in the heap
+
+Indexing and pushing *claim* the iterator, as they do not record how far it got. If a claimed
+iterator is used again, evaluation restarts with the site that made it marked as *shared*, and the
+iterators of a shared site are only ever stepped.
+
+CPython closes a suspended generator when it drops the last reference. That moment is known here for
+a generator that nothing else holds, or only a local of a function that returns. Any other that is
+left suspended with a `finally` or `with` open is refused.
 """
 
 from __future__ import annotations
 
 import dataclasses
 import types
-from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Hashable, Sequence
+from typing import TYPE_CHECKING, NoReturn, TypeVar
 
 from ch2o.errors import Unsupported
-from ch2o.interpreter.joins import loops
+from ch2o.graph.builder import Scope, current
+from ch2o.graph.ir import Graph, Node
+from ch2o.interpreter.joins import loops, packing
+from ch2o.interpreter.joins.paths import Path
 from ch2o.interpreter.objects import attributes, lists, prelude
-from ch2o.interpreter.state.heap import CONTENTS, Changes
+from ch2o.interpreter.state.frames import RESULT, STOPPED, Frame, names_of
+from ch2o.interpreter.state.heap import CONTENTS, Key
 from ch2o.interpreter.state.signals import Raised, Restart
 from ch2o.interpreter.state.values import (
+    NUMBERS,
     UNKNOWN,
     UNSET,
     Array,
     Choice,
+    Closure,
+    Entries,
     Flag,
     Items,
     Marker,
@@ -33,22 +47,32 @@ from ch2o.interpreter.state.values import (
     narrow,
     type_of,
 )
-from ch2o.tensor import Int, ops
+from ch2o.pyvalue import PyValue
+from ch2o.tensor import PYTHON, Int, Tensor, ops
+from ch2o.tensor.core import symbolic
+
+import gast
 
 if TYPE_CHECKING:
     from ch2o.interpreter.machine import Interpreter
 
-_CLAIMED = Marker("claimed")
-_END = Marker("end")
+END = Marker("end")  # in place of an item, and the state of a generator that has finished
+CLAIMED = Marker("claimed")
+_SPENT = 2**40  # a position past any end: an exhausted iterator stays so, even if its list grows
+_OWED = Key("owed", 0)  # of the outermost frame: how many generators have a clean-up pending
+_WRITTEN = (types.FunctionType, Closure)
+
+Consumer = Callable[[PyValue], Flag]  # takes an item, and tells whether to stop
 
 
 @dataclasses.dataclass
 class Indexed:
-    """`count` may be None for no end. With `unrolls`, the items differ in more than value."""
+    """Items by position. `count` may be None for no end."""
 
     count: Callable[[], Int | None]
-    at: Callable[[Int], Any]
-    unrolls: bool = False
+    at: Callable[[Int], PyValue]
+    unrolls: bool = False  # the items differ in more than value, so positions must be static
+    end: Callable[[], object] | None = None  # what happens on asking for one item too many
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -56,7 +80,7 @@ class Stream(Record):
     """An iterable that can be indexed: `opener(vm, *operands)` gives an `Indexed`."""
 
     opener: Callable[..., Indexed]
-    operands: tuple[Any, ...]
+    operands: tuple[PyValue, ...]
     start: Int = 0
 
     def open(self, vm: Interpreter) -> Indexed:
@@ -68,7 +92,36 @@ class Stream(Record):
             total = whole.count()
             return None if total is None else from_tensor(ops.maximum(total - self.start, 0))
 
-        return Indexed(count, lambda i: whole.at(from_tensor(i + self.start)), whole.unrolls)
+        return dataclasses.replace(
+            whole, count=count, at=lambda i: whole.at(from_tensor(i + self.start))
+        )
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Unstarted(Record):
+    """The state of a new generator."""
+
+    node: gast.AST
+    run: Callable[..., PyValue]  # `run(vm, consumer, *operands)` pushes it
+    pause: Callable[..., Paused]  # `pause(vm, *operands)` readies it for stepping
+    operands: tuple[PyValue, ...]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Paused(Record):
+    """The state of a generator between two steps."""
+
+    resume: Callable[[Interpreter, Generator, Paused, bool], PyValue]  # the flag closes it
+    rest: gast.Module  # the code that is left to run
+    shared: Frame  # holds the variables that closures see
+    variables: Entries  # the others
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Stepwise(Record):
+    """An iterator that a loop must step, because it is kept for later."""
+
+    iterator: PyValue
 
 
 class Cursor:
@@ -76,77 +129,134 @@ class Cursor:
 
 
 class Generator:
-    """The heap holds its `run`, `operands`, `position` and `site`."""
+    """The heap holds its `state`, `site`, and a `position` that only tells if it is claimed."""
 
 
-class _Site:
-    def __init__(self, key: Any) -> None:
-        self.key = key
+@dataclasses.dataclass(frozen=True, eq=False)
+class Site:
+    """Wraps a key, so that joins do not take it for one of the model's tuples."""
+
+    key: Hashable
 
 
-def _make(vm: Interpreter, cls: type, site: Hashable, **fields: Any) -> Any:
-    made = vm.heap.new(cls)
-    fields |= {"position": 0, "site": vm.sites.setdefault(site, _Site(site))}
+_Made = TypeVar("_Made", Cursor, Generator)
+
+
+def _make(vm: Interpreter, cls: type[_Made], site: Hashable, **fields: PyValue) -> _Made:
+    made: _Made = vm.heap.new(cls)
+    fields |= {"position": 0, "site": vm.sites.setdefault(site, Site(site))}
     for name, value in fields.items():
         vm.heap.put((id(made), name), value)
     return made
 
 
-def cursor(vm: Interpreter, opener: Callable[..., Indexed], *operands: Any) -> Cursor:
+def cursor(vm: Interpreter, opener: Callable[..., Indexed], *operands: PyValue) -> Cursor:
     return _make(vm, Cursor, (vm.site(), opener), stream=Stream(opener, operands))
 
 
-def generator(vm: Interpreter, run: Callable[..., Any], *operands: Any) -> Any:
-    """`run(vm, on_yield, *operands)` runs it."""
-    site = vm.site()
-    made = _make(vm, Generator, site, run=run, operands=operands)
+def generator(vm: Interpreter, state: Unstarted) -> Generator:
+    made = _make(vm, Generator, (vm.site(), state.node), state=state, owes=False)
     if is_shared(vm, made):
-        return _make(vm, Cursor, site, stream=stream_of(vm, made))
+        _owe(vm, made, state)
     return made
 
 
-def is_shared(vm: Interpreter, iterator: Any) -> bool:
-    return (
-        isinstance(iterator, Cursor | Generator)
-        and vm.decide(vm.heap.read(iterator, "site")).key in vm.plan.shared_iterators
-    )
+def site_of(vm: Interpreter, iterator: Cursor | Generator) -> Site:
+    site: Site = vm.decide(vm.heap.read(iterator, "site"))
+    return site
 
 
-def _position(vm: Interpreter, iterator: Any) -> Int:
+def is_shared(vm: Interpreter, iterator: Cursor | Generator) -> bool:
+    return site_of(vm, iterator).key in vm.plan.shared_iterators
+
+
+def share(vm: Interpreter, site: Site) -> NoReturn:
+    """Start again, and step the iterators of a site."""
+    if site.key in vm.plan.shared_iterators:
+        raise Unsupported("this iterator is already in use", "Make a list of it first.")
+    vm.plan.shared_iterators.add(site.key)
+    raise Restart("an iterator is to be advanced one item at a time")
+
+
+def can_claim(vm: Interpreter, iterator: PyValue) -> bool:
+    if not isinstance(iterator, Cursor | Generator) or is_shared(vm, iterator):
+        return False
+    if isinstance(iterator, Cursor):
+        return True
+    state = narrow(vm.heap.read(iterator, "state"))
+    states = [option for _, option in state.options] if isinstance(state, Choice) else [state]
+    return all(isinstance(each, Unstarted) for each in states)
+
+
+def _position(vm: Interpreter, iterator: Cursor | Generator) -> Int:
     position = narrow(vm.heap.read(iterator, "position"))
-    if position is _CLAIMED or isinstance(position, Choice):
-        if is_shared(vm, iterator):
-            raise Unsupported("this iterator is already in use", "Make a list of it first.")
-        vm.plan.shared_iterators.add(vm.decide(vm.heap.read(iterator, "site")).key)
-        raise Restart
-    return position
+    if position is CLAIMED or isinstance(position, Choice):
+        share(vm, site_of(vm, iterator))
+    unclaimed: Int = vm.decide(position)
+    return unclaimed
 
 
-def _claim(vm: Interpreter, iterator: Any) -> Int:
+def _claim(vm: Interpreter, iterator: Cursor | Generator) -> Int:
     position = _position(vm, iterator)
-    vm.heap.write(iterator, "position", _CLAIMED)
+    vm.heap.write(iterator, "position", CLAIMED)
     return position
 
 
-def iterator_of(vm: Interpreter, iterable: Any) -> Any:
+def stream_of(vm: Interpreter, iterator: Cursor) -> Stream:
+    """Claim a cursor, and give the items that it has left."""
+    stream: Stream = vm.decide(vm.heap.read(iterator, "stream"))
+    return dataclasses.replace(stream, start=from_tensor(stream.start + _claim(vm, iterator)))
+
+
+def is_endless(vm: Interpreter, iterator: Cursor) -> bool:
+    return vm.decide(vm.heap.read(iterator, "stream")).open(vm).count() is None
+
+
+def iterator_of(vm: Interpreter, iterable: PyValue) -> PyValue:
     """What `iter` gives. For a choice of tensors, the choice is left to each item."""
     iterable = narrow(iterable)
     if isinstance(iterable, Choice) and all(isinstance(o, Array) for _, o in iterable.options):
         return cursor(vm, by_index, iterable)
     iterable = vm.decide(iterable)
-    if isinstance(iterable, Cursor | Generator):
+    if isinstance(iterable, Cursor | Generator | Stepwise):
         return iterable
-    cls = type_of(iterable)
     if isinstance(iterable, Array):
         return cursor(vm, by_index, iterable)
     if attributes.class_member(vm, iterable, "__iter__") is not UNSET:
         return vm.special("__iter__", iterable)
-    if hasattr(cls, "__getitem__") and hasattr(cls, "__len__"):
-        return cursor(vm, by_index, iterable)
-    raise TypeError(f"{cls.__name__!r} object is not iterable")
+    if isinstance(attributes.class_member(vm, iterable, "__getitem__"), _WRITTEN):
+        if not _ends_at_its_length(vm, iterable):
+            return vm.call(prelude.subscripts, [iterable])
+    elif not (hasattr(cls := type_of(iterable), "__getitem__") and hasattr(cls, "__len__")):
+        raise TypeError(f"{cls.__name__!r} object is not iterable")
+    return cursor(vm, by_index, iterable)
 
 
-def by_index(vm: Interpreter, sequence: Any) -> Indexed:
+def _ends_at_its_length(vm: Interpreter, sequence: PyValue) -> bool:
+    """Python subscripts until IndexError, which a graph cannot catch. Is that at `len`?"""
+
+    def probe(offset: int) -> bool:
+        def subscript() -> None:
+            vm.special("__getitem__", sequence, vm.binary("add", vm.call(len, [sequence]), offset))
+
+        graph, mistakes = Graph(), len(vm.mistakes)
+        path = Path(vm, vm.heap.now, Scope(graph)).run(subscript)
+        del vm.mistakes[mistakes:]
+        raises = path.raised is not None and isinstance(path.raised.error, IndexError)
+        return not path.lasting_places() and (raises or any(map(_reads_past_end, graph.nodes)))
+
+    has_length = attributes.class_member(vm, sequence, "__len__") is not UNSET
+    return has_length and probe(0) and not probe(-1)
+
+
+def _reads_past_end(node: Node) -> bool:
+    if node.op != "Gather":
+        return False
+    length = node.inputs[0].shape[node.attributes.get("axis", 0)]
+    return not node.inputs[1].shape and symbolic(Tensor(node.inputs[1], PYTHON)) == length
+
+
+def by_index(vm: Interpreter, sequence: PyValue) -> Indexed:
     def count() -> Int:
         length = vm.call(len, [sequence])
         return 1 if length is UNKNOWN else length
@@ -154,14 +264,14 @@ def by_index(vm: Interpreter, sequence: Any) -> Indexed:
     return Indexed(count, lambda i: vm.special("__getitem__", sequence, i))
 
 
-def over_items(vm: Interpreter, container: Any) -> Indexed:
+def over_items(vm: Interpreter, container: PyValue) -> Indexed:
     """A list or tuple, which a loop over it may change."""
 
     def count() -> Int:
         length = vm.attempt(lambda: lists.length(lists.run_of(vm, container)))
         return 1 if length is UNKNOWN else length
 
-    def at(i: Int) -> Any:
+    def at(i: Int) -> PyValue:
         return vm.attempt(
             lambda: lists.item(vm, lists.run_of(vm, container), i, vm.decide(container))
         )
@@ -169,52 +279,17 @@ def over_items(vm: Interpreter, container: Any) -> Indexed:
     return Indexed(count, at, not isinstance(lists.run_of(vm, container), Series))
 
 
-def stream_of(vm: Interpreter, iterator: Any) -> Stream:
-    """Claim an iterator. A generator is run now, which must make no difference."""
-    iterator = vm.decide(iterator)
-    if isinstance(iterator, Cursor):
-        stream, position = vm.decide(vm.heap.read(iterator, "stream")), _claim(vm, iterator)
-        return dataclasses.replace(stream, start=from_tensor(stream.start + position))
-    heap, since, items = vm.heap, vm.heap.now, vm.heap.new_list()
-    heap.begin()
-    try:
-        with heap.watching() as reads:
-            _consume(vm, iterator, lambda item: append(vm, items, item))
-    finally:
-        changes = heap.rollback()
-        heap.apply(changes)
+def checked(items: Indexed, check: Callable[[], object]) -> Indexed:
+    """The same items, with a check each time that one is asked for."""
 
-    def lasts(place: Any) -> bool:
-        return heap.age_of(place[0]) < since and place[1] != "position"
+    def at(i: Int) -> PyValue:
+        check()
+        return items.at(i)
 
-    if any(map(lasts, changes)):
-        raise Unsupported(
-            "this generator changes variables, and is advanced step by step or beside another",
-            "Make a list of it first, or give it a `for` loop of its own.",
-        )
-    watched = _Watched({place: value for place, value in reads.items() if lasts(place)})
-    return Stream(_over_watched, (items, watched))
+    return dataclasses.replace(items, at=at, end=check)
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class _Watched:
-    reads: Changes
-
-
-def _over_watched(vm: Interpreter, items: Any, watched: _Watched) -> Indexed:
-    def check(result: Any) -> Any:
-        if not all(identical(vm.heap.peek(place), seen) for place, seen in watched.reads.items()):
-            raise Unsupported(
-                "something that this generator reads is changed while it is suspended",
-                "Make a list of it first, or give it a `for` loop of its own.",
-            )
-        return result
-
-    plain = over_items(vm, items)
-    return Indexed(plain.count, lambda i: check(plain.at(i)), plain.unrolls)
-
-
-def append(vm: Interpreter, items: list[Any], item: Any) -> bool:
+def append(vm: Interpreter, items: list[PyValue], item: PyValue) -> bool:
     def write() -> None:
         vm.heap.write(items, CONTENTS, lists.extended(lists.run_of(vm, items), (item,)))
 
@@ -222,83 +297,7 @@ def append(vm: Interpreter, items: list[Any], item: Any) -> bool:
     return False
 
 
-def for_each(vm: Interpreter, iterable: Any, body: Callable[[Any], Flag]) -> None:
-    iterator = vm.attempt(lambda: iterator_of(vm, iterable))
-    if iterator is UNKNOWN:
-        body(UNKNOWN)
-    else:
-        vm.attempt(lambda: _consume(vm, vm.decide(iterator), body))
-
-
-def _consume(vm: Interpreter, iterator: Any, body: Callable[[Any], Flag]) -> None:
-    if isinstance(iterator, Generator):
-        _push(vm, iterator, body)
-    elif not isinstance(iterator, Cursor):
-        if not isinstance(getattr(type(iterator), "__next__", None), types.FunctionType):
-            raise _foreign(iterator)
-        for_each(vm, vm.call(prelude.pull, [iterator]), body)
-    elif is_shared(vm, iterator):
-        for_each(vm, vm.call(prelude.drain, [iterator, _END]), body)
-    else:
-        items = stream_of(vm, iterator).open(vm)
-        loops.repeat(
-            vm, loops.Repetition(lambda i: body(items.at(i)), items.count, True, items.unrolls)
-        )
-
-
-def _foreign(iterator: Any) -> Unsupported:
-    return Unsupported(
-        f"a {type_of(iterator).__name__} that was made before the call cannot be advanced",
-        "Keep a list and a position instead.",
-    )
-
-
-def run_generator(vm: Interpreter, made: Generator, on_yield: Callable[[Any], Flag]) -> Any:
-    run, operands = (vm.decide(vm.heap.read(made, name)) for name in ("run", "operands"))
-    _claim(vm, made)
-    return run(vm, on_yield, *operands)
-
-
-def _push(vm: Interpreter, made: Generator, body: Callable[[Any], Flag]) -> Any:
-    def on_yield(item: Any) -> Flag:
-        try:
-            return body(item)
-        except Raised as raised:
-            raised.bypasses.append(made)
-            raise
-
-    try:
-        return run_generator(vm, made, on_yield)
-    except Raised as raised:
-        if made in raised.bypasses:
-            raised.bypasses.remove(made)
-        raise
-
-
-def advance(vm: Interpreter, iterator: Any, default: Any = UNSET) -> Any:
-    """What `next` gives."""
-    iterator = vm.decide(iterator)
-    if isinstance(iterator, Generator):
-        return vm.call(prelude.first, [iterator] if default is UNSET else [iterator, default])
-    if not isinstance(iterator, Cursor):
-        if not isinstance(getattr(type(iterator), "__next__", None), types.FunctionType):
-            raise _foreign(iterator)
-        return advance(vm, vm.call(prelude.pull, [iterator]), default)
-    position = _position(vm, iterator)
-    items = vm.decide(vm.heap.read(iterator, "stream")).open(vm)
-
-    def take() -> Any:
-        vm.heap.write(iterator, "position", from_tensor(position + 1))
-        return items.at(position)
-
-    def end() -> Any:
-        return vm.present(default, StopIteration)
-
-    count = items.count()
-    return vm.branch(count is None or from_tensor(position < count), take, end)
-
-
-def collect(vm: Interpreter, iterable: Any) -> Any:
+def collect(vm: Interpreter, iterable: PyValue) -> PyValue:
     """The items, as the contents of a list. They may be a choice."""
     given = narrow(iterable)
     if type(given) in (tuple, list, Series, Items):
@@ -306,3 +305,231 @@ def collect(vm: Interpreter, iterable: Any) -> Any:
     items = vm.heap.new_list()
     for_each(vm, iterable, lambda item: append(vm, items, item))
     return UNKNOWN if given is UNKNOWN else vm.heap.read(items, CONTENTS)
+
+
+def for_each(vm: Interpreter, iterable: PyValue, body: Consumer) -> None:
+    iterator = vm.attempt(lambda: iterator_of(vm, iterable))
+    if iterator is UNKNOWN:
+        body(UNKNOWN)
+    else:
+        vm.attempt(lambda: _consume(vm, vm.decide(iterator), body))
+
+
+def _consume(vm: Interpreter, iterator: PyValue, body: Consumer) -> None:
+    if not can_claim(vm, iterator):
+        _drain(vm, iterator.iterator if isinstance(iterator, Stepwise) else iterator, body)
+    elif isinstance(iterator, Generator):
+        _push(vm, iterator, body)
+    else:
+        _index(vm, stream_of(vm, iterator).open(vm), body)
+
+
+def _index(vm: Interpreter, items: Indexed, body: Consumer) -> None:
+    loop = vm.heap.born(object())
+
+    def trip(i: Int) -> Flag:
+        stop = body(items.at(i))
+        if items.end and stop is not False:
+            vm.heap.write(loop, STOPPED, stop)
+        return stop
+
+    loops.repeat(vm, loops.Repetition(trip, items.count, True, items.unrolls))
+    if items.end:
+        vm.branch(loops.as_flag(vm.heap.read(loop, STOPPED)), lambda: None, items.end)
+
+
+def _drain(vm: Interpreter, iterator: PyValue, body: Consumer) -> None:
+    stops: list[Flag] = []
+
+    def take(item: PyValue) -> Flag:
+        stops.append(body(item))
+        return stops[-1]
+
+    loops.repeat(vm, loops.Repetition(lambda i: step(vm, iterator, take, lambda: True)))
+    if isinstance(iterator, Generator) and all(stop is False for stop in stops):
+        _finish(vm, iterator)
+
+
+def run_generator(vm: Interpreter, made: Generator, consumer: Consumer) -> PyValue:
+    """Push a new generator."""
+    state = vm.decide(vm.heap.read(made, "state"))
+    if not isinstance(state, Unstarted):
+        raise Unsupported("this generator has been advanced already", "Make a new one.")
+    _claim(vm, made)
+    _finish(vm, made)
+    return state.run(vm, consumer, *state.operands)
+
+
+def _push(vm: Interpreter, made: Generator, body: Consumer) -> None:
+    cleans_up = names_of(vm.decide(vm.heap.read(made, "state")).node).cleans_up
+
+    def abandon() -> None:
+        if cleans_up and _is_held(vm, made, lambda frame: frame.home.internal):
+            share(vm, site_of(vm, made))  # pushing would run the clean-up too soon
+
+    def consumer(item: PyValue) -> Flag:
+        try:
+            stop = body(item)
+        except Raised as raised:
+            abandon()
+            raised.bypasses.append(made)
+            raise
+        if stop is not False:
+            abandon()
+        return stop
+
+    try:
+        run_generator(vm, made, consumer)
+    except Raised as raised:
+        if made not in raised.bypasses:
+            raise _escaping(raised) from None
+        raised.bypasses.remove(made)
+        raise
+
+
+def _escaping(raised: Raised) -> Raised:
+    """What an exception is once it has left a generator."""
+    if raised.bypasses or not isinstance(raised.error, StopIteration):
+        return raised
+    return Raised(RuntimeError("generator raised StopIteration"), raised.location, raised.source)
+
+
+def advance(vm: Interpreter, iterator: PyValue, default: PyValue = UNSET) -> PyValue:
+    """What `next` gives."""
+    iterator = vm.decide(iterator)
+    if isinstance(iterator, Generator) and can_claim(vm, iterator):
+        return vm.call(prelude.first, [iterator] if default is UNSET else [iterator, default])
+    return step(vm, iterator, lambda item: item, lambda: vm.present(default, StopIteration))
+
+
+def step(
+    vm: Interpreter,
+    iterator: PyValue,
+    then: Callable[[PyValue], PyValue],
+    otherwise: Callable[[], PyValue],
+) -> PyValue:
+    """Take one item and give `then(item)`, or `otherwise()` if there is none."""
+
+    def take() -> PyValue:
+        decided = vm.decide(iterator)
+        if isinstance(decided, Cursor):
+            return _step_cursor(vm, decided, then, otherwise)
+        if isinstance(decided, Generator):
+            item = resume(vm, decided)
+        elif isinstance(attributes.class_member(vm, decided, "__next__"), _WRITTEN):
+            item = vm.call(prelude.pull, [decided, END])
+        elif hasattr(type_of(decided), "__next__"):
+            raise Unsupported(
+                f"a {type_of(decided).__name__} that was made before the call cannot be advanced",
+                "Keep a list and a position instead.",
+            )
+        else:
+            raise TypeError(f"{type_of(decided).__name__!r} object is not an iterator")
+        ended = vm.any_option(item, lambda option: option is END)
+        return vm.branch(ended, otherwise, lambda: then(narrow(item)))
+
+    return vm.attempt(take)
+
+
+def _step_cursor(
+    vm: Interpreter,
+    iterator: Cursor,
+    then: Callable[[PyValue], PyValue],
+    otherwise: Callable[[], PyValue],
+) -> PyValue:
+    position = _position(vm, iterator)
+    items = vm.decide(vm.heap.read(iterator, "stream")).open(vm)
+
+    def take() -> PyValue:
+        vm.heap.write(iterator, "position", from_tensor(position + 1))
+        item = items.at(position)
+        vm.static_steps += items.unrolls and not isinstance(item, (Tensor, *NUMBERS))
+        return then(item)
+
+    def end() -> PyValue:
+        if items.end:
+            vm.branch(from_tensor(position < _SPENT), items.end, lambda: None)
+        vm.heap.write(iterator, "position", _SPENT)
+        return otherwise()
+
+    count = items.count()
+    return vm.branch(count is None or from_tensor(position < count), take, end)
+
+
+def resume(vm: Interpreter, made: Generator, closing: bool = False) -> PyValue:
+    """Run a generator up to its next item, or END. With `closing`, run only its clean-ups."""
+
+    def run() -> PyValue:
+        state = vm.decide(vm.heap.read(made, "state"))
+        vm.heap.write(made, "state", END)  # until it pauses again
+        if isinstance(state, Unstarted):
+            _owe(vm, made, state)
+            state = END if closing else state.pause(vm, *state.operands)
+        return END if state is END else state.resume(vm, made, state, closing)
+
+    _position(vm, made)
+    try:
+        item = vm.attempt(run)
+    except Raised as raised:
+        _finish(vm, made)
+        raise _escaping(raised) from None
+    if item is END:
+        _finish(vm, made)
+    return item
+
+
+def _owe(vm: Interpreter, made: Generator, state: Unstarted) -> None:
+    if names_of(state.node).cleans_up and narrow(vm.heap.read(made, "owes")) is not True:
+        outermost = vm.frames[0]
+        outermost.suspended_at = current().location
+        vm.heap.write(made, "owes", True)
+        vm.heap.write(outermost, _OWED, vm.binary("add", vm.heap.read(outermost, _OWED), 1))
+
+
+def _finish(vm: Interpreter, made: Generator) -> None:
+    if narrow(vm.heap.read(made, "position")) is not CLAIMED:
+        vm.heap.write(made, "state", END)
+    if narrow(vm.heap.read(made, "owes")) is True:
+        vm.heap.write(made, "owes", False)
+        vm.heap.write(vm.frames[0], _OWED, vm.binary("sub", vm.heap.read(vm.frames[0], _OWED), 1))
+
+
+def close_locals(vm: Interpreter, frame: Frame) -> None:
+    """As a call returns, close the generators that die with it."""
+    heap, outermost = vm.heap, vm.frames[0]
+    if outermost.suspended_at is None:
+        return
+    returned = list(packing.leaves(heap.read(frame, RESULT)))
+    for name in heap.attribute_names(frame):
+        made = narrow(heap.entries.get((id(frame), name)))
+        if (
+            isinstance(made, Generator)
+            and narrow(heap.read(made, "owes")) is True
+            and heap.age_of(id(made)) > heap.age_of(id(frame))
+            and name not in frame.names.captured
+            and not _is_held(vm, made, lambda owner: owner is frame, returned)
+        ):
+            resume(vm, made, closing=True)
+    if frame is outermost and not identical(narrow(heap.read(frame, _OWED)), 0):
+        cause = "this generator may be left suspended inside `try` or `with`"
+        way_out = "When it would clean up is not known: call its `close()`, or run it to its end."
+        vm.refuse(Unsupported(cause, way_out, frame.suspended_at))
+
+
+def _is_held(
+    vm: Interpreter, made: Generator, passes: Callable[[Frame], bool], also: Sequence[PyValue] = ()
+) -> bool:
+    """Whether anything refers to a generator, but the iterators around it and some frames."""
+    heap, waiting, seen = vm.heap, [id(made)], set()
+    while waiting:
+        seen.add(wanted := waiting.pop())
+        if wanted in map(id, also) or len(heap.aliases(heap.owners[wanted])) > 1:
+            return True
+        for (identity, _), value in heap.entries.items():
+            if identity not in seen and wanted in map(id, packing.leaves(value)):
+                owner = heap.owners[identity]
+                if isinstance(owner, Generator):
+                    waiting.append(identity)
+                elif not (isinstance(owner, Frame) and passes(owner)):
+                    return True
+    return False

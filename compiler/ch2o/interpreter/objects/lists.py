@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-import operator
+import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -13,10 +13,12 @@ from ch2o.graph.ir import INT64, Type, Value
 from ch2o.interpreter.joins import forms, slots
 from ch2o.interpreter.joins.forms import Broken, Fixed, Form, Leaf, Many
 from ch2o.interpreter.joins.packing import Packed, Packer, element_at, held_together, unpack
+from ch2o.interpreter.objects import attributes
 from ch2o.interpreter.state.heap import CONTENTS, OVERLAP, refuse
 from ch2o.interpreter.state.signals import holds
 from ch2o.interpreter.state.values import (
     CONTAINERS,
+    UNSET,
     Array,
     Choice,
     Items,
@@ -24,6 +26,7 @@ from ch2o.interpreter.state.values import (
     from_tensor,
     identical,
     narrow,
+    type_of,
 )
 from ch2o.tensor import PYTHON, SCALAR, Int, Tensor, TensorList, ops, static
 from ch2o.tensor.core import as_tensor, symbolic
@@ -106,16 +109,15 @@ def _share(vm: Interpreter, run: Series, origins: list[Any]) -> None:
 def as_index(vm: Interpreter, index: Any) -> Int:
     """What `operator.index` gives."""
     index = vm.decide(index)
-    tensor = vm.contents(index) if isinstance(index, Array) else index
-    if not isinstance(tensor, Tensor):
-        return operator.index(index) if hasattr(index, "__index__") else _not_an_index(index)
-    if tensor.ndim or tensor.dtype.kind == "f" or not hasattr(tensor.python_type, "__index__"):
-        return _not_an_index(tensor.python_type)
-    return from_tensor(ops.cast(tensor, INT64).of_kind(PYTHON))
-
-
-def _not_an_index(value: Any) -> Any:
-    cls = value if isinstance(value, type) else type(value)
+    if isinstance(index, int | np.integer):
+        return int(index)
+    cls = type_of(index)
+    tensor = vm.contents(index) if isinstance(index, Array) and cls is np.ndarray else index
+    if isinstance(tensor, Tensor):
+        if not tensor.ndim and (tensor.dtype.kind in "iu" or cls is bool):
+            return from_tensor(ops.cast(tensor, INT64).of_kind(PYTHON))
+    elif attributes.class_member(vm, index, "__index__") is not UNSET:
+        return as_index(vm, vm.special("__index__", index))
     raise TypeError(f"{cls.__name__!r} object cannot be interpreted as an integer")
 
 
@@ -143,6 +145,8 @@ def item(vm: Interpreter, run: Run, index: Int, owner: Any = None) -> Any:
         if not leaf.mutable:
             vector = ops.stack([vm.decide(each) for each in run], 0)
             return ops.take(vector, index, 0).of_kind(leaf.kind)
+    elif sizes.at_most(symbolic(length(run)), symbolic(index)):
+        raise outside
     elif isinstance(index, int) and index < 0:
         if -index <= len(run.tail):
             return run.tail[index]
@@ -256,7 +260,9 @@ def replaced(vm: Interpreter, run: Run, index: Int, new: Any) -> Run:
         # The length stays static.
         vm.fail_if(~as_tensor(in_range(index, len(run))), error)
         chosen = [index % len(run) == i for i in range(len(run))]
-        return Items(vm.branch(c, lambda: new, lambda old=old: old) for c, old in zip(chosen, run))  # type: ignore[misc]
+        return Items(
+            vm.branch(c, lambda: new, functools.partial(narrow, old)) for c, old in zip(chosen, run)
+        )
     shorter = without(vm, run, index, error)
     if isinstance(index, int) and index == -1:
         return extended(shorter, (new,))

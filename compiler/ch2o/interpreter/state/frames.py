@@ -28,7 +28,10 @@ COMPREHENSIONS = (gast.ListComp, gast.SetComp, gast.DictComp, gast.GeneratorExp)
 class Names:
     own: frozenset[str]
     declared_global: frozenset[str] = frozenset()
+    captured: frozenset[str] = frozenset()  # those of its own that a closure may read
     yields: bool = False
+    cleans_up: bool = False  # it yields inside `with`, or inside `try` with a `finally`
+    catches_exit: bool = False  # it yields where a handler would catch GeneratorExit
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,6 +64,7 @@ class Frame:
     loops: list[LoopScope] = dataclasses.field(default_factory=list)
     outlives_return: bool = False  # a closure or a `finally` may read its names afterwards
     on_yield: Callable[[Any], Flag] | None = None
+    suspended_at: Location | None = None  # in the outermost: see `iteration.close_locals`
 
     def __post_init__(self) -> None:
         self.names = names_of(self.node)
@@ -110,11 +114,12 @@ def names_of(node: Any) -> Names:
 def _analyse(scope: Any) -> Names:
     if isinstance(scope, COMPREHENSIONS):
         targets = (node for each in scope.generators for node in gast.walk(each.target))
-        return Names(frozenset(node.id for node in targets if _is_bound(node)))
+        bound = frozenset(node.id for node in targets if _is_bound(node))
+        return Names(bound, captured=_captured(scope, bound))
     own = {each.id for each in parameters(scope)} if isinstance(scope, FUNCTIONS) else set()
     outer: dict[type, set[str]] = {gast.Global: set(), gast.Nonlocal: set()}
-    yields = False
-    for node in own_nodes(scope.body if isinstance(scope.body, list) else [scope.body]):
+    body = scope.body if isinstance(scope.body, list) else [scope.body]
+    for node in own_nodes(body):
         if _is_bound(node):
             own.add(node.id)
         elif isinstance(node, gast.alias):
@@ -123,9 +128,35 @@ def _analyse(scope: Any) -> Names:
             outer[type(node)].update(node.names)
         elif isinstance(name := getattr(node, "rest", getattr(node, "name", None)), str):
             own.add(name)  # a function, a class or a capture in a pattern
-        yields = yields or isinstance(node, gast.Yield | gast.YieldFrom)
     own -= outer[gast.Global] | outer[gast.Nonlocal]
-    return Names(frozenset(own), frozenset(outer[gast.Global]), yields)
+    names = Names(frozenset(own), frozenset(outer[gast.Global]), _captured(scope, frozenset(own)))
+    if not yields(body):
+        return names
+    open_ = [n for n in own_nodes(body) if isinstance(n, gast.Try | gast.With) and yields([n])]
+    handlers = [h for n in open_ if isinstance(n, gast.Try) and yields(n.body) for h in n.handlers]
+    return dataclasses.replace(
+        names,
+        yields=True,
+        cleans_up=any(isinstance(node, gast.With) or node.finalbody for node in open_),
+        catches_exit=any(map(_catches_exit, handlers)),
+    )
+
+
+def yields(body: list[gast.AST]) -> bool:
+    return any(isinstance(node, gast.Yield | gast.YieldFrom) for node in own_nodes(body))
+
+
+def _catches_exit(handler: gast.ExceptHandler) -> bool:
+    named = gast.unparse(handler.type) if handler.type else "BaseException"
+    only_raises = isinstance(handler.body[0], gast.Raise) and handler.body[0].exc is None
+    return ("BaseException" in named or "GeneratorExit" in named) and not only_raises
+
+
+def _captured(scope: gast.AST, own: frozenset[str]) -> frozenset[str]:
+    closures = (*FUNCTIONS, gast.ClassDef, gast.GeneratorExp)
+    inner = (node for node in gast.walk(scope) if isinstance(node, closures) and node is not scope)
+    used = {node.id for each in inner for node in gast.walk(each) if isinstance(node, gast.Name)}
+    return own if "super" in used else own & used  # `super()` reads the first argument
 
 
 def _is_bound(node: Any) -> bool:
@@ -140,5 +171,7 @@ def own_nodes(body: list[Any]) -> Iterator[Any]:
         yield node
         if isinstance(node, gast.comprehension):
             waiting += [node.iter, *node.ifs]
-        elif not isinstance(node, (*FUNCTIONS, gast.ClassDef)):
+        elif isinstance(node, FUNCTIONS):
+            waiting += filter(None, [*node.args.defaults, *node.args.kw_defaults])
+        elif not isinstance(node, gast.ClassDef):
             waiting.extend(gast.iter_child_nodes(node))

@@ -5,6 +5,7 @@ from ch2o.interpreter.syntax import (  # noqa: F401
     comprehensions,
     definitions,
     expressions,
+    generators,
     match,
     statements,
     try_with,

@@ -100,7 +100,9 @@ def _update(vm: Interpreter, frame: Frame, node: gast.AugAssign) -> None:
 @handles(gast.Assign, gast.AnnAssign)
 def _assign(vm: Interpreter, frame: Frame, node: gast.Assign | gast.AnnAssign) -> None:
     if isinstance(node, gast.AnnAssign) and isinstance(frame.node, gast.ClassDef):
-        vm.heap.write(frame, ANNOTATED, (*vm.heap.read(frame, ANNOTATED), node.target.id))
+        # As text, which is enough for a dataclass to tell a field from a `ClassVar`.
+        annotation = frame.mangle(node.target.id), gast.unparse(node.annotation).strip("'")
+        vm.heap.write(frame, ANNOTATED, (*vm.heap.read(frame, ANNOTATED), annotation))
     if node.value is not None:
         value = evaluate(vm, frame, node.value)
         for target in [node.target] if isinstance(node, gast.AnnAssign) else node.targets:

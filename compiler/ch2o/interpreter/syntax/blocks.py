@@ -14,7 +14,7 @@ from ch2o.interpreter.joins import loops
 from ch2o.interpreter.objects import lazy_parameters
 from ch2o.interpreter.state.frames import LEAVING, Frame, LoopScope
 from ch2o.interpreter.state.heap import Key
-from ch2o.interpreter.state.values import Flag, narrow
+from ch2o.interpreter.state.values import Flag
 from ch2o.interpreter.syntax.nodes import Block, condition, evaluate
 from ch2o.tensor import Tensor
 
@@ -31,8 +31,7 @@ def nothing() -> None:
 
 
 def flag(vm: Interpreter, owner: Frame | LoopScope, key: Key) -> Flag:
-    value = narrow(vm.heap.read(owner, key))
-    return value if isinstance(value, bool | Tensor) else True
+    return loops.as_flag(vm.heap.read(owner, key))
 
 
 def run_block(vm: Interpreter, frame: Frame, body: Block) -> None:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ch2o.interpreter.objects import iteration
@@ -12,8 +10,8 @@ from ch2o.interpreter.state.values import (
     Flag,
     narrow,
 )
-from ch2o.interpreter.syntax import assignment
-from ch2o.interpreter.syntax.nodes import condition, evaluate, handles
+from ch2o.interpreter.syntax import assignment, generators
+from ch2o.interpreter.syntax.nodes import Block, condition, evaluate, handles
 from ch2o.pyvalue import PyValue
 
 import gast
@@ -29,7 +27,9 @@ def _comprehension(vm: Interpreter, frame: Frame, node: gast.AST) -> PyValue:
     if isinstance(node, gast.GeneratorExp):
         frame.capture()
         iterator = vm.attempt(lambda: iteration.iterator_of(vm, iterable))
-        return vm.attempt(lambda: iteration.generator(vm, _generate, frame, _Tree(node), iterator))
+        return iteration.generator(
+            vm, iteration.Unstarted(node, _generate, _pause, (frame, node, iterator))
+        )
     items: PyValue = vm.heap.new_dict() if isinstance(node, gast.DictComp) else vm.heap.new_list()
 
     def add(item: PyValue) -> bool:
@@ -39,25 +39,40 @@ def _comprehension(vm: Interpreter, frame: Frame, node: gast.AST) -> PyValue:
         vm.special("__setitem__", items, *item)
         return False
 
-    _generate(vm, add, frame, _Tree(node), iterable)
+    _generate(vm, add, frame, node, iterable)
     vm.at(frame, node)
     return vm.call(set, [items]) if isinstance(node, gast.SetComp) else items
 
 
-@dataclasses.dataclass(frozen=True)
-class _Tree:
-    node: gast.AST
+def _open(vm: Interpreter, outer: PyValue, node: gast.AST) -> Frame:
+    outer = vm.decide(outer)
+    frame: Frame = vm.heap.born(
+        Frame(node, outer.title, outer.home, outer, outer.caller, outer.link)
+    )
+    return frame
+
+
+def _pause(
+    vm: Interpreter, outer: PyValue, node: gast.GeneratorExp, first: PyValue
+) -> iteration.Paused:
+    def as_statements() -> Block:
+        body = gast.Expr(gast.Yield(node.elt))
+        for clause in reversed(node.generators):
+            for test in reversed(clause.ifs):
+                body = gast.If(test, [body], [])
+            body = gast.For(clause.target, clause.iter, [body], [], None)
+        body.iter = generators.name(generators.FIRST)
+        return [generators.located(body, node)]
+
+    frame = _open(vm, outer, node)
+    vm.heap.put((id(frame), generators.FIRST), first)
+    return generators.pause_at_start(vm, frame, as_statements)
 
 
 def _generate(
-    vm: Interpreter,
-    on_yield: Callable[[PyValue], Flag],
-    outer: PyValue,
-    tree: _Tree,
-    first: PyValue,
+    vm: Interpreter, on_yield: iteration.Consumer, outer: PyValue, node: gast.AST, first: PyValue
 ) -> None:
-    node, outer = tree.node, vm.decide(outer)
-    frame = vm.heap.born(Frame(node, outer.title, outer.home, outer, outer.caller, outer.link))
+    frame = _open(vm, outer, node)
 
     def element() -> Flag:
         if isinstance(node, gast.DictComp):

@@ -7,9 +7,9 @@ import types
 from typing import TYPE_CHECKING
 
 from ch2o.errors import Unsupported
-from ch2o.interpreter.objects import native_calls
+from ch2o.interpreter.objects import attributes, native_calls
 from ch2o.interpreter.state.frames import ANNOTATED, Frame
-from ch2o.interpreter.state.values import ATOMS, UNSET, Closure, Entries
+from ch2o.interpreter.state.values import ATOMS, UNSET, Attributes, Closure, Entries
 from ch2o.interpreter.syntax.blocks import run_block
 from ch2o.interpreter.syntax.nodes import evaluate, handles
 from ch2o.pyvalue import PyValue
@@ -28,7 +28,7 @@ def _closure(vm: Interpreter, frame: Frame, node: gast.AST) -> Closure:
     defaults = tuple(evaluate(vm, frame, default) for default in node.args.defaults)
     pairs = zip(node.args.kwonlyargs, node.args.kw_defaults)
     by_name = Entries((name.id, evaluate(vm, frame, d)) for name, d in pairs if d is not None)
-    return Closure(node, frame, defaults, by_name)
+    return Closure(node, frame, defaults, by_name, vm.heap.new(Attributes))
 
 
 def _decorate(
@@ -68,11 +68,13 @@ def _make_class(vm: Interpreter, body: Frame, bases: tuple[PyValue, ...]) -> typ
     if node.keywords or hooked:
         raise Unsupported("this class runs code when it is made", "Define it outside the function.")
     names = {body.mangle(name) for name in body.names.own}
-    held = {name: vm.heap.read(body, name) for name in sorted(names)}
+    held = {
+        name: vm.heap.read(body, name) for name in vm.heap.attribute_names(body) if name in names
+    }
     real: dict[str, PyValue] = {
         name: value for name, value in held.items() if isinstance(value, _CLASS_MEMBERS)
     }
-    real["__annotations__"] = dict.fromkeys(vm.heap.read(body, ANNOTATED), object)
+    real["__annotations__"] = dict(vm.heap.read(body, ANNOTATED))
     real["__module__"] = body.home.globals.get("__name__")
     cls = vm.heap.born(
         native_calls.run(types.new_class, node.name, bases, None, lambda ns: ns.update(real))
@@ -82,4 +84,6 @@ def _make_class(vm: Interpreter, body: Frame, bases: tuple[PyValue, ...]) -> typ
             if name in real["__annotations__"]:
                 raise Unsupported(f"the default of `{name}` must be a constant here")
             vm.heap.write(cls, name, value)
+            if attributes.class_member(vm, vm.decide(value), "__set_name__") is not UNSET:
+                vm.special("__set_name__", value, cls, name)
     return cls

@@ -8,13 +8,11 @@ from typing import TYPE_CHECKING
 
 from ch2o.errors import Unsupported
 from ch2o.interpreter.objects import iteration, lists, native_calls, operators, prelude
-from ch2o.interpreter.state.frames import LEAVING, RETURNED, STOPPED, Frame, parameters
+from ch2o.interpreter.state.frames import Frame, parameters
 from ch2o.interpreter.state.values import (
-    UNKNOWN,
     UNSET,
     Choice,
     Entries,
-    Flag,
     Poison,
     Series,
     Super,
@@ -46,8 +44,8 @@ def _constant(vm: Interpreter, frame: Frame, node: gast.AST) -> PyValue:
 def _name(vm: Interpreter, frame: Frame, node: gast.AST) -> PyValue:
     owner, key = frame.resolve(node.id)
     value = vm.heap.read(owner, key)
-    if value is UNSET and isinstance(frame.node, gast.ClassDef) and frame.parent:
-        return _name(vm, frame.parent, node)
+    if value is UNSET and owner is frame and isinstance(frame.node, gast.ClassDef):
+        value = vm.heap.read(owner := frame.home.globals, key)  # past any enclosing function
     if value is UNSET and owner is frame.home.globals:
         value = frame.builtin(node.id, UNSET)
     if not (value is UNSET or isinstance(value, Choice | Poison)):
@@ -186,18 +184,23 @@ def _call(vm: Interpreter, frame: Frame, node: gast.AST) -> PyValue:
     if function is super and not node.args:
         return _super(vm, frame, node)
     groups: list[PyValue] = []
+    lone = len(node.args) == 1 and isinstance(node.args[0], gast.Starred)
     for arg in node.args:
         starred = isinstance(arg, gast.Starred)
         value = evaluate(vm, frame, arg.value if starred else arg)
         if starred:
             vm.at(frame, arg)
-        groups.append(iteration.collect(vm, value) if starred else (value,))
+        # Python unpacks a lone `*args` only after it has evaluated the keywords.
+        groups.append((value,) if not starred else value if lone else iteration.collect(vm, value))
     named: list[PyValue] = []
     for keyword in node.keywords:
         value = evaluate(vm, frame, keyword.value)
         named.append(
             vm.call(dict, [value]) if keyword.arg is None else Entries({keyword.arg: value})
         )
+    if lone:
+        vm.at(frame, node.args[0])
+        groups = [iteration.collect(vm, groups[0])]
     vm.at(frame, node)
 
     def call() -> PyValue:
@@ -246,7 +249,7 @@ def _super(vm: Interpreter, frame: Frame, node: gast.AST) -> PyValue:
         frame = frame.parent
     cls = vm.heap.read(*frame.resolve("__class__"))
     cls = vm.present(cls, lambda: RuntimeError("super(): no class"))
-    instance = vm.heap.read(frame, parameters(frame.node)[0].id)
+    instance = vm.heap.read(*frame.resolve(parameters(frame.node)[0].id))
     return vm.attempt(lambda: Super(cls, vm.decide(instance)))
 
 
@@ -264,37 +267,3 @@ def _formatted(vm: Interpreter, frame: Frame, node: gast.AST) -> PyValue:
     return vm.attempt(
         lambda: native_calls.text(vm, lambda x, how: format(convert(x), how), value, spec)
     )
-
-
-def _yield_one(vm: Interpreter, frame: Frame, value: PyValue) -> Flag:
-    """Run the consumer's body. If it stops, so does the generator."""
-    assert frame.on_yield is not None
-    stop = frame.on_yield(value)
-    if stop is not False:
-        places = [(frame, RETURNED), (frame, LEAVING), *((loop, STOPPED) for loop in frame.loops)]
-        for owner, key in places:
-            vm.heap.write(owner, key, True if stop is UNKNOWN else stop)
-    return stop
-
-
-@handles(gast.Yield, gast.YieldFrom)
-def _yield(vm: Interpreter, frame: Frame, node: gast.AST) -> PyValue:
-    vm.at(frame, node)
-    return vm.refuse(Unsupported("the value of a `yield` cannot be used", "Make it a statement."))
-
-
-def run_yield(vm: Interpreter, frame: Frame, node: gast.AST) -> None:
-    value = evaluate(vm, frame, node.value) if node.value else None
-    vm.at(frame, node)
-    if isinstance(node, gast.Yield):
-        _yield_one(vm, frame, value)
-    else:
-        vm.for_each(value, lambda item: _yield_one(vm, frame, item))
-
-
-@handles(gast.Expr)
-def _expression(vm: Interpreter, frame: Frame, node: gast.AST) -> None:
-    if isinstance(node.value, gast.Yield | gast.YieldFrom):
-        run_yield(vm, frame, node.value)
-    else:
-        evaluate(vm, frame, node.value)

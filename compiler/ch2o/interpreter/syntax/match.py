@@ -26,13 +26,13 @@ Step = Callable[[], PyValue]
 
 @handles(gast.Match)
 def _match(vm: Interpreter, frame: Frame, node: gast.Match) -> None:
-    subject, matcher = evaluate(vm, frame, node.subject), _Matcher(vm, frame)
+    subject = evaluate(vm, frame, node.subject)
 
     def run_from(cases: list[gast.AST]) -> None:
         if not cases:
             return
-        case = cases[0]
-        steps: list[Step] = [lambda: matcher.match(case.pattern, subject)]
+        case, matcher = cases[0], _Matcher(vm, frame)
+        steps: list[Step] = [lambda: matcher.match(case.pattern, subject), matcher.bind]
         if case.guard:
             steps.append(lambda: condition(vm, frame, case.guard))
         body = functools.partial(run_block, vm, frame, case.body)
@@ -44,6 +44,8 @@ def _match(vm: Interpreter, frame: Frame, node: gast.Match) -> None:
 class _Matcher:
     def __init__(self, vm: Interpreter, frame: Frame) -> None:
         self.vm, self.frame = vm, frame
+        self.captured = vm.heap.born(object())  # holds the captures until the whole pattern fits
+        self.names: dict[str, None] = {}
 
     def all(self, steps: Sequence[Step]) -> Flag:
         if not steps:
@@ -53,7 +55,13 @@ class _Matcher:
 
     def capture(self, name: str | None, value: PyValue) -> bool:
         if name is not None:
-            self.vm.heap.write(*self.frame.resolve(name), value)
+            self.names[name] = None
+            self.vm.heap.write(self.captured, name, value)
+        return True
+
+    def bind(self) -> bool:
+        for name in self.names:
+            self.vm.heap.write(*self.frame.resolve(name), self.vm.heap.read(self.captured, name))
         return True
 
     def match(self, pattern: gast.AST, subject: PyValue) -> PyValue:
@@ -101,11 +109,15 @@ class _Matcher:
             self._is_a(subject, collections.abc.Sequence, (str, bytes)),
             lambda: vm.binary(test, vm.call(len, [subject]), least),
         ]
+
+        def capture_rest(name: str | None, read: Step) -> bool:
+            return name is None or self.capture(name, vm.call(list, [read()]))
+
         for i, pattern in enumerate(patterns):
             index = slice(i, i + 1 - count or None) if i == star else i - count * (i > star)
             read = functools.partial(vm.special, "__getitem__", subject, index)
             if i == star:
-                steps.append(lambda p=pattern, r=read: self.capture(p.name, vm.call(list, [r()])))  # type: ignore[misc]
+                steps.append(functools.partial(capture_rest, pattern.name, read))
             else:
                 steps.append(self._part(pattern, read))
         return steps
@@ -127,7 +139,11 @@ class _Matcher:
     def _instance(self, pattern: gast.AST, subject: PyValue) -> list[Step]:
         cls = evaluate(self.vm, self.frame, pattern.cls)
         steps = [self._is_a(subject, cls)]
-        if pattern.patterns and cls in _MATCH_THEMSELVES:
+        if (
+            pattern.patterns
+            and issubclass(cls, _MATCH_THEMSELVES)
+            and not hasattr(cls, "__match_args__")
+        ):
             return [*steps, lambda: self.match(pattern.patterns[0], subject)]
         names = [*getattr(cls, "__match_args__", ())[: len(pattern.patterns)], *pattern.kwd_attrs]
         patterns = [*pattern.patterns, *pattern.kwd_patterns]

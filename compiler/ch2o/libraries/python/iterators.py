@@ -5,11 +5,12 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from ch2o.interpreter.objects import attributes, iteration, lists, native_calls
-from ch2o.interpreter.objects.iteration import Cursor, Generator, Indexed, Stream
+from ch2o.errors import Unsupported
+from ch2o.interpreter.objects import attributes, iteration, lists, lookahead, native_calls, prelude
+from ch2o.interpreter.objects.iteration import END, Cursor, Generator, Indexed, Stream
 from ch2o.interpreter.registry import intrinsic, member, replacement
 from ch2o.interpreter.state.signals import holds
 from ch2o.interpreter.state.values import (
@@ -26,8 +27,6 @@ from ch2o.tensor import Int, ops
 if TYPE_CHECKING:
     from ch2o.interpreter.machine import Interpreter
 
-_END = object()
-
 
 @intrinsic(iter, member(Cursor, "__iter__"), member(Generator, "__iter__"))
 def make_iterator(vm: Interpreter, iterable: Any, *sentinel: Any) -> Any:
@@ -37,11 +36,33 @@ def make_iterator(vm: Interpreter, iterable: Any, *sentinel: Any) -> Any:
 
 
 def _until(function: Any, sentinel: Any) -> Iterator[Any]:
-    while (item := function()) != sentinel:
+    while (item := function()) not in (sentinel,):
         yield item
 
 
 intrinsic(next, member(Cursor, "__next__"), member(Generator, "__next__"))(iteration.advance)
+
+
+@intrinsic(member(Generator, "close"))
+def close(vm: Interpreter, generator: Any) -> None:
+    iteration.resume(vm, vm.decide(generator), closing=True)
+
+
+@intrinsic(member(Generator, "send"), member(Generator, "throw"))
+def send(vm: Interpreter, generator: Any, *args: Any) -> None:
+    raise Unsupported(
+        "nothing can be sent or thrown into a generator", "Use a class with a method."
+    )
+
+
+def _step(iterator: Iterator[Any]) -> Any:
+    """The next item or END, from an iterator that will be used again."""
+    return next(iterator, END)
+
+
+@intrinsic(_step)
+def _step_once(vm: Interpreter, iterator: Any) -> Any:
+    return iteration.step(vm, iterator, lambda item: item, lambda: END)
 
 
 @intrinsic(len)
@@ -55,43 +76,140 @@ def length(vm: Interpreter, value: Any) -> Any:
 
 def _over_zip(vm: Interpreter, strict: bool, *streams: Stream) -> Indexed:
     parts = [vm.decide(stream).open(vm) for stream in streams]
+    ends = [part.end for part in parts if part.end]
 
     def count() -> Int | None:
         counts = [each for part in parts if (each := part.count()) is not None]
         return from_tensor(functools.reduce(ops.minimum, counts)) if counts else None
 
-    for part in parts[1:] if strict else ():
-        uneven = from_tensor(operator.ne(part.count(), parts[0].count()))
-        vm.fail_if(uneven, ValueError("zip() arguments have different lengths"))
-    unrolls = any(part.unrolls for part in parts)
-    return Indexed(count, lambda i: tuple(part.at(i) for part in parts), unrolls)
+    def end() -> None:
+        for each in ends:
+            each()
+        for part in parts[1:] if strict else ():
+            uneven = vm.binary("ne", part.count(), parts[0].count())
+            vm.fail_if(uneven, ValueError("zip() arguments have different lengths"))
+
+    def at(i: Int) -> tuple[Any, ...]:
+        return tuple(part.at(i) for part in parts)
+
+    return Indexed(count, at, any(part.unrolls for part in parts), end if strict or ends else None)
+
+
+def _combine(vm: Interpreter, iterables: tuple[Any, ...], make: Callable[[list[Any]], Any]) -> Any:
+    """Give `make` an iterator for each iterable: a `Stream` where it can be indexed."""
+    iterators = [vm.call(iter, [iterable]) for iterable in iterables]
+
+    def opened(iterator: Any) -> Any:
+        if isinstance(iterator, Generator):
+            iterator = lookahead.read_ahead(vm, iterator) or iterator
+        is_indexed = isinstance(iterator, Cursor) and iteration.can_claim(vm, iterator)
+        return iteration.stream_of(vm, iterator) if is_indexed else iterator
+
+    return vm.attempt(lambda: make([opened(each) for each in list(map(vm.decide, iterators))]))
+
+
+def _as_iterators(vm: Interpreter, parts: list[Any]) -> tuple[Any, ...]:
+    return tuple(
+        iteration.cursor(vm, _over_stream, part) if isinstance(part, Stream) else part
+        for part in parts
+    )
+
+
+def _over_stream(vm: Interpreter, stream: Stream) -> Indexed:
+    decided: Stream = vm.decide(stream)
+    return decided.open(vm)
 
 
 @intrinsic(zip)
-def make_zip(vm: Interpreter, *iterables: Any, strict: bool = False) -> Any:
-    if not iterables:
-        return vm.call(iter, [()])
-    iterators = [vm.call(iter, [iterable]) for iterable in iterables]
+def make_zip(vm: Interpreter, *iterables: Any, strict: Any = False) -> Any:
+    def make(parts: list[Any]) -> Any:
+        is_strict = holds(vm.truth(strict))
+        if all(isinstance(part, Stream) for part in parts):
+            return iteration.cursor(vm, _over_zip, is_strict, *parts)
+        # Loop over those that must be unrolled, or else over the first, and step the others.
+        unrolls = [isinstance(part, Stream) and part.open(vm).unrolls for part in parts]
+        start = unrolls.index(True) if any(unrolls) else 0
+        run = list(itertools.takewhile(lambda part: isinstance(part, Stream), parts[start:]))
+        rest = _as_iterators(vm, parts[start + max(len(run), 1) :])
+        if run and not is_strict:
+            rows = iteration.cursor(vm, _over_zip, False, *run)
+            return vm.call(_zip_around, [_as_iterators(vm, parts[:start]), rows, rest])
+        first, *others = _as_iterators(vm, parts)
+        return vm.call(_zip_after, [first, tuple(others), is_strict])
 
-    def combine() -> Any:
-        decided = [vm.decide(iterator) for iterator in iterators]
-        if not strict and any(iteration.is_shared(vm, iterator) for iterator in decided):
-            return vm.call(_zip_shared, [tuple(decided)])
-        streams = [iteration.stream_of(vm, iterator) for iterator in decided]
-        return iteration.cursor(vm, _over_zip, strict, *streams)
-
-    return vm.attempt(combine)
+    return _combine(vm, iterables or ((),), make)
 
 
-def _zip_shared(iterators: tuple[Iterator[Any], ...]) -> Iterator[tuple[Any, ...]]:
-    while True:
-        row: tuple[Any, ...] = ()
-        for iterator in iterators:
-            item = next(iterator, _END)
-            if item is _END:
-                return
-            row += (item,)
+def _extended(row: tuple[Any, ...], iterators: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
+    """Yields the row with the next item of each iterator, or nothing if one has ended."""
+    if not iterators:
         yield row
+        return
+    for item in prelude.stepwise(iterators[0]):
+        yield from _extended((*row, item), iterators[1:])
+        return
+
+
+def _zip_around(before: tuple[Any, ...], rows: Any, after: tuple[Any, ...]) -> Iterator[Any]:
+    if (head := next(_extended((), before), None)) is None:
+        return
+    for middle in rows:
+        for row in _extended((*head, *middle), after):
+            yield row
+            break
+        else:
+            return
+        if (head := next(_extended((), before), None)) is None:
+            return
+
+
+def _zip_after(first: Any, others: tuple[Any, ...], strict: bool) -> Iterator[Any]:
+    for item in first:
+        for row in _extended((item,), others):
+            yield row
+            break
+        else:
+            if strict:
+                raise ValueError("zip() arguments have different lengths")
+            return
+    for other in others if strict else ():
+        if _step(other) is not END:
+            raise ValueError("zip() arguments have different lengths")
+
+
+@intrinsic(itertools.zip_longest)
+def zip_longest(vm: Interpreter, *iterables: Any, fillvalue: Any = None) -> Any:
+    def make(parts: list[Any]) -> Any:
+        if all(isinstance(part, Stream) for part in parts):
+            return iteration.cursor(vm, _over_longest, fillvalue, *parts)
+        return vm.call(_zip_longest, [_as_iterators(vm, parts), fillvalue])
+
+    return _combine(vm, iterables or ((),), make)
+
+
+def _over_longest(vm: Interpreter, fill: Any, *streams: Stream) -> Indexed:
+    parts = [vm.decide(stream).open(vm) for stream in streams]
+
+    def count() -> Int | None:
+        counts = [each for part in parts if (each := part.count()) is not None]
+        endless = len(counts) < len(parts)
+        return None if endless else from_tensor(functools.reduce(ops.maximum, counts))
+
+    def item(part: Indexed, i: Int) -> Any:
+        within = (length := part.count()) is None or from_tensor(i < length)
+        return vm.branch(within, lambda: part.at(i), lambda: fill)
+
+    zipped = _over_zip(vm, False, *streams)
+    unrolls = all(part.unrolls for part in parts)
+    return Indexed(count, lambda i: tuple(item(part, i) for part in parts), unrolls, zipped.end)
+
+
+def _zip_longest(iterators: tuple[Any, ...], fill: Any) -> Iterator[Any]:
+    while True:
+        row = [_step(iterator) for iterator in iterators]
+        if all([item is END for item in row]):
+            return
+        yield tuple([fill if item is END else item for item in row])
 
 
 def _over_count(vm: Interpreter, start: Any, step: Any) -> Indexed:
@@ -111,7 +229,7 @@ def count(vm: Interpreter, start: Any = 0, step: Any = 1) -> Any:
 @intrinsic(enumerate)
 def make_enumerate(vm: Interpreter, iterable: Any, start: Any = 0) -> Any:
     start, iterator = lists.as_index(vm, start), vm.call(iter, [iterable])
-    if isinstance(iterator, Cursor) and not iteration.is_shared(vm, iterator):
+    if isinstance(iterator, Cursor) and iteration.can_claim(vm, iterator):
         numbers = Stream(_over_count, (start, 1))
         return iteration.cursor(vm, _over_zip, False, numbers, iteration.stream_of(vm, iterator))
     return vm.call(_enumerate, [iterator, start])
@@ -193,11 +311,29 @@ def _over_repeat(vm: Interpreter, item: Any, times: Int | None) -> Indexed:
 
 @intrinsic(itertools.cycle)
 def cycle(vm: Interpreter, iterable: Any) -> Any:
-    return iteration.cursor(vm, _over_cycle, vm.call(tuple, [iterable]))
+    iterator = vm.call(iter, [iterable])
+
+    def make() -> Any:
+        decided = vm.decide(iterator)
+        endless = isinstance(decided, Cursor) and iteration.is_endless(vm, decided)
+        if endless or not (items := lookahead.read_ahead(vm, decided)):
+            return vm.call(_cycle, [decided])
+        return iteration.cursor(vm, _over_cycle, iteration.stream_of(vm, items))
+
+    return vm.attempt(make)
 
 
-def _over_cycle(vm: Interpreter, items: Any) -> Indexed:
-    once = iteration.over_items(vm, items)
+def _cycle(iterator: Any) -> Iterator[Any]:
+    seen = []
+    for item in iterator:
+        seen.append(item)
+        yield item
+    while seen:
+        yield from seen
+
+
+def _over_cycle(vm: Interpreter, items: Stream) -> Indexed:
+    once = _over_stream(vm, items)
     count = once.count()
     assert count is not None
     endless = holds(count > 0)
@@ -209,7 +345,7 @@ def _over_cycle(vm: Interpreter, items: Any) -> Indexed:
 @replacement(itertools.islice)
 def islice(iterable: Any, *bounds: Any) -> Iterator[Any]:
     index = slice(*bounds)
-    start, stop, step = index.start or 0, index.stop, index.step or 1
+    start, stop, step = index.start or 0, index.stop, 1 if index.step is None else index.step
     if start < 0 or step < 1 or (stop is not None and stop < 0):
         raise ValueError("the indices of islice() must not be negative")
     if stop is not None and max(start, stop) == 0:
@@ -240,28 +376,21 @@ def drop_while(predicate: Any, iterable: Any) -> Iterator[Any]:
 
 @replacement(itertools.accumulate)
 def accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Iterator[Any]:
-    total, combine = initial, operator.add if func is None else func
+    total, combine = END if initial is None else initial, operator.add if func is None else func
     if initial is not None:
         yield total
     for item in iterable:
-        total = item if total is None else combine(total, item)
+        total = item if total is END else combine(total, item)
         yield total
 
 
 @replacement(itertools.pairwise)
 def pairwise(iterable: Any) -> Iterator[Any]:
-    previous = _END
+    previous = END
     for item in iterable:
-        if previous is not _END:
+        if previous is not END:
             yield previous, item
         previous = item
-
-
-@replacement(itertools.zip_longest)
-def zip_longest(*iterables: Any, fillvalue: Any = None) -> Iterator[Any]:
-    pools = [list(iterable) for iterable in iterables]
-    for i in range(max([0] + [len(pool) for pool in pools])):
-        yield tuple([pool[i] if i < len(pool) else fillvalue for pool in pools])
 
 
 def _pool(iterable: Any) -> Any:
@@ -306,23 +435,51 @@ def _by_position(function: Any, vm: Interpreter, iterable: Any, *args: Any, **ke
     return vm.attempt(arrange)
 
 
-for _function in ("permutations", "combinations_with_replacement", "batched"):
-    if hasattr(itertools, _function):
-        _target = getattr(itertools, _function)
-        intrinsic(_target)(functools.partial(_by_position, _target))
+for _target in (itertools.permutations, itertools.combinations_with_replacement):
+    intrinsic(_target)(functools.partial(_by_position, _target))
+
+
+@replacement(*filter(None, [getattr(itertools, "batched", None)]))
+def batched(iterable: Any, n: int) -> Iterator[tuple[Any, ...]]:
+    if n < 1:
+        raise ValueError("n must be at least one")
+    batch: tuple[Any, ...] = ()
+    for item in iterable:
+        batch += (item,)
+        if len(batch) == n:
+            yield batch
+            batch = ()
+    if batch:
+        yield batch
 
 
 @replacement(itertools.groupby)
 def group_by(iterable: Any, key: Any = None) -> Iterator[Any]:
-    group: list[Any] = []
-    label: Any
-    for item in iterable:
-        own = item if key is None else key(item)
-        if group and own != label:  # noqa: F821
-            yield label, iter(group)  # noqa: F821
-            group = []
-        if not group:
-            label = own
-        group = [*group, item]
-    if group:
-        yield label, iter(group)
+    return _groups(_Grouping(iter(iterable), key))
+
+
+class _Grouping:
+    """The state that `groupby` shares with its groups."""
+
+    def __init__(self, iterator: Any, key: Any) -> None:
+        self.iterator, self.key = iterator, key
+        self.waiting: tuple[Any, Any] | None = None  # the key and the item that no group has taken
+        self.number = 0  # of the one group that may still be read
+
+    def peek(self) -> tuple[Any, Any] | None:
+        if self.waiting is None and (item := _step(self.iterator)) is not END:
+            self.waiting = (item if self.key is None else self.key(item)), item
+        return self.waiting
+
+    def members(self, label: Any, number: int) -> Iterator[Any]:
+        while number == self.number and (pair := self.peek()) and pair[0] in (label,):
+            self.waiting = None
+            yield pair[1]
+
+
+def _groups(grouping: _Grouping) -> Iterator[Any]:
+    while pair := grouping.peek():
+        yield pair[0], grouping.members(pair[0], grouping.number)
+        grouping.number += 1
+        for _ in grouping.members(pair[0], grouping.number):
+            pass

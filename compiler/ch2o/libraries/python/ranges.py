@@ -6,7 +6,7 @@ import operator
 from typing import TYPE_CHECKING, Any
 
 from ch2o.graph import sizes
-from ch2o.interpreter.objects import iteration, lists
+from ch2o.interpreter.objects import iteration, lists, native_calls
 from ch2o.interpreter.objects.iteration import Indexed
 from ch2o.interpreter.registry import intrinsic, member, replacement
 from ch2o.interpreter.state.values import Range, from_tensor
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 def make_range(vm: Interpreter, *args: Any) -> Any:
     bounds: list[Any] = [lists.as_index(vm, arg) for arg in args]
     if not any(isinstance(bound, Tensor) for bound in bounds) or len(bounds) > 3:
-        return range(*bounds)
+        return native_calls.run(range, *bounds)
     start, stop, step = [*([0] if len(bounds) == 1 else []), *bounds, 1][:3]
     vm.fail_if(from_tensor(step == 0), ValueError("range() arg 3 must not be zero"))
     return Range(start, stop, step)
@@ -66,11 +66,13 @@ def get_item(numbers: range, index: Any) -> Any:
         return range(first + start * stride, first + stop * stride, step * stride)
     if not -count <= index < count:
         raise IndexError("range object index out of range")
-    return first + int(index) % count * stride
+    return first + operator.index(index) % count * stride
 
 
 @replacement(member(range, "__contains__"))
 def contains(numbers: range, value: Any) -> bool:
+    if value is None or isinstance(value, (str, tuple, list)):
+        return False
     offset = value - numbers.start
     return bool(offset % numbers.step == 0 and 0 <= offset // numbers.step < len(numbers))
 
@@ -82,7 +84,7 @@ def make_slice(vm: Interpreter, *args: Any) -> slice:
 
 @replacement(member(slice, "indices"))
 def indices(index: slice, count: int) -> tuple[int, int, int]:
-    step = 1 if index.step is None else int(index.step)
+    step = 1 if index.step is None else operator.index(index.step)
     if step == 0:
         raise ValueError("slice step cannot be zero")
     low, high = (0, count) if step > 0 else (-1, count - 1)

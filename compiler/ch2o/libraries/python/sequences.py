@@ -3,17 +3,29 @@
 from __future__ import annotations
 
 import collections
+import dataclasses
 import functools
 import operator
 from typing import TYPE_CHECKING, Any
 
+from ch2o.errors import Unsupported
 from ch2o.interpreter.joins import loops
 from ch2o.interpreter.objects import iteration, lists, native_calls, operators
 from ch2o.interpreter.objects.lists import run_of
 from ch2o.interpreter.registry import Member, intrinsic, member, replacement
 from ch2o.interpreter.state.heap import CONTENTS
-from ch2o.interpreter.state.values import ATOMS, Array, Flag, Items, Series, from_tensor, type_of
-from ch2o.tensor import Tensor, ops
+from ch2o.interpreter.state.values import (
+    ATOMS,
+    Choice,
+    Flag,
+    Items,
+    Series,
+    from_tensor,
+    narrow,
+    retuple,
+    type_of,
+)
+from ch2o.tensor import Int, Tensor, ops
 
 import numpy as np
 
@@ -22,6 +34,7 @@ if TYPE_CHECKING:
 
 deque = collections.deque
 _MOST_TRIMMED = 2
+_MOST_ITEMS = 10_000_000
 
 
 def _of_all(*names: str) -> list[Member]:
@@ -59,7 +72,7 @@ def make_tuple(vm: Interpreter, iterable: Any = ()) -> Any:
 @intrinsic(member(tuple, "__new__"), tuple.__new__)
 def new_tuple(vm: Interpreter, cls: Any, iterable: Any = ()) -> Any:
     run = iteration.collect(vm, iterable)
-    return vm.attempt(lambda: tuple.__new__(cls, lists.static_items(vm, vm.decide(run))))
+    return vm.attempt(lambda: retuple(cls, lists.static_items(vm, vm.decide(run))))
 
 
 @intrinsic(member(list, "__new__"), member(deque, "__new__"))
@@ -77,7 +90,21 @@ def length(vm: Interpreter, items: Any) -> Any:
     return lists.length(run_of(vm, items))
 
 
-@intrinsic(*_of_all("__iter__"))
+@intrinsic(member(deque, "__iter__"))
+def iterate_deque(vm: Interpreter, items: Any) -> Any:
+    return iteration.cursor(vm, _over_deque, items, length(vm, items))
+
+
+def _over_deque(vm: Interpreter, items: Any, count: Int) -> iteration.Indexed:
+    def check() -> None:
+        changed = vm.binary("ne", vm.call(len, [items]), count)
+        vm.fail_if(changed, RuntimeError("deque mutated during iteration"))
+
+    fixed = dataclasses.replace(iteration.over_items(vm, items), count=lambda: count)
+    return iteration.checked(fixed, check)
+
+
+@intrinsic(member(list, "__iter__"), member(tuple, "__iter__"))
 def iterate(vm: Interpreter, items: Any) -> Any:
     return iteration.cursor(vm, iteration.over_items, items)
 
@@ -128,6 +155,7 @@ def set_item(vm: Interpreter, items: Any, index: Any, new: Any) -> None:
             _store(vm, items, lists.replaced(vm, run, index, new))
         return
     fixed, given = _static_slice(vm, index), iteration.collect(vm, new)
+    run = narrow(vm.heap.read(vm.decide(items), CONTENTS))  # a generator may have changed it
     if fixed is not None and type(run) is type(given) is Items:
         edited = list(run)
         native_calls.run(operator.setitem, edited, fixed, given)
@@ -191,9 +219,20 @@ def insert(vm: Interpreter, items: Any, index: Any, item: Any) -> None:
     _store(vm, items, lists.inserted(vm, run, from_tensor(place), item))
 
 
+def _is_at_hand(iterable: Any) -> bool:
+    """Whether its items exist already, so that taking them runs no code."""
+    iterable = narrow(iterable)
+    if isinstance(iterable, Choice):
+        return any(_is_at_hand(option) for _, option in iterable.options)
+    return issubclass(type_of(iterable), list | tuple)
+
+
 @intrinsic(member(list, "extend"))
 def extend(vm: Interpreter, items: Any, iterable: Any) -> None:
-    items, more = vm.decide(items), iteration.collect(vm, iterable)
+    items = vm.decide(items)
+    if not _is_at_hand(iterable):  # it may look at the list as it grows
+        return vm.for_each(iterable, lambda item: iteration.append(vm, items, item))
+    more = iteration.collect(vm, iterable)
 
     def join() -> None:
         run, new = run_of(vm, items), vm.decide(more)
@@ -238,9 +277,11 @@ def extend_in_place(items: list[Any], other: Any) -> Any:
 @intrinsic(*(member(cls, name) for cls in (list, tuple) for name in ("__mul__", "__rmul__")))
 def repeat(vm: Interpreter, items: Any, times: Any) -> Any:
     items, run, times = vm.decide(items), run_of(vm, items), vm.decide(times)
-    if isinstance(times, Array) or not hasattr(type_of(times), "__index__"):
+    if type_of(times) is np.ndarray or not hasattr(type_of(times), "__index__"):
         return NotImplemented
     if isinstance(times := lists.as_index(vm, times), int) and not isinstance(run, Series):
+        if len(run) * times > _MOST_ITEMS:
+            raise Unsupported(f"this list has more than {_MOST_ITEMS:,} items", "Use an array.")
         return _like(vm, items, tuple(run) * times)
     return vm.call(
         tuple if issubclass(type_of(items), tuple) else list, [vm.call(_repeated, [items, times])]
@@ -369,7 +410,7 @@ def append_left(items: Any, item: Any) -> None:
 
 @replacement(member(deque, "extend"))
 def extend_right(items: Any, iterable: Any) -> None:
-    for item in list(iterable):
+    for item in list(iterable) if isinstance(iterable, deque) else iterable:
         items.append(item)
 
 

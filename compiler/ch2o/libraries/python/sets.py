@@ -21,6 +21,18 @@ _KEYED = ("add", "discard", "remove", "__contains__")
 _OPERATORS = "and or sub xor rand ror rsub rxor eq ne lt le gt ge".split()
 
 
+class _InOrder(frozenset[Any]):
+    """The contents of a set, with their order in a real one, which a copy may not keep."""
+
+    order: tuple[Any, ...]
+
+    @staticmethod
+    def of(real: set[Any]) -> _InOrder:
+        made = _InOrder(real)
+        made.order = tuple(real)
+        return made
+
+
 def members(own: Any) -> list[Any]:
     """The items, in an order that need not be Python's."""
     return list(own)
@@ -53,8 +65,10 @@ def _edit(items: list[Any], name: str, *args: Any) -> Any:
         for item in args if name == "add" else [item for each in args for item in each]:
             if item not in items:
                 items.append(item)
-    elif name == "remove" or args[0] in items:
+    elif args[0] in items:
         items.remove(args[0])
+    elif name == "remove":
+        raise KeyError(args[0])
     return None
 
 
@@ -73,16 +87,42 @@ def _real_set(vm: Interpreter, value: Any) -> set[Any]:
 
 @intrinsic(set)
 def make_set(vm: Interpreter, iterable: Any = ()) -> Any:
-    made = vm.heap.new(set, frozenset())
-    vm.call_method(made, "update", iterable)
+    made = vm.heap.new(set, _InOrder.of(set()))
+    vm.call_method(
+        made, "update", iterable if type(iterable) is set else vm.call(tuple, [iterable])
+    )
     return made
+
+
+def _add_each(own: set[Any], iterables: tuple[Any, ...]) -> None:
+    for iterable in iterables:
+        for item in iterable:
+            own.add(item)
+
+
+def _over_set(vm: Interpreter, own: Any, order: tuple[Any, ...]) -> iteration.Indexed:
+    def check() -> None:
+        changed = vm.binary("ne", vm.call(len, [own]), len(order))
+        vm.fail_if(changed, RuntimeError("Set changed size during iteration"))
+
+    return iteration.checked(iteration.over_items(vm, order), check)
 
 
 def _set_method(name: str, vm: Interpreter, own: Any, *args: Any) -> Any:
     own = vm.decide(own)
+    if name == "update" and any(isinstance(arg, iteration.Generator) for arg in args):
+        return vm.call(_add_each, [own, args])  # it may look at the set as it grows
     if name == "update":
         args = tuple(arg if type(arg) is set else vm.call(tuple, [arg]) for arg in args)
     return vm.attempt(lambda: _apply(name, vm, own, *args))
+
+
+def _operand(vm: Interpreter, name: str, arg: Any) -> Any:
+    if name in _KEYED:
+        return native_calls.key_of(vm, arg)
+    if name == "update" and isinstance(arg, tuple):  # the order of adding decides that of the set
+        return [native_calls.key_of(vm, item) for item in arg]
+    return _real_set(vm, arg)
 
 
 def _apply(name: str, vm: Interpreter, own: Any, *args: Any) -> Any:
@@ -98,17 +138,17 @@ def _apply(name: str, vm: Interpreter, own: Any, *args: Any) -> Any:
             return NotImplemented
     real = _real_set(vm, own)
     before = frozenset(real)
-    operands = [
-        native_calls.key_of(vm, arg) if name in _KEYED else _real_set(vm, arg) for arg in args
-    ]
+    operands = [_operand(vm, name, arg) for arg in args]
     result = native_calls.run(operator.methodcaller(name, *operands), real)
     if real != before:
-        vm.heap.write(own, CONTENTS, frozenset(real))
+        vm.heap.write(own, CONTENTS, _InOrder.of(real))
     if name == "__iter__":
-        return vm.call(iter, [tuple(result)])
+        untouched = isinstance(own, set) and (id(own), CONTENTS) not in vm.heap.entries
+        order = getattr(lists.run_of(vm, own), "order", tuple(own if untouched else result))
+        return iteration.cursor(vm, _over_set, own, vm.heap.wrap(order))
     if result is real:
         return own
-    return vm.heap.new(set, frozenset(result)) if isinstance(result, set) else result
+    return vm.heap.new(set, _InOrder.of(result)) if isinstance(result, set) else result
 
 
 for _name in (

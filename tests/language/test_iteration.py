@@ -4,8 +4,6 @@ import collections
 import contextlib
 import itertools
 
-import ch2o
-
 import chainer
 import numpy as np
 import pytest
@@ -411,6 +409,19 @@ def generator_made_under_a_condition(ns, flag):
     return list(scaled(2) if flag else scaled(len(ns)))
 
 
+@program
+def padding_by_an_endless_chain(xs, ns):
+    return [a * n for a, n in zip(xs, itertools.chain(ns, itertools.repeat(2)))]
+
+
+@program
+def unpacking_takes_one_item_too_many(n):
+    items = iter([1, 2, 3, 4, n])
+    with contextlib.suppress(ValueError):
+        first, second = items
+    return list(items)
+
+
 test_matches_python = program.test()
 
 
@@ -430,6 +441,18 @@ def test_generators_of_layers_leave_no_control_flow():
 
 def length_is_not_where_it_ends(x):
     return list(Rows(x, 1))
+
+
+def reads_what_a_generator_returns(n):
+    def one():
+        yield 1
+        return n
+
+    items = one()
+    try:
+        return next(items) + next(items)
+    except StopIteration as stop:
+        return stop.value
 
 
 def clean_up_at_an_unknown_time(n):
@@ -452,6 +475,7 @@ def configuration_leaks_from_a_generator(x):
     ("function", "words"),
     [
         (length_is_not_where_it_ends, "IndexError"),
+        (reads_what_a_generator_returns, "not kept"),
         (clean_up_at_an_unknown_time, "left suspended"),
         (configuration_leaks_from_a_generator, "context manager"),
     ],

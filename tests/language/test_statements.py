@@ -3,6 +3,7 @@ import dataclasses
 import enum
 import logging
 import sys
+import typing
 import warnings
 
 import numpy as np
@@ -309,6 +310,44 @@ def unpacking(m, k):
 def unpacking_the_wrong_length_fails(ns):
     a, b, *rest = ns
     return a - b, rest
+
+
+@program
+def failed_pattern_binds_nothing(ns):
+    first = -1
+    match ns:
+        case [first, 9, *_]:
+            pass
+        case [_, last] | [last]:
+            return last, first
+    return 0, first
+
+
+SHADOWED = 5
+
+
+@program
+def class_body_looks_past_the_function(n):
+    SHADOWED = 1
+
+    @dataclasses.dataclass
+    class Local:
+        a: int
+        unit: typing.ClassVar[int] = 3
+        b: int = 4
+        SHADOWED = SHADOWED
+
+    class Order(enum.Enum):
+        LAST = 1
+        FIRST = 2
+
+    return Local(n, 7).b, Local.unit, Local.SHADOWED, [each.value for each in Order]
+
+
+@program
+def nan_is_found_by_identity(t):
+    value = t * float("nan")
+    return value in [value], [value] == [value]
 
 
 test_matches_python = program.test()

@@ -67,6 +67,10 @@ _PARENT = Key("parent")  # stands for the attribute of a frame
 _CODE = (gast.AST, types.FunctionType)
 
 
+class Unique:
+    """An object that a join keeps as an option of its own, since each use of it changes it."""
+
+
 class Packed(NamedTuple):
     slots: list[Filling]
     origins: list[list[Any]]  # for each cell, the objects that it may be
@@ -165,7 +169,7 @@ class Packer:
             return self._frame(value, depth) if isinstance(value, Frame) else Broken(_LOCAL_CLASS)
         if age >= max(self.since, 0) or (self.since < 0 and self.expands(value)):
             return self._instance(value, depth)
-        if age < 0 and not isinstance(value, CONTAINERS):
+        if isinstance(value, Unique) or (age < 0 and not isinstance(value, CONTAINERS)):
             return Fixed(value)
 
         def loosen() -> Form:

@@ -40,6 +40,7 @@ from ch2o.interpreter.state.values import (
     Flag,
     Items,
     Marker,
+    Poison,
     Record,
     Series,
     from_tensor,
@@ -124,11 +125,11 @@ class Stepwise(Record):
     iterator: PyValue
 
 
-class Cursor:
+class Cursor(packing.Unique):
     """An iterator. The heap holds its `stream`, `position` and the `site` that made it."""
 
 
-class Generator:
+class Generator(packing.Unique):
     """The heap holds its `state`, `site`, and a `position` that only tells if it is claimed."""
 
 
@@ -155,7 +156,14 @@ def cursor(vm: Interpreter, opener: Callable[..., Indexed], *operands: PyValue) 
 
 
 def generator(vm: Interpreter, state: Unstarted) -> Generator:
-    made = _make(vm, Generator, (vm.site(), state.node), state=state, owes=False)
+    made = _make(
+        vm,
+        Generator,
+        (vm.site(), state.node),
+        state=state,
+        owes=False,
+        returns=names_of(state.node).returns,
+    )
     if is_shared(vm, made):
         _owe(vm, made, state)
     return made
@@ -397,9 +405,18 @@ def _escaping(raised: Raised) -> Raised:
 def advance(vm: Interpreter, iterator: PyValue, default: PyValue = UNSET) -> PyValue:
     """What `next` gives."""
     iterator = vm.decide(iterator)
+    returns = isinstance(iterator, Generator) and vm.heap.read(iterator, "returns") is not False
     if isinstance(iterator, Generator) and can_claim(vm, iterator):
-        return vm.call(prelude.first, [iterator] if default is UNSET else [iterator, default])
-    return step(vm, iterator, lambda item: item, lambda: vm.present(default, StopIteration))
+        if default is not UNSET or not returns:
+            return vm.call(prelude.first, [iterator] if default is UNSET else [iterator, default])
+
+    def stop() -> StopIteration:
+        error: StopIteration = vm.heap.born(StopIteration())
+        for name in ("args", "value") if returns else ():
+            vm.heap.write(error, name, Poison("what a generator returns is not kept", "Yield it."))
+        return error
+
+    return step(vm, iterator, lambda item: item, lambda: vm.present(default, stop))
 
 
 def step(

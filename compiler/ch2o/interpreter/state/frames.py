@@ -30,6 +30,7 @@ class Names:
     declared_global: frozenset[str] = frozenset()
     captured: frozenset[str] = frozenset()  # those of its own that a closure may read
     yields: bool = False
+    returns: bool = False  # it yields, and also returns a value
     cleans_up: bool = False  # it yields inside `with`, or inside `try` with a `finally`
     catches_exit: bool = False  # it yields where a handler would catch GeneratorExit
 
@@ -137,6 +138,7 @@ def _analyse(scope: Any) -> Names:
     return dataclasses.replace(
         names,
         yields=True,
+        returns=any(isinstance(node, gast.Return) and node.value for node in own_nodes(body)),
         cleans_up=any(isinstance(node, gast.With) or node.finalbody for node in open_),
         catches_exit=any(map(_catches_exit, handlers)),
     )

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import dataclasses
+import itertools
+import typing
 from typing import TYPE_CHECKING
 
-from ch2o.interpreter.objects import lists
+from ch2o.interpreter.objects import iteration, lists
 from ch2o.interpreter.state.frames import ANNOTATED, Frame
 from ch2o.interpreter.state.values import UNKNOWN, UNSET, Array, from_tensor, narrow
 from ch2o.interpreter.syntax.nodes import OPERATORS, evaluate, handles
@@ -15,6 +18,14 @@ import numpy as np
 
 if TYPE_CHECKING:
     from ch2o.interpreter.machine import Interpreter
+
+
+# The annotations that change what a dataclass does. No other is looked at.
+_MARKERS = {
+    "ClassVar": typing.ClassVar,
+    "InitVar": dataclasses.InitVar,
+    "KW_ONLY": dataclasses.KW_ONLY,
+}
 
 
 def assign(vm: Interpreter, frame: Frame, target: gast.AST, value: PyValue) -> None:
@@ -46,6 +57,8 @@ def _unpack(vm: Interpreter, elements: list[gast.AST], value: PyValue) -> PyValu
     value, wanted = narrow(value), len(elements)
     if type(value) is tuple and star is None and len(value) == wanted:
         return value
+    if star is None and isinstance(value, iteration.Cursor | iteration.Generator):
+        value = vm.call(itertools.islice, [value, wanted + 1])  # Python takes no more
     indexable = isinstance(value, Array) and star is None
     whole = value if indexable else vm.call(list, [value])
 
@@ -100,8 +113,9 @@ def _update(vm: Interpreter, frame: Frame, node: gast.AugAssign) -> None:
 @handles(gast.Assign, gast.AnnAssign)
 def _assign(vm: Interpreter, frame: Frame, node: gast.Assign | gast.AnnAssign) -> None:
     if isinstance(node, gast.AnnAssign) and isinstance(frame.node, gast.ClassDef):
-        # As text, which is enough for a dataclass to tell a field from a `ClassVar`.
-        annotation = frame.mangle(node.target.id), gast.unparse(node.annotation).strip("'")
+        text = gast.unparse(node.annotation)
+        marker = next((each for name, each in _MARKERS.items() if name in text), object)
+        annotation = frame.mangle(node.target.id), marker
         vm.heap.write(frame, ANNOTATED, (*vm.heap.read(frame, ANNOTATED), annotation))
     if node.value is not None:
         value = evaluate(vm, frame, node.value)

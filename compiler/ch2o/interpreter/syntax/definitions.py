@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import enum
 import types
 from typing import TYPE_CHECKING
 
@@ -81,6 +82,8 @@ def _make_class(vm: Interpreter, body: Frame, bases: tuple[PyValue, ...]) -> typ
     )
     for name, value in held.items():
         if name not in real and value is not UNSET:
+            if issubclass(cls, enum.Enum):
+                raise Unsupported(f"the member `{name}` must be a constant here")
             if name in real["__annotations__"]:
                 raise Unsupported(f"the default of `{name}` must be a constant here")
             vm.heap.write(cls, name, value)

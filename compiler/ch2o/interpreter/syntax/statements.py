@@ -12,7 +12,7 @@ from ch2o.interpreter.joins.branching import fail_if
 from ch2o.interpreter.objects.native_calls import run
 from ch2o.interpreter.state.frames import LEAVING, RESULT, RETURNED, STOPPED, Frame, LoopScope
 from ch2o.interpreter.state.signals import Raised
-from ch2o.interpreter.state.values import UNKNOWN, UNSET, Flag
+from ch2o.interpreter.state.values import UNKNOWN, Flag
 from ch2o.interpreter.syntax import assignment
 from ch2o.interpreter.syntax.blocks import flag, nothing, run_block
 from ch2o.interpreter.syntax.nodes import condition, evaluate, handles
@@ -109,17 +109,16 @@ def _raise(vm: Interpreter, frame: Frame, node: gast.Raise) -> None:
     if node.exc is None and vm.handling:
         raise vm.handling[-1]
     error = evaluate(vm, frame, node.exc) if node.exc else RuntimeError
-    cause = evaluate(vm, frame, node.cause) if node.cause else UNSET
+    if node.cause:
+        evaluate(vm, frame, node.cause)
     vm.at(frame, node)
-    vm.attempt(lambda: _throw(vm, vm.decide(error), cause))
+    vm.attempt(lambda: _throw(vm, vm.decide(error)))
 
 
-def _throw(vm: Interpreter, error: PyValue, cause: PyValue = UNSET) -> None:
+def _throw(vm: Interpreter, error: PyValue) -> None:
     error = vm.call(error) if isinstance(error, type) else error
     if error is not UNKNOWN and not isinstance(error, BaseException):
         error = TypeError("exceptions must derive from BaseException")
-    elif cause is not UNSET and error is not UNKNOWN:
-        vm.heap.write(error, "__cause__", vm.call(cause) if isinstance(cause, type) else cause)
     fail_if(True, Raised(Exception() if error is UNKNOWN else error, current().location, "model"))
 
 

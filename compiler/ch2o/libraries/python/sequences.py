@@ -333,7 +333,7 @@ def _matches(a: Any, b: Any) -> bool:
 @intrinsic(_matches)
 def matches(vm: Interpreter, a: Any, b: Any) -> Flag:
     """Equality as containers test it."""
-    return True if a is b and not isinstance(a, Tensor) else vm.truth(vm.binary("eq", a, b))
+    return True if a is b else vm.truth(vm.binary("eq", a, b))
 
 
 def _search(items: Any, value: Any) -> bool:

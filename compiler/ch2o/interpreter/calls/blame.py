@@ -125,7 +125,7 @@ def _explain_accident(
 
 
 def _is_intrinsic(target: Target) -> bool:
-    return target.definition.style == "intrinsic"
+    return target.definition.style is registry.Style.INTRINSIC
 
 
 def _unsupported(target: Target, error: BaseException) -> Unsupported:

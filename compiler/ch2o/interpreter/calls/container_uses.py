@@ -34,6 +34,8 @@ class Watch:
         target = target_of(function, list(args)) if self.watched - self.noted else None
         if target is None:
             return
+        if target.name == "deepcopy":  # it remakes containers at any depth
+            self.noted |= self.watched
         is_builtin = getattr(target.native, "__module__", "builtins") == "builtins"
         if is_builtin and target.name in _ONLY_ITERATE:
             return

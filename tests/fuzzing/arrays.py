@@ -200,7 +200,7 @@ class _Statement:
         )
         self.counter = "step" if form in ("for", "rows") else None
         line = self.line("out", target)
-        if not isinstance(self.evaluate(target), np.ndarray):
+        if not all(isinstance(self.evaluate(each), np.ndarray) for each in (t, target)):
             raise TypeError("a scalar cannot be written to")
         self.run(["step = 1", line])  # the example may not reach it
         if form == "plain":

@@ -15,6 +15,7 @@ import inspect
 import re
 import runpy
 import tempfile
+import traceback
 import warnings
 from pathlib import Path
 
@@ -41,6 +42,7 @@ _OVERLOOKED_IF_EMPTY = (
     "shapes do not match",
     "sample points is empty",
     "negative integer powers",
+    "repetitions cannot be negative",
 )
 _latest = {}  # the judge asks about the call that it last ran natively
 
@@ -114,7 +116,7 @@ def is_excused(raised, failed):
     runs = _disturbed_runs()
     if not runs or any((run is None) != (raised is not None) for run in runs):
         return True
-    return raised is not None and _fails_if_all_is_used()
+    return raised is not None and _fails_if_all_is_used(raised)
 
 
 def _meets_an_empty_array():
@@ -127,14 +129,18 @@ def _meets_an_empty_array():
 
 
 def _keeping_all(source):
-    results = sorted(set(re.findall(r"\bt\d+", source)))
+    results = sorted(set(re.findall(r"\bt\d+(?= = )", source)))
     return re.sub(r"return .*", f"return {', '.join(results)},", source)
 
 
-def _fails_if_all_is_used():
+def _fails_if_all_is_used(raised):
     """An operation whose values are unused may be dropped, and its failure with it."""
     source = _latest["source"]
-    keeping = _keeping_all(source)
+    frames = traceback.extract_tb(raised.__traceback__)
+    line = next(frame.lineno for frame in frames if frame.name == "program")
+    lines = source.splitlines()  # those after the statement that raised may overwrite its result
+    end = next(i for i in range(line, len(lines)) if re.match(r"    (?!else)\S", lines[i]))
+    keeping = _keeping_all("\n".join([*lines[:end], lines[-1], ""]))
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "keeping.py")).write_text(keeping)
         try:
@@ -152,7 +158,7 @@ def _disturbed_runs():
     exec("\n".join(map(_disturbed, _latest["source"].splitlines())), scope)
     runs = []
     for _ in range(_RUNS):
-        noise.sizes = []
+        noise.operands = []
         arguments = [
             noise.flip_signs(x, only_negative=True) for x in copy.deepcopy(_latest["arguments"])
         ]
@@ -172,8 +178,7 @@ def _disturbed(line):
         start, value = assigned.groups()
         if accuracy:
             value = _OPERAND.sub(lambda name: f"shake({name[0]}, {accuracy!r})", value)
-        multiplies = bool(re.search("prod|multiply", value))
-        return f"{start}settle({value}, {accuracy!r}, {multiplies})"
+        return f"{start}settle({value}, {accuracy!r}, {code!r})"
     if accuracy:  # it writes to its first operand
         target = _OPERAND.search(code)[0]
         return f"{code}; settle(shake({target}, {CANCELS!r}, {target}), '')"
@@ -187,7 +192,7 @@ class _Open(Exception):
 class _Noise:
     def __init__(self):
         self.draws = np.random.default_rng(0)
-        self.sizes = []  # the finite magnitudes in the operands of the statement that is running
+        self.operands = []  # of the statement that is running
 
     def _rounding(self, x):
         steps = self.draws.integers(-_ULPS, _ULPS + 1, np.shape(x))
@@ -207,36 +212,56 @@ class _Noise:
             raise _Open
         if accuracy in (MAGNIFIES, SOLVES) and np.asarray(x).dtype.kind != "f":
             x = x.astype(float if accuracy == SOLVES else np.result_type(x.dtype, np.float16))
-        self.sizes += sizes[np.isfinite(sizes) & (sizes > 0)].tolist()
+        self.operands.append(np.array(x))
         if np.asarray(x).dtype.kind != "f":
             return x
         is_exact = (accuracy == ROUNDS) & (np.rint(x) == x) & (sizes < 2048)
         shaken = np.where(is_exact, x, x * (1 + self._rounding(x)))
         return _stored(shaken, copy.copy(x) if into is None else into)
 
-    def settle(self, result, accuracy, multiplies=False):
+    def settle(self, result, accuracy, code=""):
         """A statement's result, off in its last bits, and with other signs on zeros and NaN."""
-        sizes, self.sizes = self.sizes or [0.0], []
-        logs = np.log(sizes)
-        # The logarithm of the largest intermediate result that some order of the terms may have.
-        reach = max(logs[logs > 0].sum(), -logs[logs < 0].sum()) if multiplies else 2 * logs.max()
-        return self._settled(result, accuracy, max(sizes), reach)
+        result, self.operands = self._settled(result, accuracy, code), []
+        return result
 
-    def _settled(self, x, accuracy, magnitude, reach):
+    def _settled(self, x, accuracy, code):
         if isinstance(x, list | tuple):
-            return type(x)(self._settled(item, accuracy, magnitude, reach) for item in x)
+            return type(x)(self._settled(item, accuracy, code) for item in x)
         if np.asarray(x).dtype.kind != "f":
             return x
         if accuracy:
             # NumPy takes a determinant through its logarithm, which costs it some more digits.
             noisy = x * (1 + self._rounding(x) * (32 if accuracy == SOLVES else 1))
-            if accuracy != ROUNDS:
-                noisy = noisy + magnitude * self._rounding(x)
-                if reach > np.log(float(np.finfo(np.asarray(x).dtype).max)):
-                    noisy = np.where(self._rounding(x) > 0, np.nan, noisy)  # a term may overflow
-                    noisy = np.where(self._rounding(x) > 0, 0, noisy)
-            x = _stored(noisy, copy.copy(x))
+            x = _stored(
+                noisy if accuracy == ROUNDS else self._reordered(noisy, x, code), copy.copy(x)
+            )
         return self.flip_signs(x)
+
+    def _reordered(self, noisy, x, code):
+        """What another order of the terms may do: cancel other digits, or overflow on the way."""
+        sizes = [abs(each[np.isfinite(each) & (each != 0)].astype(float)) for each in self.operands]
+        most = [each.max(initial=0) for each in sizes]
+        unshaken = [size for size, each in zip(most, self.operands) if each.dtype.kind != "f"]
+        scale = max(
+            [0, *most, np.prod(unshaken) if unshaken and re.search("@|dot|mul", code) else 0]
+        )
+        noisy = noisy + scale * self._rounding(x)
+
+        logs = np.log(np.concatenate([[1], *sizes]))
+        reach = 2 * logs.max()  # the logarithm of the largest intermediate result
+        if re.search("prod|multiply", code):
+            reach = max(logs[logs > 0].sum(), -logs[logs < 0].sum())
+        if reach > np.log(float(np.finfo(np.asarray(x).dtype).max)):
+            return np.where(self._rounding(x) > 0, self.draws.choice([0, np.nan]), noisy)
+        if "dot(" in code and any(each.size == 1 for each in self.operands):
+            return np.where(self._rounding(x) > 0, self._skipping(x), noisy)
+        return noisy
+
+    def _skipping(self, x):
+        """BLAS skips a product with a scalar 0, even if the other factor is not finite."""
+        return np.where(
+            (x == 0) & any(not np.isfinite(each).all() for each in self.operands), np.nan, x
+        )
 
     def flip_signs(self, x, only_negative=False):
         if np.asarray(x).dtype.kind != "f" or isinstance(x, np.ndarray) and not x.flags.writeable:

@@ -127,7 +127,7 @@ TABLE = {
         Row("hstack vstack row_stack dstack column_stack", "{f}([{x}, {{y}|{z}}])"),
         Row("block", "{f}([[{x}, {z}], [{z}, {x}]])"),
         Row("append", "{f}({x}, {y}, {None|{axis}})"),
-        Row("insert", "{f}({x}, {{n}|{iv}}, {1|{n2}}, {None|{axis}})"),
+        Row("insert", "{f}({x}, {{n}|{iv}.astype(int)}, {1|{n2}}, {None|{axis}})"),
         Row("delete", "{f}({x}, {{n}|{iv}|np.s_[{slice}]}, {None|{axis}})"),
         Row("trim_zeros", "{f}({v}, {'f'|'b'|'fb'})"),
         Row("split array_split", "{f}({x}, {{n}|[{n}]|[{n}, {n2}]|{iv}}, {axis})"),

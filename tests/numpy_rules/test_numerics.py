@@ -81,6 +81,7 @@ def congruential(seeds):
     ),
     rows([(2,)], lambda n: (len(n * "ab"), len("ab" * n))),
     rows(shaped((3,), (2,)), lambda x: (np.clip(x, np.nan, 1), np.clip(x, 0, np.nan))),
+    rows(shaped((3,), (2,)), lambda x: (np.sort(x[:0]), np.argsort(x[:0]))),
     rows([(0,), (5,)], lambda n: np.zeros((0, 3)).reshape(n, 3)),
 )
 def test_table(function, calls, tolerance):

@@ -8,7 +8,8 @@ from ch2o.graph.ir import INT64, Type
 from ch2o.graph.sizes import Dim
 from ch2o.tensor.aliases import Axes, Axis, Flag
 from ch2o.tensor.core import Int, Tensor, node, nodes
-from ch2o.tensor.ops.elementwise import promote
+from ch2o.tensor.ops.elementwise import cast, promote
+from ch2o.tensor.ops.movement import slice_axis
 from ch2o.tensor.ops.shapes import dim_of, int_vector, normalize_axes, normalize_axis
 
 
@@ -43,6 +44,9 @@ def top_k(x: Tensor, k: Int, axis: Axis, largest: bool) -> list[Tensor]:
     """The sorted values and their int64 indices. Ties keep their order."""
     axis = normalize_axis(axis, x.ndim)
     dims = (*x.dims[:axis], dim_of(k), *x.dims[axis + 1 :])
+    if dims[axis] == 0:  # ONNX's checker rejects a constant K of 0
+        nothing = slice_axis(x, axis, 0, 0)
+        return [nothing, cast(nothing, INT64)]
     results = [Type(x.dtype, dims), Type(INT64, dims)]
     return nodes("TopK", [x, int_vector([k])], results, axis=axis, largest=int(largest))
 

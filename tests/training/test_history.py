@@ -198,6 +198,21 @@ def unchain_an_item_of_a_list(net, x, n):
 
 
 @refused("backward pass")
+def mask_that_dropout_returned(net, x, n):
+    y, mask = F.dropout(x, return_mask=True)
+    mask *= 2
+    return y
+
+
+@refused("`backward` of an earlier function")
+def list_of_indices(net, x, n):
+    columns = [0, 1]
+    y = x[:, columns]
+    columns[0] = 2
+    return y
+
+
+@refused("backward pass")
 def mask_in_a_loop(net, x, n):
     mask, total = np.zeros(3, "f"), 0
     for i in range(n):

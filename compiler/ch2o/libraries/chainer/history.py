@@ -44,10 +44,10 @@ def nothing(*args: object, **keywords: object) -> Iterable[object]:
     return ()
 
 
-def keeping(kept: Kept | None, indexes: bool) -> Callable[..., None]:
+def keeping(kept: Kept | None, indexes: bool) -> Callable[[Call, list[PyValue], PyValue], None]:
     """An observer that marks what a function keeps: see `rules.rule`."""
 
-    def observe(call: Call, given: Sequence[PyValue] = (), result: PyValue = None) -> None:
+    def observe(call: Call, given: list[PyValue], result: PyValue) -> None:
         heap = call.vm.heap
         roots = {key: views.storage(heap, array).root for key, array in call.arrays.items()}
         has_gradient = call.shared or any(map(_is_float_variable, roots.values()))
@@ -73,7 +73,7 @@ def _lists(given: Sequence[PyValue]) -> Iterator[list[PyValue]]:
             yield from _lists(each)
 
 
-def exposing(call: Call, *others: object) -> None:
+def exposing(call: Call, given: list[PyValue], result: PyValue) -> None:
     """An observer for `.array`: any function may have kept a Variable, or made it and kept that."""
     for array in call.arrays.values():
         if _is_float_variable(root := views.storage(call.vm.heap, array).root):

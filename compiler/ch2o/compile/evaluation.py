@@ -112,6 +112,7 @@ class _Job:
                 result = vm.call(self.model, inputs.args, inputs.keywords)
             if plan.initialisations > settled:
                 raise _Initialised
+            vm.containers.has_returned = True
             builder.location = vm.last_return or builder.location
             with _reporting(vm):
                 states = vm.attempt(functools.partial(kept.leave, vm))

@@ -87,7 +87,7 @@ class Interpreter:
         self.handling: list[Raised] = []
         # What handlers that raise again may turn a node's failure into.
         self.raised_instead: dict[Node, set[type[BaseException]]] = {}
-        self.containers = container_uses.Watch()
+        self.containers = container_uses.Watch(self.heap)
         self.contexts: tuple[try_with.NativeContext, ...] = ()  # those that are entered
         self.static_steps = 0  # items that `next` has taken from what must be unrolled
         self.usually_true: set[Value] = set()  # the flags that rule out degenerate cases

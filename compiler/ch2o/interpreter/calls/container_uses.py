@@ -1,7 +1,8 @@
 """Notes the arguments of the model for which being a list or a tuple may matter.
 
 Most code only measures, indexes or iterates over them. Any other use is noted, and then
-`compile/containers.py` finds out whether it does matter.
+`compile/containers.py` finds out whether it does matter. A branch or a loop makes a new container
+in an argument's place, so from then on the uses of any that looks like it count too.
 """
 
 from __future__ import annotations
@@ -9,6 +10,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from ch2o.interpreter.calls.blame import target_of
+from ch2o.interpreter.state.heap import CONTENTS, Heap
+from ch2o.interpreter.state.values import Choice, Series, type_of
 from ch2o.pyvalue import PyValue
 
 _ONLY_ITERATE = frozenset(
@@ -18,14 +21,44 @@ _ONLY_JOIN = frozenset("concat concatenate hstack pad_sequence stack vstack".spl
 
 
 class Watch:
-    def __init__(self) -> None:
+    def __init__(self, heap: Heap) -> None:
         self.watched: set[int] = set()  # by id
         self.noted: set[int] = set()
+        self.has_returned = False  # what is remade after that is a result, or state
+        self._heap = heap
+        self._remade: dict[int, PyValue] = {}
 
     def note(self, value: PyValue) -> None:
-        """Something may depend on the value's class, or make another container like it."""
+        """Something may depend on the value's class."""
         if id(value) in self.watched:
             self.noted.add(id(value))
+        elif self._remade and isinstance(value, Choice):
+            for _, option in value.options:
+                self.note(option)
+        elif self._remade:
+            self.noted.update(
+                key for key, each in self._remade.items() if self._is_like(value, each)
+            )
+
+    def note_remade(self, value: PyValue) -> None:
+        """The value may be taken apart, and made again as another object."""
+        if self.has_returned:
+            self.note(value)
+        elif id(value) in self.watched:
+            self._remade[id(value)] = value
+
+    def _is_like(self, value: PyValue, argument: PyValue) -> bool:
+        if type_of(value) is not type_of(argument):
+            return False
+        items, first = (
+            self._heap.entries.get((id(each), CONTENTS), ()) if isinstance(each, list) else each
+            for each in (value, argument)
+        )
+        if not isinstance(items, tuple) or isinstance(first, Series | Choice):
+            return True
+        return len(items) == len(first) and all(
+            isinstance(a, Choice) or type_of(a) is type_of(b) for a, b in zip(items, first)
+        )
 
     def note_call(
         self, function: PyValue, args: Sequence[PyValue], keywords: Mapping[str, PyValue]

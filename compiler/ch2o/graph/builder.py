@@ -6,7 +6,7 @@ import contextlib
 import contextvars
 import dataclasses
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from ch2o.errors import Location, Unsupported
 from ch2o.graph.folding import fold
@@ -20,6 +20,8 @@ from numpy.typing import ArrayLike
 MOST_NODES = 500_000
 SMALL_CONSTANT = 64  # elements
 
+_Key = TypeVar("_Key", bound=Hashable)
+_Fact = TypeVar("_Fact")
 _active: contextvars.ContextVar[Builder] = contextvars.ContextVar("builder")
 
 
@@ -27,16 +29,35 @@ def current() -> Builder:
     return _active.get()
 
 
-@dataclasses.dataclass(eq=False)
-class Scope:
-    """A graph being built, with what is known in it and in its subgraphs.
+class Table(Generic[_Key, _Fact]):
+    """One kind of fact about the graph being built.
 
-    `known` maps a node's key to its outputs, a `Size` to a scalar that holds it, and a bool `Value`
-    to its truth.
+    A fact holds from where it is noted to the end of that graph, its subgraphs included.
     """
 
+    def get(self, key: _Key) -> _Fact | None:
+        entry = self, key
+        for scope in reversed(current().scopes):
+            fact: _Fact | None = scope.known.get(entry)
+            if fact is not None:
+                return fact
+        return None
+
+    def __setitem__(self, key: _Key, fact: _Fact) -> None:
+        current().scope.known[self, key] = fact
+
+
+RESULTS = Table[Hashable, list[Value]]()  # of the node that has a `node_key`
+_LENGTHS = Table[Size, Value]()
+_TRUTHS = Table[Value, bool]()
+
+
+@dataclasses.dataclass(eq=False)
+class Scope:
+    """A graph being built, with the facts of all the tables in the order of their noting."""
+
     graph: Graph
-    known: dict[Hashable, Any] = dataclasses.field(default_factory=dict)
+    known: dict[tuple[object, Hashable], Any] = dataclasses.field(default_factory=dict)
     _indexed: dict[Node, None] = dataclasses.field(default_factory=dict, init=False)
 
     def holds(self, node: Node) -> bool:
@@ -49,7 +70,7 @@ class Scope:
 
     def sharing(self, graph: Graph) -> Scope:
         """A scope for `graph` that reuses this one's nodes, without its assumptions."""
-        return Scope(graph, {k: v for k, v in self.known.items() if not isinstance(k, Value)})
+        return Scope(graph, {k: v for k, v in self.known.items() if k[0] is not _TRUTHS})
 
 
 class Builder:
@@ -122,32 +143,26 @@ class Builder:
 
     def length_equal_to(self, size: Size) -> Value | None:
         """A scalar in sight that was read from an axis of this size."""
-        return self.recall(size)
+        return _LENGTHS.get(size)
 
     def note_length(self, size: Size, scalar: Value) -> None:
-        self.scope.known[size] = scalar
-
-    def recall(self, key: Hashable) -> Any:
-        for scope in reversed(self.scopes):
-            if key in scope.known:
-                return scope.known[key]
-        return None
+        _LENGTHS[size] = scalar
 
     def assume(self, condition: Value, truth: bool) -> None:
         """Note that a bool scalar has this value from here on."""
-        self.scope.known[condition] = truth
+        _TRUTHS[condition] = truth
         if node := condition.made_by("Not"):
             self.assume(node.inputs[0], not truth)
         elif node := condition.made_by("And" if truth else "Or"):
             for operand in node.inputs:
-                if self.recall(operand) is None:
+                if _TRUTHS.get(operand) is None:
                     self.assume(operand, truth)
 
     def truth(self, condition: Value) -> bool | None:
         """The value of a bool scalar here, if it is known."""
         if condition.const is not None:
             return bool(condition.const)
-        known = self.recall(condition)
+        known = _TRUTHS.get(condition)
         if known is None and (node := condition.made_by("Not")):
             opposite = self.truth(node.inputs[0])
             return None if opposite is None else not opposite
@@ -155,7 +170,7 @@ class Builder:
 
     def holds_size(self, size: Size) -> bool:
         """Whether some tensor's axis has this size, which proves that it is not negative."""
-        return self.recall(size) is not None
+        return _LENGTHS.get(size) is not None
 
     def warn(self, message: str) -> None:
         self.warnings[f"{self.location.user}: {message}" if self.location else message] = None
@@ -179,7 +194,7 @@ class Builder:
         if len(results) == 1 and (array := fold(op, inputs, results[0], attributes)) is not None:
             return [self.constant(array)]
         key = node_key(op, inputs, len(results), attributes)
-        if key is not None and (outputs := self.recall(key)) is not None:
+        if key is not None and (outputs := RESULTS.get(key)) is not None:
             return outputs
         self._emitted += 1
         if self._emitted > MOST_NODES:
@@ -191,7 +206,7 @@ class Builder:
         node.outputs = [Value(result, node) for result in results]
         self.scope.graph.nodes.append(node)
         if key is not None:
-            self.scope.known[key] = node.outputs
+            RESULTS[key] = node.outputs
         return node.outputs
 
 

@@ -26,11 +26,6 @@ import numpy as np
 BOOL, INT64 = np.dtype(bool), np.dtype(np.int64)
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
-RANDOM_OPS = frozenset(
-    {"RandomUniform", "RandomUniformLike", "RandomNormal", "RandomNormalLike", "Multinomial"}
-    | {"Bernoulli"}
-)
-
 
 class Type(NamedTuple):
     """None is an unknown size. In a sequence, `shape` is what holds for every element."""

@@ -249,6 +249,3 @@ def _sweep(graph: Graph, live: set[Value | Node], dead: list[Value]) -> None:
             dead += set(before).difference(loop.body.inputs, node.outputs)
         for subgraph in node.subgraphs:
             _sweep(subgraph, live, dead)
-
-
-remove_unused = remove_dead

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 
 from ch2o.graph.ir import Graph
-from ch2o.graph.passes import Pass, run_passes
+from ch2o.graph.passes import Pass
 from ch2o.graph.rewriting import remove_dead
 from ch2o.optimize.local.bypass import prune
 from ch2o.optimize.local.fusion import fusable_form
@@ -61,7 +61,3 @@ PASSES = (
     Pass("fusable_form", functools.partial(absorb, rule=fusable_form)),
     Pass("remove_dead", remove_dead),
 )
-
-
-def optimize_loops(graph: Graph) -> None:
-    run_passes(graph, *LOOP_PASSES)

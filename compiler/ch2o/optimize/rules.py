@@ -17,7 +17,7 @@ import collections
 import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from ch2o.graph.builder import Scope, current, node_key
+from ch2o.graph.builder import RESULTS, Scope, current, node_key
 from ch2o.graph.control import branches
 from ch2o.graph.folding import fold
 from ch2o.graph.ir import BOOL, Graph, Node, Type, Value
@@ -161,12 +161,12 @@ class _Folding(Walk):
             if array is not None:
                 return [self.builder.constant(array)]
         key = node_key(node.op, node.inputs, len(node.outputs), node.attributes)
-        outputs = None if key is None else self.builder.recall(key)
+        outputs: Sequence[Value] | None = None if key is None else RESULTS.get(key)
         if outputs is None and (outputs := self.rule(node)) is None:
             for value in node.outputs:
                 note_sizes(value)
             if key is not None:
-                self.builder.scope.known[key] = node.outputs
+                RESULTS[key] = node.outputs
         return outputs
 
     def learn_from_branches(self, node: Node) -> None:

@@ -17,7 +17,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ch2o.graph.builder import current
+from ch2o.graph.builder import Table
 from ch2o.graph.ir import Value
 from ch2o.graph.sizes import Compound, Dim, Size
 from ch2o.tensor import Int, Tensor, ops
@@ -41,17 +41,20 @@ class Holder(NamedTuple):
     age: int
 
 
+_HOLDERS = Table[Dim, Holder]()
+
+
 def note_sizes(value: Value) -> None:
     if value.sequence:
         return
     for axis, dim in (*enumerate(value.shape), (None, value.symbolic)):
         if isinstance(dim, Size) and holder(dim) is None:
-            current().scope.known["holder", dim] = Holder(value, axis, next(_ages))
+            _HOLDERS[dim] = Holder(value, axis, next(_ages))
 
 
 def holder(dim: Dim) -> Holder | None:
     """During a walk, the first value in sight that holds this size."""
-    return current().recall(("holder", dim))
+    return _HOLDERS.get(dim)
 
 
 def in_sight(dim: Dim | None) -> bool:

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable, Sequence
 
 from ch2o.graph import sizes
-from ch2o.graph.builder import current
+from ch2o.graph.builder import Table
 from ch2o.graph.ir import BOOL, INT64, Node, Value
 from ch2o.graph.sizes import Dim
 from ch2o.optimize.rules import emit_like
@@ -24,6 +24,7 @@ _ON_SIZES: dict[str, Callable[[Dim, Dim], Dim]] = {
     "Max": sizes.maximum,
     "Min": sizes.minimum,
 }
+_RULED_OUT = Table[Value, bool]()  # the conditions on which an earlier `Check` has failed the run
 COMPARISONS = frozenset({"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"})
 
 
@@ -61,20 +62,20 @@ def _shape(node: Node) -> Tensor | None:
 
 
 def _check(node: Node) -> list[Value] | None:
-    builder, (failed,) = current(), node.inputs
+    (failed,) = node.inputs
     if failed.const == np.False_ or _is_ruled_out(failed):
         return []
     pending = [failed]
     while pending:
-        builder.scope.known["ruled out", (cause := pending.pop())] = True
+        _RULED_OUT[cause := pending.pop()] = True
         if either := cause.made_by("Or"):
-            pending += [each for each in either.inputs if not builder.recall(("ruled out", each))]
+            pending += [each for each in either.inputs if not _RULED_OUT.get(each)]
     return None
 
 
 def _is_ruled_out(failed: Value) -> bool:
     both = failed.made_by("And")
-    return any(current().recall(("ruled out", x)) for x in [failed, *(both.inputs if both else [])])
+    return any(_RULED_OUT.get(x) for x in [failed, *(both.inputs if both else [])])
 
 
 def _logic(node: Node) -> Tensor | None:

@@ -38,7 +38,7 @@ import ch2o_runtime
 import numpy as np
 import onnx
 
-FAMILIES = ["arrays", "statements"]  # those that need no framework, which run by default
+FAMILIES = ["arrays", "objects", "statements"]  # the default: those that need no framework
 VERDICTS = ("match", "refused", "wrong", "crash")
 _MOST_CPU_SECONDS, _MOST_SECONDS = 60, 600  # for one program
 

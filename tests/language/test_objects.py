@@ -323,9 +323,39 @@ def read_only_view_of_a_dict(n):
 
 
 @program
-def text_is_made_from_what_a_list_held_then(n):
-    sizes = [2, 3]
-    return n + {"[2, 3]": 1}[f"{sizes}"]
+def dict_grows_on_its_last_trip(n):
+    plain, ordered = {"a": 1}, collections.OrderedDict(a=1)
+    for items in (ordered, plain) if n == 1 else (ordered,):
+        for _ in items:
+            items["b"] = 2
+    return len(ordered)
+
+
+@program
+def dict_grows_between_two_steps(n):
+    items = {"a": 1, "b": n}
+    values = iter(items.values())
+    next(values)
+    if n == 1:
+        items["c"] = 2
+    return next(values)
+
+
+@program
+def views_of_dicts(n):
+    items = {"a": 1}
+    is_a_set = isinstance(items.values(), collections.abc.Set)
+    return is_a_set, n in items.values(), items.items() <= {"a": 1, "b": 2}.items()
+
+
+class Bare:
+    pass
+
+
+@program
+def object_takes_no_arguments(n):
+    same = types.SimpleNamespace(a=n) == types.SimpleNamespace(a=3)
+    return Bare(n) is None if n == 1 else same
 
 
 def logged(function):
@@ -398,6 +428,33 @@ def order_depends_on_the_run(n):
     return list(vars(box).values())
 
 
+def paths_set_attributes_in_other_orders(n):
+    return list(vars(Plain(a=1, b=2) if n else Plain(b=3, a=4)).values())
+
+
+class Hashed(Plain):
+    def __hash__(self):
+        return self.a
+
+
+HASHED = Hashed(a=1)
+
+
+def key_has_changed(n):
+    HASHED.a = n
+    return HASHED in {1: 2}
+
+
+class Finalised:
+    def __del__(self):
+        OLD.a = 2
+
+
+def object_has_a_finaliser(n):
+    Finalised()
+    return OLD.a
+
+
 def key_is_one_of_two_objects(n):
     known = Plain()
     return (known if n else Plain()) in {known: 1}
@@ -429,6 +486,9 @@ def checks_a_protocol_with_data(n):
     ("function", "cause"),
     [
         (order_depends_on_the_run, "order of this object's attributes"),
+        (paths_set_attributes_in_other_orders, "order of this object's attributes"),
+        (key_has_changed, "its own `__hash__`"),
+        (object_has_a_finaliser, "__del__"),
         (key_is_one_of_two_objects, "which object this key is"),
         (dict_is_also_a_namespace, "under another name"),
         (changes_a_default, "__defaults__"),

@@ -58,7 +58,7 @@ def call(
         native, definition, name = function.native, function.definition, function.name
     else:
         native, definition, name = function, registry.definition_of(function), ""
-    if definition is not None and definition.style == "intrinsic":
+    if definition is not None and definition.style is registry.Style.INTRINSIC:
         return definition.function(vm, *args, **keywords)
     if (adapt := ADAPTERS.get(package_of(native))) is not None:
         if (result := adapt(vm, function, args, keywords)) is not UNSET:
@@ -98,7 +98,7 @@ def _apply(
     args: list[PyValue],
     keywords: dict[str, PyValue],
 ) -> PyValue:
-    if definition.style == "replacement":
+    if definition.style is registry.Style.REPLACEMENT:
         return source_calls.call(vm, definition.function, args, keywords)
     if name and args and isinstance(args[0], np.generic):
         args = [as_tensor(args[0]), *args[1:]]

@@ -71,7 +71,7 @@ def lookup(
     vm.heap.sought[name].add(cls)
     for owner in order:
         entry = registry.MEMBERS.get((owner, name))
-        if entry is not None and not (real and entry[1].style == "rule"):
+        if entry is not None and not (real and entry[1].style is registry.Style.RULE):
             defined = Defined(_native_member(cls, name), entry[1], name)
             return _Computed(defined) if entry[0].is_attribute else defined
         if name in vars(owner) or (id(owner), name) in vm.heap.entries:

@@ -12,7 +12,7 @@ import types
 from typing import TYPE_CHECKING
 
 from ch2o.errors import Unsupported
-from ch2o.interpreter.state.heap import CONTENTS, MOVED, slot_names
+from ch2o.interpreter.state.heap import CONTENTS, MOVED, refuse, slot_names
 from ch2o.interpreter.state.values import (
     UNSET,
     Choice,
@@ -99,7 +99,7 @@ def _put_last_if_new(vm: Interpreter, owner: PyValue, name: str) -> None:
     before = narrow(heap.peek((id(owner), name)))
     if not may_be_unset(before):
         return
-    names = heap.attribute_names(owner)
+    names = heap.names_in_order(owner)
     later = names[names.index(name) + 1 :] if name in names else names
     if all(narrow(heap.peek((id(owner), each))) is UNSET for each in later):
         return
@@ -107,12 +107,23 @@ def _put_last_if_new(vm: Interpreter, owner: PyValue, name: str) -> None:
     heap.put((id(owner), MOVED), (*moved, name) if is_sure else _UNORDERED)
 
 
+def _expect_no_other_order(vm: Interpreter, owner: PyValue) -> None:
+    """The object may stand for any of its class that a join met before it was made."""
+    heap = vm.heap
+    names = heap.names_in_order(owner)
+    for order, when in heap.joined_orders[type(owner)].items():
+        places = [names.index(name) for name in order or () if name in names]
+        if when <= heap.age_of(id(owner)) and (order is None or places != sorted(places)):
+            raise refuse(_UNORDERED)
+
+
 def entries(vm: Interpreter, namespace: Namespace, in_order: bool = True) -> Entries:
     heap, owner = vm.heap, vm.decide(namespace.owner)
     if in_order:
         vm.decide(heap.read(owner, MOVED))
+        _expect_no_other_order(vm, owner)
     heap.listed.add(id(owner))
     hidden = ("__dict__", *slot_names(type(owner)))
-    held = {n: narrow(heap.read(owner, n)) for n in heap.attribute_names(owner) if n not in hidden}
+    held = {n: narrow(heap.read(owner, n)) for n in heap.names_in_order(owner) if n not in hidden}
     held = {n: vm.decide(value) if may_be_unset(value) else value for n, value in held.items()}
     return Entries(pair for pair in held.items() if pair[1] is not UNSET)

@@ -26,10 +26,12 @@ from ch2o.interpreter.state.values import (
     Items,
     Namespace,
     Range,
+    Record,
     Series,
     Text,
     TupleStandIn,
     holder_of,
+    identical,
     narrow,
     retuple,
     type_of,
@@ -172,18 +174,26 @@ def key_of(vm: Interpreter, value: PyValue) -> PyValue:
         return static_value(vm, value, "a key")
     if isinstance(value, _INERT):
         return value
-    heap = vm.heap
     referent = value() if type(value) is weakref.ref else value
     hasher: object = type_of(referent).__hash__
-    if heap.age_of(id(referent)) >= 0 or isinstance(value, Bound | Range):
-        if not isinstance(referent, Array) and hasher is not object.__hash__:
-            raise Unsupported("a key with its own `__hash__` cannot be compiled", "Use a tuple.")
-    if has_uncertain_identity(vm, referent):
+    by_value = hasher is not object.__hash__ and not isinstance(referent, (Array, *_INERT))
+    if by_value and (isinstance(value, Bound | Range) or not _is_as_it_was(vm, referent)):
+        raise Unsupported("a key with its own `__hash__` cannot be compiled", "Use a tuple.")
+    if _has_uncertain_identity(vm, referent):
         raise Unsupported("which object this key is, is known only at run time", "Use an index.")
     return value
 
 
-def has_uncertain_identity(vm: Interpreter, value: PyValue) -> bool:
+def _is_as_it_was(vm: Interpreter, value: PyValue) -> bool:
+    """Whether native code, which does not see the heap, sees its attributes as they are."""
+    heap = vm.heap
+    return heap.age_of(id(value)) < 0 and all(
+        identical(heap.read(value, name), heap.original((id(value), name)))
+        for name in (() if isinstance(value, Record) else heap.names_in_order(value))
+    )
+
+
+def _has_uncertain_identity(vm: Interpreter, value: PyValue) -> bool:
     """Whether a branch or a loop has made it in the place of one of several older objects."""
     heap = vm.heap
     value = vm.decide(holder_of(value))

@@ -100,6 +100,9 @@ class Heap:
         # What has been asked about, and so counts as read if it is added later.
         self.listed: set[int] = set()  # the objects whose attributes were enumerated
         self.sought: dict[str, set[type]] = collections.defaultdict(set)  # members of classes
+        # By class, each order of attributes that a join has met (None: not known), and when.
+        self.joined_orders: dict[type, dict[tuple[str, ...] | None, int]]
+        self.joined_orders = collections.defaultdict(dict)
         self.caches: dict[int, object] = {}  # what is known of each `lru_cache`
         self._frozen: dict[int, Poison] = {}  # why an object may not be changed
         self._views: dict[int, set[tuple[int, bool]]] = {}  # see `_expect_one_view`
@@ -242,6 +245,18 @@ class Heap:
         return name in self._keys.get(id(owner), ())
 
     def attribute_names(self, owner: PyValue) -> list[str]:
+        """For taking an object apart. What a join makes of it may have them in another order."""
+        names = self.names_in_order(owner)
+        held = tuple(name for name in names if self._is_set(owner, name))
+        is_sure = type(narrow(self.peek((id(owner), MOVED)))) is tuple
+        self.joined_orders[type(owner)].setdefault(held if is_sure else None, self.now)
+        return names
+
+    def _is_set(self, owner: PyValue, name: str) -> bool:
+        real = _real_namespace(owner).get(name, UNSET)
+        return self.entries.get((id(owner), name), real) is not UNSET
+
+    def names_in_order(self, owner: PyValue) -> list[str]:
         """The names that may be set on an instance itself, in the order of its `__dict__`."""
         written = [key for key in self._keys.get(id(owner), ()) if isinstance(key, str)]
         names = dict.fromkeys([*_real_namespace(owner), *slot_names(type(owner)), *written])

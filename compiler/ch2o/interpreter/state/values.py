@@ -156,7 +156,7 @@ class Closure(Record):
     frame: PyValue  # a Frame, or a Choice of them after a join
     defaults: tuple[PyValue, ...]
     keyword_defaults: Entries
-    own: Attributes | None = None
+    own: Attributes
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -233,7 +233,7 @@ def type_of(value: PyValue) -> type:
 
 def holder_of(value: PyValue) -> PyValue:
     """The object that has a value's attributes and identity."""
-    return vars(value).get("own") or value if isinstance(value, Record) else value
+    return vars(value).get("own", value) if isinstance(value, Record) else value
 
 
 def real_of(value: PyValue) -> PyValue:

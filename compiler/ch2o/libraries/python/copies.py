@@ -221,7 +221,7 @@ def _fill(
     if isinstance(original, CONTAINERS):
         vm.order_matters.add(id(original))
         heap.write(made, CONTENTS, part(heap.read(original, CONTENTS)))
-    for name in heap.attribute_names(original) if type(original) is not dict else ():
+    for name in heap.names_in_order(original) if type(original) is not dict else ():
         heap.write(made, name, part(heap.read(original, name)))
     if type(moved := heap.peek((id(original), MOVED))) is not tuple:
         heap.put((id(made), MOVED), moved)

@@ -9,15 +9,16 @@ import gc
 import operator
 import types
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
+from ch2o.errors import Unsupported
 from ch2o.interpreter.objects import attributes, iteration, lists, namespaces, native_calls
 from ch2o.interpreter.objects.iteration import Indexed
 from ch2o.interpreter.registry import Member, intrinsic, member, replacement
 from ch2o.interpreter.state.heap import CONTENTS, slot_names
 from ch2o.interpreter.state.values import UNSET, Entries, Namespace, Record, type_of
 from ch2o.pyvalue import PyValue
-from ch2o.tensor import Tensor
+from ch2o.tensor import Int, Tensor
 
 if TYPE_CHECKING:
     from ch2o.interpreter.machine import Interpreter
@@ -295,9 +296,24 @@ def unequal(a: PyValue, b: PyValue) -> PyValue:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class _View(Record):
-    python_type = KEYS
+    python_type: ClassVar[type] = KEYS
     mapping: PyValue
     part: str
+
+
+class _Values(_View):
+    python_type = type({}.values())
+
+
+class _Items(_View):
+    python_type = type({}.items())
+
+
+_VIEWS = {"keys": _View, "values": _Values, "items": _Items}
+
+
+def _of_views(name: str) -> list[Member]:
+    return [member(cls.python_type, name) for cls in _VIEWS.values()]
 
 
 def _listed(vm: Interpreter, view: PyValue) -> tuple[PyValue, ...]:
@@ -305,29 +321,60 @@ def _listed(vm: Interpreter, view: PyValue) -> tuple[PyValue, ...]:
     return tuple(getattr(entries_of(vm, view.mapping, in_order=True), view.part)())
 
 
-def _over_view(vm: Interpreter, view: PyValue) -> Indexed:
-    count = len(_listed(vm, view))
+@intrinsic(*_of_views("__iter__"))
+def iterate(vm: Interpreter, view: _View) -> PyValue:
+    keys = Entries(dict.fromkeys(entries_of(vm, view.mapping, in_order=True)))
+    return iteration.cursor(vm, _over_view, view, keys)
 
-    def at(i: PyValue) -> PyValue:
-        items = _listed(vm, view)
-        if len(items) != count:
+
+def _over_view(vm: Interpreter, view: PyValue, keys: PyValue) -> Indexed:
+    """`keys` are those that the dict had when the iterator was made."""
+    view, keys = vm.decide(view), vm.decide(keys)
+
+    def check() -> None:
+        now = entries_of(vm, view.mapping)
+        if len(now) != len(keys):
             raise RuntimeError("dictionary changed size during iteration")
-        return lists.item(vm, items, i)
+        if list(now) != list(keys):
+            raise Unsupported(
+                "the keys of this dict change during iteration", "Iterate over a list."
+            )
 
-    return Indexed(lambda: count, lambda i: vm.attempt(lambda: at(i)), True)
+    def at(i: Int) -> PyValue:
+        check()
+        return lists.item(vm, _listed(vm, view), i)
+
+    def end() -> None:
+        if not isinstance(vm.decide(view.mapping), collections.OrderedDict):  # which does not look
+            check()
+
+    return Indexed(
+        lambda: len(keys), lambda i: vm.attempt(lambda: at(i)), True, lambda: vm.attempt(end)
+    )
 
 
-for _part in ("keys", "values", "items"):
-    intrinsic(*_methods(_part))(lambda vm, mapping, part=_part: _View(mapping, part))
-intrinsic(*_methods("__iter__"))(lambda vm, d: iteration.cursor(vm, _over_view, _View(d, "keys")))
-intrinsic(member(KEYS, "__iter__"))(lambda vm, view: iteration.cursor(vm, _over_view, view))
-intrinsic(member(KEYS, "__len__"))(lambda vm, view: len(_listed(vm, view)))
-intrinsic(member(KEYS, "__contains__"))(
-    lambda vm, v, x: vm.special("__contains__", _listed(vm, v), x)
+for _part in _VIEWS:
+    intrinsic(*_methods(_part))(lambda vm, mapping, part=_part: _VIEWS[part](mapping, part))
+intrinsic(*_methods("__iter__"))(lambda vm, mapping: iterate(vm, _View(mapping, "keys")))
+intrinsic(*_of_views("__len__"))(lambda vm, view: len(entries_of(vm, view.mapping)))
+intrinsic(*_of_views("__contains__"))(
+    lambda vm, view, item: vm.special("__contains__", _listed(vm, view), item)
 )
 
 
-@replacement(*_methods("__reversed__"), member(KEYS, "__reversed__"))
+def _as_set(name: str, vm: Interpreter, items: _Items, other: PyValue) -> PyValue:
+    other = vm.decide(other)
+    other = vm.call(set, [other]) if isinstance(other, _Items) else other
+    return vm.special(name, vm.call(set, [items]), other)
+
+
+for _name in "and or sub xor rand ror rsub rxor eq ne lt le gt ge".split():
+    intrinsic(member(_Items.python_type, f"__{_name}__"))(
+        functools.partial(_as_set, f"__{_name}__")
+    )
+
+
+@replacement(*_methods("__reversed__"), *_of_views("__reversed__"))
 def backwards(items: PyValue) -> PyValue:
     return reversed(list(dict.keys(items) if isinstance(items, dict) else items))
 

@@ -184,18 +184,36 @@ def make_super(vm: Interpreter, after: PyValue, instance: PyValue) -> Super:
 
 @intrinsic(*(member(cls, "__new__") for cls in (object, types.SimpleNamespace, threading.local)))
 def new(vm: Interpreter, cls: PyValue, *args: PyValue, **keywords: PyValue) -> PyValue:
+    cls = vm.decide(cls)
+    if (args or keywords) and not _overrides(cls, "__init__") and not _overrides(cls, "__new__"):
+        raise TypeError(f"{cls.__name__}() takes no arguments")
+    if isinstance(attributes.lookup(vm, cls, "__del__"), attributes.CODE):
+        raise Unsupported("a graph cannot run `__del__`", "Clean up by a method, or by `with`.")
     return vm.heap.new(cls)
+
+
+def _overrides(cls: type, name: str) -> bool:
+    return any(name in vars(base) for base in cls.__mro__[:-1])
 
 
 @intrinsic(member(object, "__init__"))
 def initialise(vm: Interpreter, instance: PyValue, *args: PyValue, **keywords: PyValue) -> None:
-    pass
+    if (args or keywords) and _overrides(type_of(vm.decide(instance)), "__init__"):
+        raise TypeError("object.__init__() takes exactly one argument")
 
 
 @intrinsic(member(types.SimpleNamespace, "__init__"))
 def initialise_namespace(vm: Interpreter, instance: PyValue, **keywords: PyValue) -> None:
     for name, value in keywords.items():
         vm.heap.write(instance, name, value)
+
+
+@replacement(member(types.SimpleNamespace, "__eq__"))
+def has_same_attributes(a: PyValue, b: PyValue) -> PyValue:
+    return vars(a) == vars(b) if isinstance(b, types.SimpleNamespace) else NotImplemented
+
+
+replacement(member(types.SimpleNamespace, "__ne__"))(is_unequal)
 
 
 @intrinsic(typing.cast)

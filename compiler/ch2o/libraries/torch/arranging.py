@@ -290,6 +290,7 @@ def channel_shuffle(x: Tensor, groups: Int) -> Tensor:
 
 @operator("diff", memory=Memory.MAYBE_SHARED)
 def diff(x: Tensor, n: Int, dim: int, prepend: Tensor | None, append: Tensor | None) -> Tensor:
+    expect(n >= 0, "order must be non-negative")
     if count := static(n):
         x = cat([each for each in (prepend, x, append) if each is not None], dim)
     for _ in range(count):

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 
 from ch2o.errors import CompileError, Unsupported
-from ch2o.framework import FRAMEWORKS, Updater, frameworks_of
+from ch2o.framework import FRAMEWORKS, Updater, frameworks_of, named_parts
 from ch2o.graph.builder import current
 from ch2o.libraries.torch.values import numpy_dtype
 from ch2o.pyvalue import PyValue
@@ -17,6 +18,10 @@ import torch
 
 NO_GRADIENTS = "gradients and training steps of PyTorch models cannot be compiled"
 TRAIN_FIRST = "Train in PyTorch, and compile the trained model with `compile_model`."
+_IS_TRAINING = (
+    "a module is in training mode, and is compiled so: call `model.eval()`, or pass `train=True`"
+)
+_CALLER = 7  # frames up from `mode`, where `compile_model` was called
 
 
 class Torch:
@@ -59,6 +64,9 @@ class Torch:
                 raise CompileError(f"{NO_GRADIENTS}\n  {TRAIN_FIRST}")
             if torch.is_autocast_enabled("cpu"):
                 raise CompileError("autocast is not supported\n  Compile outside `torch.autocast`.")
+            parts = (part for _, part in named_parts(model) if isinstance(part, torch.nn.Module))
+            if not train and any(part.training for part in parts):
+                warnings.warn(_IS_TRAINING, stacklevel=_CALLER)
         with torch.no_grad():
             yield
 

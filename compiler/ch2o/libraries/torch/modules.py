@@ -84,3 +84,13 @@ def checkpoint(
     **keywords: PyValue,
 ) -> PyValue:
     return function(*args, **keywords)
+
+
+@replacement(*private.available("distributions.utils.lazy_property.__get__"))
+def lazy_property(descriptor: PyValue, instance: PyValue, owner: PyValue = None) -> PyValue:
+    """The original gives the class a subclass of `property`, for the sake of its documentation."""
+    if instance is None:
+        return descriptor
+    value = descriptor.wrapped(instance)
+    setattr(instance, descriptor.wrapped.__name__, value)
+    return value

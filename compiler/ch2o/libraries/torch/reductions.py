@@ -173,8 +173,8 @@ def _truths(op: str, x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tens
     return ops.reduce(op, ops.cast(x, BOOL), [] if dim == [] else axes_of(x, dim), keepdim)
 
 
-sampled("any")(functools.partial(_truths, "Max"))
-sampled("all")(functools.partial(_truths, "Min"))
+sampled("any", "_is_any_true")(functools.partial(_truths, "Max"))
+sampled("all", "_is_all_true")(functools.partial(_truths, "Min"))
 
 
 @operator("count_nonzero")

@@ -137,5 +137,9 @@ def report(refusals: Sequence[Unsupported]) -> CompileError:
     return CompileError("\n\n".join(each.describe() for each in distinct.values()))
 
 
+class IntOverflow(Unsupported):
+    """A Python int is too large for a graph. Python raises nothing there, so nothing catches it."""
+
+
 class ShapeMismatch(ValueError):
     """Sizes known at compile time do not fit: a mistake in the model, not a limit of ours."""

@@ -20,7 +20,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from ch2o import source
-from ch2o.errors import ShapeMismatch, Unsupported
+from ch2o.errors import IntOverflow, ShapeMismatch, Unsupported
 from ch2o.framework import Framework, framework_of
 from ch2o.graph.builder import current
 from ch2o.graph.ir import Node
@@ -98,7 +98,9 @@ def _watched(vm: Interpreter, catchers: Callable[[], list[_Catcher]]) -> Iterato
 def _follow_failures(
     vm: Interpreter, nodes: list[Node], since: int, get_catchers: Callable[[], list[_Catcher]]
 ) -> None:
-    failures: list[tuple[Node, type[BaseException]]] = list(possible_failures(nodes))
+    failures: list[tuple[Node, type[BaseException]]] = [
+        (node, error) for node, error in possible_failures(nodes) if error is not IntOverflow
+    ]
     if not failures or not (catchers := get_catchers()):
         return
     failures += [(node, error) for node, _ in failures for error in vm.raised_instead.get(node, ())]

@@ -1,7 +1,9 @@
 """A layer imports only from itself and from the layers before it."""
 
 import ast
+import functools
 import importlib.util
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -21,6 +23,11 @@ LAYERS = [
     ["cli", "__main__"],
 ]
 RANK = {part: rank for rank, layer in enumerate(LAYERS) for part in layer}
+INTERPRETER = ["registry", "state", "joins", "objects", "syntax", "calls", "machine"]
+MAY_KNOW = {
+    "chainer": ("ch2o.libraries.chainer.", "ch2o.compat", "ch2o.cli.install"),
+    "torch": ("ch2o.libraries.torch.", "ch2o.libraries.torchvision."),
+}
 
 
 def executed(node):
@@ -31,17 +38,27 @@ def executed(node):
             yield from executed(child)
 
 
+@functools.cache
+def modules(source_root):
+    """The nodes of each module, by its name."""
+    root = ROOT / source_root
+    return {
+        ".".join(path.relative_to(root).with_suffix("").parts): list(
+            executed(ast.parse(path.read_bytes()))
+        )
+        for path in sorted(root.rglob("*.py"))
+    }
+
+
 def imports(source_root):
     """Each module, with the full name of everything that it imports."""
-    for path in sorted((ROOT / source_root).rglob("*.py")):
-        *package, stem = path.relative_to(ROOT / source_root).with_suffix("").parts
-        module = ".".join([*package, stem])
-        for node in executed(ast.parse(path.read_text("utf-8"))):
+    for module, nodes in modules(source_root).items():
+        for node in nodes:
             if isinstance(node, ast.Import):
                 yield from ((module, alias.name) for alias in node.names)
             elif isinstance(node, ast.ImportFrom):
                 relative = "." * node.level + (node.module or "")
-                base = importlib.util.resolve_name(relative, ".".join(package))
+                base = importlib.util.resolve_name(relative, module.rpartition(".")[0])
                 yield from ((module, f"{base}.{alias.name}") for alias in node.names)
 
 
@@ -64,13 +81,27 @@ def test_imports_point_to_earlier_layers():
     assert upward == []
 
 
-def test_only_chainers_own_rules_and_the_tools_know_chainer():
-    core = {part for layer in LAYERS[: RANK["libraries"]] for part in layer}
+def test_the_interpreters_imports_point_to_earlier_folders():
+    def rank(name):
+        return INTERPRETER.index(name.split(".")[2])
+
+    inner = [pair for pair in imports("compiler") if set(map(part, pair)) == {"interpreter"}]
+    assert [(module, name) for module, name in inner if rank(name) > rank(module)] == []
+
+
+@pytest.mark.parametrize("package", MAY_KNOW)
+def test_only_a_frameworks_own_library_imports_it_or_looks_it_up(package):
+    texts = [
+        (module, node.value)
+        for module, nodes in modules("compiler").items()
+        for node in nodes
+        if isinstance(node, ast.Constant) and isinstance(node.value, str)
+    ]
     knowing = [
-        module
-        for module, name in imports("compiler")
-        if name.partition(".")[0] == "chainer"
-        and (part(module) in core or module.startswith(("ch2o.libraries.n", "ch2o.libraries.p")))
+        (module, name)
+        for module, name in [*imports("compiler"), *texts]
+        if re.fullmatch(rf"(ch2o\.libraries\.)?{package}(\.\w+)*", name)
+        and not module.startswith(MAY_KNOW[package])
     ]
     assert knowing == []
 
@@ -82,7 +113,7 @@ def test_the_runtime_imports_only_numpy_and_onnxruntime():
 
 @pytest.mark.parametrize(
     "module, absent",
-    [("ch2o_runtime", {"ch2o", "onnx", "chainer"}), ("ch2o.cli.main", {"onnx", "chainer"})],
+    [("ch2o_runtime", {"ch2o", "onnx", *MAY_KNOW}), ("ch2o.cli.main", {"onnx", *MAY_KNOW})],
 )
 def test_importing_loads_no_more_than_is_needed(module, absent):
     probe = [sys.executable, "-c", f"import sys, {module}; print(*sys.modules)"]

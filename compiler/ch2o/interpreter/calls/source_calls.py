@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import types
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ch2o import source
 from ch2o.framework import FRAMEWORKS
@@ -15,6 +15,7 @@ from ch2o.interpreter.state.signals import Abandoned, LimitExceeded
 from ch2o.interpreter.state.values import DEAD, UNKNOWN, UNSET, Closure, Entries
 from ch2o.interpreter.syntax import generators
 from ch2o.interpreter.syntax.blocks import run_block
+from ch2o.pyvalue import PyValue
 
 import gast
 
@@ -26,7 +27,9 @@ MOST_CALLS = 300  # deep
 _LIBRARIES = {"ch2o", "numpy", "six", *sys.stdlib_module_names}
 
 
-def call(vm: Interpreter, function: Any, args: list[Any], keywords: dict[str, Any]) -> Any:
+def call(
+    vm: Interpreter, function: PyValue, args: list[PyValue], keywords: dict[str, PyValue]
+) -> PyValue:
     if isinstance(function, Closure):
         node, defaults, by_name = function.node, function.defaults, function.keyword_defaults
     elif stand_in := dataclass_methods.stand_in(function):
@@ -43,7 +46,7 @@ def call(vm: Interpreter, function: Any, args: list[Any], keywords: dict[str, An
     return _run(vm, None, function, arguments)
 
 
-def _title(function: Any) -> str:
+def _title(function: Closure | types.FunctionType) -> str:
     if isinstance(function, Closure):
         return getattr(function.node, "name", "<lambda>")
     return function.__code__.co_qualname
@@ -59,7 +62,7 @@ def _home(function: types.FunctionType) -> Home:
     return Home(code.co_filename, function.__globals__, cells, internal, "".join(classes[-1:]))
 
 
-def _open(vm: Interpreter, function: Any, arguments: Entries) -> Frame:
+def _open(vm: Interpreter, function: PyValue, arguments: Entries) -> Frame:
     """The frame of a call, with its arguments."""
     heap, caller, function = vm.heap, current().location, vm.decide(function)
     if len(vm.frames) >= MOST_CALLS:
@@ -83,14 +86,14 @@ def _open(vm: Interpreter, function: Any, arguments: Entries) -> Frame:
     return frame
 
 
-def _pause(vm: Interpreter, function: Any, arguments: Entries) -> iteration.Paused:
+def _pause(vm: Interpreter, function: PyValue, arguments: Entries) -> iteration.Paused:
     frame = _open(vm, function, arguments)
     return generators.pause_at_start(vm, frame, lambda: _body(frame.node))
 
 
 def _run(
-    vm: Interpreter, on_yield: iteration.Consumer | None, function: Any, arguments: Entries
-) -> Any:
+    vm: Interpreter, on_yield: iteration.Consumer | None, function: PyValue, arguments: Entries
+) -> PyValue:
     heap, caller, depth = vm.heap, current().location, len(vm.frames)
     heap.begin()
     try:
@@ -109,23 +112,24 @@ def _run(
         current().location = caller
 
 
-def _body(node: Any) -> list[Any]:
+def _body(node: gast.AST) -> list[gast.AST]:
     """The statements, with the `return` that Python adds."""
     if not hasattr(node, "ch2o_body"):
         is_lambda = isinstance(node, gast.Lambda)
         end = gast.Return(node.body if is_lambda else None)
         gast.copy_location(end, node if is_lambda else node.body[-1])
         node.ch2o_body = [end] if is_lambda else [*node.body, end]
-    return node.ch2o_body
+    body: list[gast.AST] = node.ch2o_body
+    return body
 
 
 def _bind(
     vm: Interpreter,
-    node: Any,
+    node: gast.AST,
     title: str,
-    args: list[Any],
-    keywords: dict[str, Any],
-    defaults: tuple[Any, ...],
+    args: list[PyValue],
+    keywords: dict[str, PyValue],
+    defaults: tuple[PyValue, ...],
     by_name: Entries,
 ) -> Entries:
     spec = node.args
@@ -136,7 +140,7 @@ def _bind(
     elif len(args) > len(positional):
         raise TypeError(f"{title}() takes {len(positional)} arguments but {len(args)} were given")
     nameable = {each.id for each in (*spec.args, *spec.kwonlyargs)}
-    extra: dict[str, Any] = {}
+    extra: dict[str, PyValue] = {}
     for name, value in keywords.items():
         if name in nameable and name in bound:
             raise TypeError(f"{title}() got multiple values for argument {name!r}")

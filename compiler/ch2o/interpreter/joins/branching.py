@@ -1,9 +1,19 @@
-"""Evaluates both sides of a run-time condition, and joins them with an `If`."""
+"""Evaluates both sides of a run-time condition, and joins them with an `If`.
+
+    if n > 0:                 first path:  y is x * 2, and nothing else has changed
+        y = x * 2             second path: y is None
+    else:                     the `If` gives a flag and a tensor, and y becomes a choice
+        y = None
+
+Each side builds a subgraph of its own, and its changes to the heap are then rolled back. The places
+that either changed are joined by their forms. A side that always raises needs no `If`: it becomes a
+check of the condition, and the other side is spliced in.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ch2o.graph.builder import Scope, current
 from ch2o.graph.ir import BOOL, Graph, Type, Value
@@ -13,14 +23,16 @@ from ch2o.interpreter.joins.forms import Slot
 from ch2o.interpreter.joins.packing import unpack
 from ch2o.interpreter.joins.paths import Aliasing, Path, store
 from ch2o.interpreter.joins.slots import Filling
+from ch2o.interpreter.state.heap import Place
 from ch2o.interpreter.state.signals import Raised, Undecided
 from ch2o.interpreter.state.values import Array, Bound, Choice, Flag, identical, narrow
+from ch2o.pyvalue import PyValue
 from ch2o.tensor import Tensor, control, ops
 
 if TYPE_CHECKING:
     from ch2o.interpreter.machine import Interpreter
 
-_RESULT: Any = "result"
+_RESULT: Place = (0, "result")  # no object has this id
 
 
 def _side(
@@ -34,8 +46,8 @@ def _side(
 
 
 def branch(
-    vm: Interpreter, condition: Flag, then: Callable[[], Any], otherwise: Callable[[], Any]
-) -> Any:
+    vm: Interpreter, condition: Flag, then: Callable[[], PyValue], otherwise: Callable[[], PyValue]
+) -> PyValue:
     condition = narrow(condition)
     if not isinstance(condition, Tensor):
         return then() if condition else otherwise()
@@ -48,7 +60,7 @@ def branch(
     return _join(vm, condition, first, second)
 
 
-def fork(vm: Interpreter, question: Undecided, function: Callable[[], Any]) -> Any:
+def fork(vm: Interpreter, question: Undecided, function: Callable[[], PyValue]) -> PyValue:
     """Do one operation for each value of a flag that tells types apart."""
     since, flag = vm.heap.now, question.flag
     excluded = {other.value: False for other in question.excludes}
@@ -58,7 +70,9 @@ def fork(vm: Interpreter, question: Undecided, function: Callable[[], Any]) -> A
     return _join(vm, flag, first, _side(vm, since, {flag.value: False}).run(function))
 
 
-def _share(vm: Interpreter, flag: Tensor, first: Path, function: Callable[[], Any]) -> list[Any]:
+def _share(
+    vm: Interpreter, flag: Tensor, first: Path, function: Callable[[], PyValue]
+) -> list[PyValue]:
     """Without any `If`, the result of an operation that emits the same nodes either way."""
     assert first.scope is not None
     nodes = first.scope.graph.nodes
@@ -75,7 +89,7 @@ def _share(vm: Interpreter, flag: Tensor, first: Path, function: Callable[[], An
     return result
 
 
-def _zip_alike(flag: Tensor, a: Any, b: Any) -> list[Any]:
+def _zip_alike(flag: Tensor, a: PyValue, b: PyValue) -> list[PyValue]:
     if identical(a, b):
         return [a]
     if type(a) is type(b) is tuple and len(a) == len(b):
@@ -106,7 +120,7 @@ def fail_if(condition: Flag, raised: Raised) -> None:
     builder.location = location
 
 
-def _join(vm: Interpreter, condition: Tensor, first: Path, second: Path) -> Any:
+def _join(vm: Interpreter, condition: Tensor, first: Path, second: Path) -> PyValue:
     if first.raised or second.raised:
         failing, other = (first, second) if first.raised else (second, first)
         assert failing.raised is not None and other.scope is not None
@@ -119,7 +133,7 @@ def _join(vm: Interpreter, condition: Tensor, first: Path, second: Path) -> Any:
     return _merge(vm, condition, (first, second))
 
 
-def _merge(vm: Interpreter, condition: Tensor, paths: tuple[Path, Path]) -> Any:
+def _merge(vm: Interpreter, condition: Tensor, paths: tuple[Path, Path]) -> PyValue:
     heap, since = vm.heap, paths[0].since
     places = list(dict.fromkeys(place for path in paths for place in path.lasting_places()))
     values, inherited = [], set()
@@ -129,7 +143,7 @@ def _merge(vm: Interpreter, condition: Tensor, paths: tuple[Path, Path]) -> Any:
             inherited |= path.inherits(places)
 
     # Places that hold the same objects on both paths go on sharing one.
-    spokesmen: dict[tuple[int, int], Any] = {}
+    spokesmen: dict[tuple[int, int], Place] = {}
     spokesman = {
         k: spokesmen.setdefault((id(v), id(values[1][k])), k) for k, v in values[0].items()
     }
@@ -150,7 +164,7 @@ def _merge(vm: Interpreter, condition: Tensor, paths: tuple[Path, Path]) -> Any:
         for entry in zip(form.slots, packed[0][key].slots, packed[1][key].slots, strict=True)
     ]
     outputs = iter(_emit_if(condition, paths, pairs))
-    cells: dict[Any, Any] = {key: [] for key in joined}
+    cells: dict[Place, list[PyValue]] = {key: [] for key in joined}
     merged = {
         key: unpack(heap, form, [next(outputs) for _ in form.slots], cells[key])
         for key, form in joined.items()
@@ -187,7 +201,7 @@ def _emit_if(
 
 
 def _select(condition: Tensor, slot: Slot, a: Filling, b: Filling) -> Filling:
-    if slot == Slot(BOOL, 0) and a is not None and b is not None and a is not b:
+    if slot == Slot(BOOL, 0) and isinstance(a, Value) and isinstance(b, Value) and a is not b:
         for flag, known, other in ((condition, a, b), (~condition, b, a)):
             if known.const is not None and known.const:
                 return (flag | Tensor(other)).value

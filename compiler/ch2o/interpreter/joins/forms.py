@@ -1,8 +1,14 @@
 """The structure that values share where paths meet.
 
-A form says which parts of a value are static, and lays the rest out as a row of slots: the graph
-values that cross an `If` or a `Loop`. Sizes are not part of it. Its cells are the mutable objects
-that are made anew on the other side.
+A *form* says which parts of a value are static, and lays the rest out as a row of *slots*: the
+graph values that cross an `If` or a `Loop`. `join` finds the narrowest form that fits them all:
+
+    ("a", 1) and ("a", 2)      Group(Fixed("a"), Leaf(int))         slots: an int
+    None and x                 Union(Fixed(None), Leaf(float32))    slots: a flag, a tensor
+    [x] and [x, y]             a list whose contents are Many       slots: a sequence, a length
+
+Forms of one *sort* are joined part by part, and different sorts become the options of a `Union`.
+Sizes are no part of a form. Its *cells* are the mutable objects that are made anew on the far side.
 """
 
 from __future__ import annotations
@@ -10,11 +16,12 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ch2o.graph.ir import BOOL, INT64
 from ch2o.interpreter.state.frames import Frame
 from ch2o.interpreter.state.values import ATOMS, UNSET, Entries, Items, Poison, identical
+from ch2o.pyvalue import PyValue
 from ch2o.tensor import PYTHON
 from ch2o.tensor.core import PYTHON_TYPES
 
@@ -97,7 +104,7 @@ class Leaf(Form):
 class Fixed(Form):
     """One static value or one object. `loosen` gives the form of others like it."""
 
-    value: Any
+    value: PyValue
     loosen: Callable[[], Form] | None = None
     like: Leaf | None = None  # for numbers and arrays, which never need a choice
 
@@ -129,7 +136,7 @@ class Group(Form):
 
     cls: type
     parts: tuple[Form, ...]
-    keys: tuple[Any, ...] = ()
+    keys: tuple[PyValue, ...] = ()
 
     @property
     def sort(self) -> Hashable:
@@ -286,24 +293,25 @@ def join(*forms: Form) -> Form:
     return joined[0] if len(joined) == 1 else Union(tuple(joined))
 
 
-def _join_sort(forms: list[Any]) -> Form:
+def _join_sort(forms: list[Form]) -> Form:
     first = forms[0]
     if all(form == first for form in forms):
         return first
     if isinstance(first, Group):
-        columns = zip(*(form.parts for form in forms))
+        columns = zip(*(form.children for form in forms))
         return dataclasses.replace(first, parts=tuple(join(*column) for column in columns))
     if isinstance(first, Many):
-        order = first.order if all(form.order is first.order for form in forms) else None
-        return many(first.cls, [form.element for form in forms], order)
+        runs = [form for form in forms if isinstance(form, Many)]
+        order = first.order if all(run.order is first.order for run in runs) else None
+        return many(first.cls, [run.element for run in runs], order)
     if isinstance(first, Instance):
-        tables = [dict(zip(form.keys, form.parts)) for form in forms]
+        tables = [dict(zip(form.keys, form.parts)) for form in forms if isinstance(form, Instance)]
         keys = tuple(dict.fromkeys(key for table in tables for key in table))
         parts = [join(*(table.get(key, Fixed(UNSET)) for table in tables)) for key in keys]
         return dataclasses.replace(first, keys=keys, parts=tuple(parts))
-    leaves: list[Any] = [f.loosen() if isinstance(f, Fixed) and f.loosen else f for f in forms]
-    broken = next((leaf for leaf in leaves if isinstance(leaf, Broken)), None)
-    if broken:
+    loose = [form.loosen() if isinstance(form, Fixed) and form.loosen else form for form in forms]
+    leaves = [form for form in loose if isinstance(form, Leaf)]
+    if broken := next((form for form in loose if isinstance(form, Broken)), None):
         return broken
     writeable = leaves[0].writeable if len({leaf.writeable for leaf in leaves}) == 1 else None
     dense = all(leaf.dense for leaf in leaves)

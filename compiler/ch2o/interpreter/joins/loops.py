@@ -1,11 +1,19 @@
-"""Repetition: unrolled where that is short or needed, and otherwise a `Loop`."""
+"""Repetition: unrolled where that is short or needed, and otherwise a `Loop`.
+
+    for i in range(3): ...           unrolled: static and short
+    for layer in layers: ...         unrolled: the items are different objects
+    for i in range(1000): ...        tried unrolled, and made a `Loop` once a trip emits nodes
+    while h.sum() < 1: ...           a `Loop`, whose variables `widening.py` finds
+
+If a value in a `Loop` turns out to have to be static, evaluation restarts with that loop unrolled.
+"""
 
 from __future__ import annotations
 
 import dataclasses
 import functools
 from collections.abc import Callable, Hashable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ch2o.graph import sizes
 from ch2o.graph.builder import current
@@ -14,7 +22,7 @@ from ch2o.interpreter.joins import slots
 from ch2o.interpreter.joins.branching import fail_if
 from ch2o.interpreter.joins.forms import Fixed, Form
 from ch2o.interpreter.joins.paths import Path
-from ch2o.interpreter.joins.widening import Carried
+from ch2o.interpreter.joins.widening import Widening
 from ch2o.interpreter.state.frames import Frame, LoopScope
 from ch2o.interpreter.state.plan import LoopRecord
 from ch2o.interpreter.state.signals import LimitExceeded
@@ -49,12 +57,12 @@ class Repetition:
 
 
 def negate(flag: Flag) -> Flag:
-    return narrow(~flag) if isinstance(flag, Tensor) else not flag
+    return as_flag(~flag) if isinstance(flag, Tensor) else not flag
 
 
 def both(a: Flag, b: Flag) -> Flag:
     if isinstance(a, Tensor) and isinstance(b, Tensor):
-        return narrow(a & b)
+        return as_flag(a & b)
     return (a if b else False) if isinstance(a, Tensor) else (b if a else False)
 
 
@@ -66,7 +74,7 @@ def every(flags: Iterable[Flag]) -> Flag:
 
 
 def _within(i: Int, count: Int | None) -> Flag:
-    return count is None or narrow(from_tensor(i < count))
+    return count is None or as_flag(from_tensor(i < count))
 
 
 def _is_bounded(count: Int | None) -> bool:
@@ -139,7 +147,7 @@ def as_flag(value: PyValue) -> Flag:
 
 
 def _emit_loop(vm: Interpreter, loop: Repetition, record: LoopRecord) -> None:
-    builder, carried = current(), Carried(vm)
+    builder, carried = current(), Widening(vm)
     location, count, mistakes = builder.location, record.count, len(vm.mistakes)
     entered = both(narrow(loop.enter), _within(0, count))
     if entered is False:
@@ -187,9 +195,9 @@ def _emit_loop(vm: Interpreter, loop: Repetition, record: LoopRecord) -> None:
 
 
 def _evaluate_trip(
-    vm: Interpreter, loop: Repetition, record: LoopRecord, carried: Carried, body: Body
+    vm: Interpreter, loop: Repetition, record: LoopRecord, carried: Widening, body: Body
 ) -> Path:
-    def carry(of: Type, start: Any) -> Value:
+    def carry(of: Type, start: slots.Filling) -> Value:
         value = body.carry(of)
         if isinstance(start, Value):
             current().starts_as[value] = start
@@ -206,7 +214,7 @@ def _evaluate_trip(
             return again, True
         return both(again, _within(body.index + 1, count)), False
 
-    def start_and_run() -> Any:
+    def start_and_run() -> PyValue:
         carried.assign(carry)
         record.variables.update(body.graph.inputs)
         return vm.attempt(run)
@@ -220,7 +228,7 @@ def _evaluate_trip(
         vm.copies = copies
 
 
-def _seed(vm: Interpreter, carried: Carried, site: Hashable) -> None:
+def _seed(vm: Interpreter, carried: Widening, site: Hashable) -> None:
     """Reuse the last round's findings, or nested loops would take exponentially many rounds."""
     scopes = {each.node: each for frame in vm.frames for each in _scopes(frame)}
     for (identity, key), guess in vm.seeds.get((site, vm.trips), {}).items():

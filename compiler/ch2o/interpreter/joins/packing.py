@@ -1,4 +1,15 @@
-"""Taking values apart into slots, and making them again."""
+"""Takes values apart into slots, and makes them again.
+
+    pair = (x, 3) if c else (y, 4)
+
+    describe   each side: Group(Leaf(float32), Fixed(3)), and the same with 4
+    join       Group(Leaf(float32), Leaf(int))
+    pack       each side fills the two slots: [x, 3] and [y, 4]
+    unpack     a tuple of the `If`'s two outputs
+
+An object older than the paths stays itself if it can. Any other is made again, as a cell.
+`pack` notes which objects each cell may be, so that the heap can link them as possible aliases.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +19,7 @@ import functools
 import math
 import types
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ch2o.graph.ir import INT64, Value
 from ch2o.graph.sizes import Size, Symbol
@@ -44,6 +55,7 @@ from ch2o.interpreter.state.values import (
     narrow,
     retuple,
 )
+from ch2o.pyvalue import PyValue
 from ch2o.tensor import PYTHON, SCALAR, Int, Tensor, TensorList
 from ch2o.tensor.core import as_tensor
 
@@ -73,10 +85,10 @@ class Unique:
 
 class Packed(NamedTuple):
     slots: list[Filling]
-    origins: list[list[Any]]  # for each cell, the objects that it may be
+    origins: list[list[PyValue]]  # for each cell, the objects that it may be
 
 
-def _parts(value: Any) -> tuple[Any, ...] | None:
+def _parts(value: PyValue) -> tuple[PyValue, ...] | None:
     if isinstance(value, tuple):
         return value
     if isinstance(value, Entries):
@@ -84,11 +96,11 @@ def _parts(value: Any) -> tuple[Any, ...] | None:
     if isinstance(value, slice):
         return value.start, value.stop, value.step
     if isinstance(value, Record):
-        return tuple(getattr(value, field.name) for field in dataclasses.fields(value))  # type: ignore[arg-type]
+        return tuple(vars(value).values())
     return None
 
 
-def leaves(value: Any) -> Iterator[Any]:
+def leaves(value: PyValue) -> Iterator[PyValue]:
     """The objects and scalars that a value holds without the heap's help."""
     if isinstance(value, Choice):
         parts = tuple(option for _, option in value.options)
@@ -103,7 +115,7 @@ def leaves(value: Any) -> Iterator[Any]:
         yield from leaves(part)
 
 
-def _number_leaf(value: Any) -> Leaf | None:
+def _number_leaf(value: PyValue) -> Leaf | None:
     if type(value) in NUMBERS:
         fits = not isinstance(value, int) or -(2**63) <= value < 2**63
         return (
@@ -123,12 +135,12 @@ class Packer:
         self,
         vm: Interpreter,
         since: int,
-        reenter: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext,
+        reenter: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext,
     ) -> None:
         self.vm, self.heap, self.since, self.reenter = vm, vm.heap, since, reenter
         self._frames: list[Frame] = []  # those that are being taken apart
 
-    def describe(self, value: Any, depth: int = 0) -> Form:
+    def describe(self, value: PyValue, depth: int = 0) -> Form:
         value = narrow(value)
         self.vm.containers.note(value)
         if value is DEAD:
@@ -153,7 +165,7 @@ class Packer:
             return forms.many(value.container, [value.element, *tail], value.order)
         return self._describe_mutable(value, depth)
 
-    def _describe_mutable(self, value: Any, depth: int) -> Form:
+    def _describe_mutable(self, value: PyValue, depth: int) -> Form:
         age = self.heap.age_of(id(value))
         if isinstance(value, Array):
             rebound = narrow(self.heap.peek((id(value), views.REBOUND)))
@@ -178,15 +190,15 @@ class Packer:
 
         return Fixed(value, loosen)
 
-    def expands(self, value: Any) -> bool:
+    def expands(self, value: PyValue) -> bool:
         """Whether to look into an object that is older than the call, when `since` is -1."""
         return isinstance(value, CONTAINERS)
 
-    def keys_of(self, value: Any) -> list[Hashable]:
+    def keys_of(self, value: PyValue) -> list[Hashable]:
         contents = [CONTENTS] if isinstance(value, CONTAINERS) else []
         return [*contents, *self.heap.attribute_names(value)]
 
-    def _instance(self, value: Any, depth: int) -> Form:
+    def _instance(self, value: PyValue, depth: int) -> Form:
         if poison := self.heap.staleness(value):
             return Broken(poison)
         held = {key: self.heap.read(value, key) for key in self.keys_of(value)}
@@ -211,10 +223,10 @@ class Packer:
         code = frame.node, id(frame.home.globals), *map(id, frame.home.cells.values())
         return Captured(Frame, keys, parts, code, frame)
 
-    def _read(self, owner: Any, key: Hashable) -> Any:
+    def _read(self, owner: PyValue, key: Hashable) -> PyValue:
         return owner.parent if key is _PARENT else self.heap.read(owner, key)
 
-    def pack(self, value: Any, form: Form) -> Packed:
+    def pack(self, value: PyValue, form: Form) -> Packed:
         """`form` must have been joined with that of the value."""
         value = narrow(value)
         if value is DEAD or not (form.slots or form.cells):
@@ -255,7 +267,7 @@ class Packer:
         chosen = [slots.select(slot, list(zip(flags, column))) for slot, *column in columns]
         return Packed(chosen, [sum(each, []) for each in zip(*(row.origins for row in rows))])
 
-    def _pack_option(self, value: Any, union: Union) -> Packed:
+    def _pack_option(self, value: PyValue, union: Union) -> Packed:
         own = self.describe(value)
         sorts = [option.sort for option in union.options]
         wanted = own.sort, (Many, type(value)), type(value)
@@ -265,12 +277,12 @@ class Packer:
         row[: len(sorts) - 1] = [as_tensor(i == position).value for i in range(len(sorts) - 1)]
         offset = union.offsets[position]
         row[offset : offset + len(inner.slots)] = inner.slots
-        origins: list[list[Any]] = []
+        origins: list[list[PyValue]] = []
         for i, option in enumerate(union.options):
             origins += inner.origins if i == position else [[] for _ in range(option.cells)]
         return Packed(row, origins)
 
-    def _pack_series(self, value: Any, form: Many) -> Packed:
+    def _pack_series(self, value: PyValue, form: Many) -> Packed:
         columns: list[Filling] = [EMPTY] * (len(form.slots) - 1)
         length: Int = 0
         items, origins = value, []
@@ -284,15 +296,15 @@ class Packer:
             new = [row.slots[position] for row in rows]
             of = slots.common_type(slot._replace(sequence=False), [*new, column], set())
             tensors = [Tensor(slots.filled(each, of._replace(sequence=False))) for each in new]
-            if column is EMPTY:
+            if not isinstance(column, Value):
                 columns[position] = TensorList.of(tensors).value
                 continue
             for tensor in tensors:
-                columns[position] = TensorList(columns[position], 0).insert(tensor).value
+                columns[position] = column = TensorList(column, 0).insert(tensor).value
         origins = held_together(self.heap, [origins, *(c for row in rows for c in row.origins)])
         return Packed([*columns, as_tensor(length + len(rows)).value], [origins] * form.cells)
 
-    def pack_element(self, item: Any, element: Form) -> Packed:
+    def pack_element(self, item: PyValue, element: Form) -> Packed:
         """As `pack`, laid out as `forms.row_of` says."""
         packed = self.pack(item, element)
         for position, slot in enumerate(element.slots):
@@ -318,9 +330,9 @@ class Packer:
         ]
 
 
-def held_together(heap: Heap, groups: list[list[Any]]) -> list[Any]:
+def held_together(heap: Heap, groups: list[list[PyValue]]) -> list[PyValue]:
     """The objects that a series may hold, with OVERLAP if two of the groups may share one."""
-    seen: dict[int, Any] = {}
+    seen: dict[int, PyValue] = {}
     for group in groups:
         if any(not seen.keys().isdisjoint(heap.aliases(origin)) for origin in group):
             seen[id(OVERLAP)] = OVERLAP
@@ -328,7 +340,7 @@ def held_together(heap: Heap, groups: list[list[Any]]) -> list[Any]:
     return list(seen.values())
 
 
-def _layout(form: Form) -> Any:
+def _layout(form: Form) -> tuple[object, ...]:
     """Equal for forms whose slots mean the same."""
     if isinstance(form, Many):
         return form.sort, _layout(form.element)
@@ -336,7 +348,7 @@ def _layout(form: Form) -> Any:
     return label, getattr(form, "keys", None), [_layout(child) for child in form.children]
 
 
-def unpack(heap: Heap, form: Form, row: Sequence[Value], cells: list[Any]) -> Any:
+def unpack(heap: Heap, form: Form, row: Sequence[Value], cells: list[PyValue]) -> PyValue:
     """Make the value whose slots are `row`, and add its new mutable objects to `cells`."""
     if isinstance(form, Fixed):
         return form.value
@@ -389,7 +401,9 @@ def unpack(heap: Heap, form: Form, row: Sequence[Value], cells: list[Any]) -> An
     return form.poison if isinstance(form, Broken) else DEAD
 
 
-def _unpack_parts(heap: Heap, form: Form, row: Sequence[Value], cells: list[Any]) -> Iterator[Any]:
+def _unpack_parts(
+    heap: Heap, form: Form, row: Sequence[Value], cells: list[PyValue]
+) -> Iterator[PyValue]:
     start = 0
     for part in form.children:
         yield unpack(heap, part, row[start : start + len(part.slots)], cells)
@@ -397,8 +411,8 @@ def _unpack_parts(heap: Heap, form: Form, row: Sequence[Value], cells: list[Any]
 
 
 def element_at(
-    heap: Heap, series: Series, index: int | Tensor, cells: list[Any] | None = None
-) -> Any:
+    heap: Heap, series: Series, index: int | Tensor, cells: list[PyValue] | None = None
+) -> PyValue:
     """One of the stored elements. The run fails if there is no such one, and it is used."""
     heap.expect_current(series.cell)
     items = [TensorList(column, series.stored).at(index) for column in series.columns]

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, TypeVar
 
 from ch2o.graph.builder import Scope, current
 from ch2o.interpreter.joins.forms import Form
@@ -14,11 +14,14 @@ from ch2o.interpreter.state.frames import RETURNED, Frame
 from ch2o.interpreter.state.heap import STALE, Changes, Heap, Inherited, Place
 from ch2o.interpreter.state.signals import LimitExceeded, Raised
 from ch2o.interpreter.state.values import DEAD, narrow
+from ch2o.pyvalue import PyValue
 
 if TYPE_CHECKING:
     from ch2o.interpreter.machine import Interpreter
 
 MOST_NESTING = 28  # of subgraphs: protobuf's parser stops at about 32
+_Key = TypeVar("_Key", bound=Hashable)  # of a value that is packed
+_CellName = tuple[Hashable, int]  # such a key, and a position among the cells of its form
 
 
 @dataclasses.dataclass(eq=False)
@@ -29,14 +32,14 @@ class Path:
     since: int
     scope: Scope | None = None  # None for the path that does nothing
     changes: Changes = dataclasses.field(default_factory=dict)
-    result: Any = None
+    result: PyValue = None
     raised: Raised | None = None
 
     def __post_init__(self) -> None:
         self.packer = Packer(self.vm, self.since, self.entered)
         self._is_entered = False
 
-    def run(self, function: Callable[[], Any]) -> Path:
+    def run(self, function: Callable[[], PyValue]) -> Path:
         builder, heap = current(), self.vm.heap
         if len(builder.scopes) > MOST_NESTING:
             raise LimitExceeded(
@@ -76,7 +79,7 @@ class Path:
         """The changed places whose owners outlive the path."""
         return [place for place in self.changes if self.vm.heap.age_of(place[0]) < self.since]
 
-    def values(self, places: Iterable[Place]) -> dict[Place, Any]:
+    def values(self, places: Iterable[Place]) -> dict[Place, PyValue]:
         """Call it when entered. The locals of a function that has returned are dead."""
         heap, values = self.vm.heap, {}
         for place in places:
@@ -93,12 +96,12 @@ class Path:
     def inherits(self, places: Iterable[Place]) -> set[Place]:
         return {p for p in places if p[1] is not STALE and self.vm.heap.may_be_inherited(p)}
 
-    def pack(self, values: dict[Any, Any], forms: dict[Any, Form]) -> dict[Any, Packed]:
+    def pack(self, values: dict[Place, PyValue], forms: dict[Place, Form]) -> dict[Place, Packed]:
         with self.entered():
             return {key: self.packer.pack(values[key], form) for key, form in forms.items()}
 
 
-def store(heap: Heap, place: Place, value: Any, inherited: bool) -> None:
+def store(heap: Heap, place: Place, value: PyValue, inherited: bool) -> None:
     heap.put(place, Inherited(value) if inherited else value)
 
 
@@ -106,20 +109,20 @@ def store(heap: Heap, place: Place, value: Any, inherited: bool) -> None:
 class Aliasing:
     """What each of the cells that paths give may be: an older object, or another of the cells."""
 
-    older: dict[tuple[Any, int], Any] = dataclasses.field(default_factory=dict)
-    siblings: set[tuple[Any, Any]] = dataclasses.field(default_factory=set)
+    older: dict[tuple[_CellName, int], PyValue] = dataclasses.field(default_factory=dict)
+    siblings: set[tuple[_CellName, _CellName]] = dataclasses.field(default_factory=set)
 
     def __len__(self) -> int:
         return len(self.older) + len(self.siblings)
 
-    def add(self, heap: Heap, since: int, packed: dict[Any, Packed]) -> None:
-        """Take in one path. A cell is named by its key in `packed` and its position."""
+    def add(self, heap: Heap, since: int, packed: Mapping[_Key, Packed]) -> None:
+        """Take in one path."""
         origins = {
             (key, position): objects
             for key, each in packed.items()
             for position, objects in enumerate(each.origins)
         }
-        holders: dict[int, list[Any]] = {}
+        holders: dict[int, list[_CellName]] = {}
         for cell, objects in origins.items():
             for origin in objects:
                 holders.setdefault(id(origin), []).append(cell)
@@ -131,12 +134,15 @@ class Aliasing:
                     others = holders.get(identity, ())
                     self.siblings.update((cell, other) for other in others if other != cell)
 
-    def forget(self, key: Any) -> None:
+    def forget(self, key: Hashable) -> None:
         self.older = {entry: alias for entry, alias in self.older.items() if entry[0][0] != key}
         self.siblings = {pair for pair in self.siblings if key not in (pair[0][0], pair[1][0])}
 
-    def link(self, heap: Heap, cells: dict[Any, Sequence[Any]]) -> None:
-        for ((key, position), _), alias in self.older.items():
-            heap.link(cells[key][position], [alias])
-        for (key, position), (other, other_position) in self.siblings:
-            heap.link(cells[key][position], [cells[other][other_position]])
+    def link(self, heap: Heap, cells: Mapping[_Key, Sequence[PyValue]]) -> None:
+        named: dict[_CellName, PyValue] = {
+            (key, position): cell for key in cells for position, cell in enumerate(cells[key])
+        }
+        for (name, _), alias in self.older.items():
+            heap.link(named[name], [alias])
+        for name, other in self.siblings:
+            heap.link(named[name], [named[other]])

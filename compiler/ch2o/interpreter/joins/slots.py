@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from ch2o.graph import sizes
 from ch2o.graph.ir import BOOL, Type, Value
@@ -14,7 +13,7 @@ from ch2o.tensor import Int, Tensor, TensorList, control, ops
 from ch2o.tensor.core import as_tensor
 
 EMPTY = Marker("empty")  # a sequence with no elements, and so of any sizes
-Filling = Any  # a Value, EMPTY, or None where any value will do
+Filling = Value | Marker | None  # the marker is EMPTY, and None means that any value will do
 
 
 def common_type(slot: Slot, fillings: Sequence[Filling], inner: set[Value]) -> Type:
@@ -63,14 +62,16 @@ def select(slot: Slot, options: Sequence[tuple[Tensor, Filling]]) -> Filling:
     if slot == Slot(BOOL, 0):
         either = as_tensor(False)
         for flag, filling in options:
-            either = either | (flag & Tensor(filling))
+            either = either | (flag & Tensor(filled(filling, Type(BOOL, ()))))
         return either.value
     of = common_type(slot, [filling for _, filling in options], set())
     chosen = Tensor(filled(options[-1][1], of))
     for flag, filling in options[:-1]:
-        pair = Tensor(filled(filling, of)), chosen
-        if slot.rank or slot.sequence:
-            chosen = control.cond(flag, lambda p=pair: p[:1], lambda p=pair: p[1:])[0]  # type: ignore[misc]
-        else:
-            chosen = ops.where(flag, *pair)
+        chosen = _either(slot, flag, Tensor(filled(filling, of)), chosen)
     return chosen.value
+
+
+def _either(slot: Slot, flag: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    if slot.rank or slot.sequence:  # their sizes may differ
+        return control.cond(flag, lambda: [a], lambda: [b])[0]
+    return ops.where(flag, a, b)

@@ -1,10 +1,18 @@
-"""Finds what a repeated piece of code carries from one run to the next."""
+"""Finds a loop's variables and their types, by iterating to a fixed point.
+
+    h = None                         round 1: h is None, and the body leaves float32[3]
+    for x in xs:                     round 2: h is None or float32[3], and so it stays
+        h = x if h is None else h + x
+
+Each round evaluates the body on the current guesses, and widens those that it breaks. Guesses only
+widen, so this ends, unless a value's structure keeps growing: reading that value is then refused.
+"""
 
 from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ch2o.graph.ir import Type, Value
 from ch2o.graph.rewriting import defined_in
@@ -15,6 +23,7 @@ from ch2o.interpreter.joins.paths import Aliasing, Path, store
 from ch2o.interpreter.joins.slots import Filling
 from ch2o.interpreter.state.heap import Place
 from ch2o.interpreter.state.values import Poison, identical
+from ch2o.pyvalue import PyValue
 
 if TYPE_CHECKING:
     from ch2o.interpreter.machine import Interpreter
@@ -28,14 +37,14 @@ _UNSETTLED = Poison(
 
 @dataclasses.dataclass
 class Guess:
-    """What a place is taken to hold on every trip. A slot is a Type, or an unchanging Value."""
+    """What a place is taken to hold on every trip."""
 
     form: Form
-    slots: list[Any]
+    slots: list[Type | Value]  # a Value if no trip changes it
     reshapings: int = 0
 
 
-class Carried:
+class Widening:
     """Guesses about the places that a loop changes, widened until they hold."""
 
     def __init__(self, vm: Interpreter) -> None:
@@ -59,7 +68,7 @@ class Carried:
 
     def assign(self, value_of: Callable[[Type, Filling], Value]) -> None:
         """Fill the places. `value_of` gets the type and first value of each slot that changes."""
-        cells: dict[Place, Any] = {place: [] for place in self.guesses}
+        cells: dict[Place, list[PyValue]] = {place: [] for place in self.guesses}
         inherited = self.before.inherits(self.guesses)
         for place, guess in self.guesses.items():
             row = [
@@ -106,10 +115,13 @@ class Carried:
         inner, changed = defined_in(trip.scope.graph), False
         for place, form in joined.items():
             old = self.guesses.get(place)
+            earlier: Sequence[Type | Value | None] = [None] * len(form.slots)
             if old is None or old.form != form:
                 self._aliasing.forget(place)
-                old, changed = Guess(form, [None] * len(form.slots), _count(old)), True
-            columns = zip(form.slots, old.slots, self.starts[place].slots, self.ends[place].slots)
+                old, changed = Guess(form, [], old.reshapings + 1 if old else 0), True
+            else:
+                earlier = old.slots
+            columns = zip(form.slots, earlier, self.starts[place].slots, self.ends[place].slots)
             row = [_widen(slot, known, both, inner) for slot, known, *both in columns]
             changed = changed or row != old.slots
             self.guesses[place] = dataclasses.replace(old, slots=row)
@@ -119,7 +131,7 @@ class Carried:
         self.heap.unlink_since(self.before.since, self.heap.now)
         return changed or len(self._aliasing) > known
 
-    def _join(self, place: Place, first: Any, last: Form) -> Form:
+    def _join(self, place: Place, first: PyValue, last: Form) -> Form:
         old = self.guesses.get(place)
         if old is not None and old.reshapings > _MOST_RESHAPINGS:
             return old.form if isinstance(old.form, Broken) else Broken(_UNSETTLED)
@@ -127,11 +139,9 @@ class Carried:
         return forms.join(*earlier, self.before.packer.describe(first), last)
 
 
-def _count(old: Guess | None) -> int:
-    return 0 if old is None else old.reshapings + 1
-
-
-def _widen(slot: Slot, known: Any, both: Sequence[Filling], inner: set[Value]) -> Any:
+def _widen(
+    slot: Slot, known: Type | Value | None, both: Sequence[Filling], inner: set[Value]
+) -> Type | Value:
     given = {filling for filling in both if filling is not None}
     if len(given) == 1 and not isinstance(known, Type):
         (only,) = given

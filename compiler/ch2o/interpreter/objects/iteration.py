@@ -8,24 +8,21 @@ Indexing and pushing *claim* the iterator, as they do not record how far it got.
 iterator is used again, evaluation restarts with the site that made it marked as *shared*, and the
 iterators of a shared site are only ever stepped.
 
-CPython closes a suspended generator when it drops the last reference. That moment is known here for
-a generator that nothing else holds, or only a local of a function that returns. Any other that is
-left suspended with a `finally` or `with` open is refused.
+CPython closes a suspended generator on dropping the last reference. That moment is known if nothing
+else holds it, or only a local. Otherwise leaving it inside `try`/`finally` or `with` is refused.
 """
 
 from __future__ import annotations
 
 import dataclasses
 import types
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, NoReturn, TypeVar
 
 from ch2o.errors import Unsupported
-from ch2o.graph.builder import Scope, current
-from ch2o.graph.ir import Graph, Node
+from ch2o.graph.builder import current
 from ch2o.interpreter.joins import loops, packing
-from ch2o.interpreter.joins.paths import Path
-from ch2o.interpreter.objects import attributes, lists, prelude
+from ch2o.interpreter.objects import attributes, lists, prelude, references, subscripting
 from ch2o.interpreter.state.frames import RESULT, STOPPED, Frame, names_of
 from ch2o.interpreter.state.heap import CONTENTS, Key
 from ch2o.interpreter.state.signals import Raised, Restart
@@ -49,8 +46,7 @@ from ch2o.interpreter.state.values import (
     type_of,
 )
 from ch2o.pyvalue import PyValue
-from ch2o.tensor import PYTHON, Int, Tensor, ops
-from ch2o.tensor.core import symbolic
+from ch2o.tensor import Int, Tensor, ops
 
 import gast
 
@@ -216,10 +212,6 @@ def stream_of(vm: Interpreter, iterator: Cursor) -> Stream:
     return dataclasses.replace(stream, start=from_tensor(stream.start + _claim(vm, iterator)))
 
 
-def is_endless(vm: Interpreter, iterator: Cursor) -> bool:
-    return vm.decide(vm.heap.read(iterator, "stream")).open(vm).count() is None
-
-
 def iterator_of(vm: Interpreter, iterable: PyValue) -> PyValue:
     """What `iter` gives. For a choice of tensors, the choice is left to each item."""
     iterable = narrow(iterable)
@@ -233,35 +225,11 @@ def iterator_of(vm: Interpreter, iterable: PyValue) -> PyValue:
     if attributes.class_member(vm, iterable, "__iter__") is not UNSET:
         return vm.special("__iter__", iterable)
     if isinstance(attributes.class_member(vm, iterable, "__getitem__"), _WRITTEN):
-        if not _ends_at_its_length(vm, iterable):
+        if not subscripting.ends_at_its_length(vm, iterable):
             return vm.call(prelude.subscripts, [iterable])
     elif not (hasattr(cls := type_of(iterable), "__getitem__") and hasattr(cls, "__len__")):
         raise TypeError(f"{cls.__name__!r} object is not iterable")
     return cursor(vm, by_index, iterable)
-
-
-def _ends_at_its_length(vm: Interpreter, sequence: PyValue) -> bool:
-    """Python subscripts until IndexError, which a graph cannot catch. Is that at `len`?"""
-
-    def probe(offset: int) -> bool:
-        def subscript() -> None:
-            vm.special("__getitem__", sequence, vm.binary("add", vm.call(len, [sequence]), offset))
-
-        graph, mistakes = Graph(), len(vm.mistakes)
-        path = Path(vm, vm.heap.now, Scope(graph)).run(subscript)
-        del vm.mistakes[mistakes:]
-        raises = path.raised is not None and isinstance(path.raised.error, IndexError)
-        return not path.lasting_places() and (raises or any(map(_reads_past_end, graph.nodes)))
-
-    has_length = attributes.class_member(vm, sequence, "__len__") is not UNSET
-    return has_length and probe(0) and not probe(-1)
-
-
-def _reads_past_end(node: Node) -> bool:
-    if node.op != "Gather":
-        return False
-    length = node.inputs[0].shape[node.attributes.get("axis", 0)]
-    return not node.inputs[1].shape and symbolic(Tensor(node.inputs[1], PYTHON)) == length
 
 
 def by_index(vm: Interpreter, sequence: PyValue) -> Indexed:
@@ -372,7 +340,7 @@ def _push(vm: Interpreter, made: Generator, body: Consumer) -> None:
     cleans_up = names_of(vm.decide(vm.heap.read(made, "state")).node).cleans_up
 
     def abandon() -> None:
-        if cleans_up and _is_held(vm, made, lambda frame: frame.home.internal):
+        if cleans_up and references.is_held(vm.heap, made, references.is_library_frame):
             share(vm, site_of(vm, made))  # pushing would run the clean-up too soon
 
     def consumer(item: PyValue) -> Flag:
@@ -406,9 +374,8 @@ def advance(vm: Interpreter, iterator: PyValue, default: PyValue = UNSET) -> PyV
     """What `next` gives."""
     iterator = vm.decide(iterator)
     returns = isinstance(iterator, Generator) and vm.heap.read(iterator, "returns") is not False
-    if isinstance(iterator, Generator) and can_claim(vm, iterator):
-        if default is not UNSET or not returns:
-            return vm.call(prelude.first, [iterator] if default is UNSET else [iterator, default])
+    if isinstance(iterator, Generator) and can_claim(vm, iterator) and not returns:
+        return vm.call(prelude.first, [iterator] if default is UNSET else [iterator, default])
 
     def stop() -> StopIteration:
         error: StopIteration = vm.heap.born(StopIteration())
@@ -524,29 +491,10 @@ def close_locals(vm: Interpreter, frame: Frame) -> None:
             and narrow(heap.read(made, "owes")) is True
             and heap.age_of(id(made)) > heap.age_of(id(frame))
             and name not in frame.names.captured
-            and not _is_held(vm, made, lambda owner: owner is frame, returned)
+            and not references.is_held(heap, made, lambda owner: owner is frame, returned)
         ):
             resume(vm, made, closing=True)
     if frame is outermost and not identical(narrow(heap.read(frame, _OWED)), 0):
         cause = "this generator may be left suspended inside `try` or `with`"
         way_out = "When it would clean up is not known: call its `close()`, or run it to its end."
         vm.refuse(Unsupported(cause, way_out, frame.suspended_at))
-
-
-def _is_held(
-    vm: Interpreter, made: Generator, passes: Callable[[Frame], bool], also: Sequence[PyValue] = ()
-) -> bool:
-    """Whether anything refers to a generator, but the iterators around it and some frames."""
-    heap, waiting, seen = vm.heap, [id(made)], set()
-    while waiting:
-        seen.add(wanted := waiting.pop())
-        if wanted in map(id, also) or len(heap.aliases(heap.owners[wanted])) > 1:
-            return True
-        for (identity, _), value in heap.entries.items():
-            if identity not in seen and wanted in map(id, packing.leaves(value)):
-                owner = heap.owners[identity]
-                if isinstance(owner, Generator):
-                    waiting.append(identity)
-                elif not (isinstance(owner, Frame) and passes(owner)):
-                    return True
-    return False

@@ -1,17 +1,28 @@
-"""Operations on the contents of lists and tuples, whatever is known of their length."""
+"""Operations on the contents of lists and tuples, whatever is known of their length.
+
+Contents are a *run*: a tuple of values if the length is static, and otherwise a `Series`.
+
+    pairs = [(x, len(x)) for x in xs]     a series of two columns: the arrays, and the ints
+    pairs.append((y, 0))                  kept in the series' tail, where it stays the same object
+    pairs[i]                              stores the tail in the columns, and reads one row
+
+A mutable element that is read from the columns is a new object. It remembers its position, and a
+change to it is written back there if the element is surely in no other.
+"""
 
 from __future__ import annotations
 
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ch2o.errors import Unsupported
 from ch2o.graph import sizes
 from ch2o.graph.ir import INT64, Type, Value
 from ch2o.interpreter.joins import forms, slots
 from ch2o.interpreter.joins.forms import Broken, Fixed, Form, Leaf, Many
+from ch2o.interpreter.joins.loops import as_flag
 from ch2o.interpreter.joins.packing import Packed, Packer, element_at, held_together, unpack
 from ch2o.interpreter.objects import attributes
 from ch2o.interpreter.state.heap import CONTENTS, OVERLAP, refuse
@@ -21,6 +32,7 @@ from ch2o.interpreter.state.values import (
     UNSET,
     Array,
     Choice,
+    Flag,
     Items,
     Series,
     from_tensor,
@@ -28,6 +40,7 @@ from ch2o.interpreter.state.values import (
     narrow,
     type_of,
 )
+from ch2o.pyvalue import PyValue
 from ch2o.tensor import PYTHON, SCALAR, Int, Tensor, TensorList, ops, static
 from ch2o.tensor.core import as_tensor, symbolic
 
@@ -36,11 +49,11 @@ import numpy as np
 if TYPE_CHECKING:
     from ch2o.interpreter.machine import Interpreter
 
-Run = tuple[Any, ...] | Series
+Run = tuple[PyValue, ...] | Series
 _FEW = 8  # items, among which a run-time index chooses by branching
 
 
-def run_of(vm: Interpreter, value: Any) -> Any:
+def run_of(vm: Interpreter, value: PyValue) -> PyValue:
     """The contents of a container, or a tuple itself."""
     value = vm.decide(value)
     return vm.decide(vm.heap.read(value, CONTENTS)) if isinstance(value, CONTAINERS) else value
@@ -54,13 +67,13 @@ def length(run: Run) -> Int:
     return from_tensor(run.stored + len(run.tail)) if isinstance(run, Series) else len(run)
 
 
-def extended(run: Run, items: tuple[Any, ...]) -> Run:
+def extended(run: Run, items: tuple[PyValue, ...]) -> Run:
     if isinstance(run, Series):
         return dataclasses.replace(run, tail=run.tail + items)
     return (Items if isinstance(run, Items) else tuple)((*run, *items))
 
 
-def static_items(vm: Interpreter, run: Run) -> tuple[Any, ...]:
+def static_items(vm: Interpreter, run: Run) -> tuple[PyValue, ...]:
     if not isinstance(run, Series):
         return run
     count = static(run.stored, "the length of this list")
@@ -75,7 +88,7 @@ def of_tensors(vm: Interpreter, tensors: TensorList, dense: bool = False) -> Ser
     return Series(cls, element, (tensors.value,), length, vm.heap.born(object()))
 
 
-def _form(vm: Interpreter, run: Run, *more: Any) -> Form:
+def _form(vm: Interpreter, run: Run, *more: PyValue) -> Form:
     packer = Packer(vm, vm.heap.now)
     if isinstance(run, Series):
         vm.heap.expect_current(run.cell)
@@ -85,7 +98,7 @@ def _form(vm: Interpreter, run: Run, *more: Any) -> Form:
     return forms.many(cls, [*known, *map(packer.describe, (*items, *more))], order)
 
 
-def stored(vm: Interpreter, run: Run, *more: Any) -> Series:
+def stored(vm: Interpreter, run: Run, *more: PyValue) -> Series:
     """The run with every element in columns, which would also take the `more`."""
     form = _form(vm, run, *more)
     if isinstance(form, Broken):
@@ -95,18 +108,18 @@ def stored(vm: Interpreter, run: Run, *more: Any) -> Series:
         return run
     packed = Packer(vm, vm.heap.now).pack(run, form)
     types = [slots.common_type(slot, [], set()) for slot in form.slots]
-    result = unpack(vm.heap, form, list(map(slots.filled, packed.slots, types)), [])
+    result: Series = unpack(vm.heap, form, list(map(slots.filled, packed.slots, types)), [])
     _share(vm, result, sum(packed.origins, []))
     return result
 
 
-def _share(vm: Interpreter, run: Series, origins: list[Any]) -> None:
+def _share(vm: Interpreter, run: Series, origins: list[PyValue]) -> None:
     heap = vm.heap
     for origin in origins if run.element.cells else ():
         heap.link(run.cell, list(heap.aliases(origin).values()))
 
 
-def as_index(vm: Interpreter, index: Any) -> Int:
+def as_index(vm: Interpreter, index: PyValue) -> Int:
     """What `operator.index` gives."""
     index = vm.decide(index)
     if isinstance(index, int | np.integer):
@@ -115,21 +128,22 @@ def as_index(vm: Interpreter, index: Any) -> Int:
     tensor = vm.contents(index) if isinstance(index, Array) and cls is np.ndarray else index
     if isinstance(tensor, Tensor):
         if not tensor.ndim and (tensor.dtype.kind in "iu" or cls is bool):
-            return from_tensor(ops.cast(tensor, INT64).of_kind(PYTHON))
+            number: Int = from_tensor(ops.cast(tensor, INT64).of_kind(PYTHON))
+            return number
     elif attributes.class_member(vm, index, "__index__") is not UNSET:
         return as_index(vm, vm.special("__index__", index))
     raise TypeError(f"{cls.__name__!r} object cannot be interpreted as an integer")
 
 
-def in_range(index: Int, count: Int) -> Any:
+def in_range(index: Int, count: Int) -> Flag:
     if sizes.at_most(0, symbolic(index)):
-        return narrow(from_tensor(index < count))
+        return as_flag(from_tensor(index < count))
     if sizes.at_most(symbolic(index), -1):
-        return narrow(from_tensor(-index <= count))
-    return narrow(from_tensor((index < count) & (-index <= count)))
+        return as_flag(from_tensor(-index <= count))
+    return as_flag(from_tensor((index < count) & (-index <= count)))
 
 
-def item(vm: Interpreter, run: Run, index: Int, owner: Any = None) -> Any:
+def item(vm: Interpreter, run: Run, index: Int, owner: PyValue = None) -> PyValue:
     """Changes to the item reach the list `owner`, whose contents the run is."""
     given = index
     outside = IndexError("list index out of range")
@@ -154,25 +168,25 @@ def item(vm: Interpreter, run: Run, index: Int, owner: Any = None) -> Any:
     whole = stored(vm, run)
     if not whole.columns:
         vm.fail_if(~as_tensor(in_range(index, whole.stored)), outside)
-    cells: list[Any] = []
+    cells: list[PyValue] = []
     element = element_at(vm.heap, whole, index, cells)
     if cells and isinstance(owner, CONTAINERS) and isinstance(run, Series):
-        home = _Home(vm, owner, whole, given, index, element, cells)
-        vm.heap.write_backs.update(dict.fromkeys(map(id, cells), home))
+        back = _WriteBack(vm, owner, whole, given, index, element, cells)
+        vm.heap.write_backs.update(dict.fromkeys(map(id, cells), back))
     return element
 
 
 @dataclasses.dataclass(eq=False)
-class _Home:
+class _WriteBack:
     """Where in a list a mutable element was read from. Calling it stores the element again."""
 
     vm: Interpreter
-    owner: Any
+    owner: PyValue
     source: Series
     asked: Int
     index: Int
-    element: Any
-    cells: list[Any]
+    element: PyValue
+    cells: list[PyValue]
 
     def run(self) -> Series | None:
         """The list's contents, if the element is surely in that one position of them."""
@@ -200,14 +214,14 @@ class _Home:
         vm.heap.write(self.owner, CONTENTS, result)
 
 
-def is_at(vm: Interpreter, owner: Any, index: Int, element: Any) -> bool:
+def is_at(vm: Interpreter, owner: PyValue, index: Int, element: PyValue) -> bool:
     """Whether `owner[index]` is surely this object already."""
-    home = vm.heap.write_backs.get(id(element))
-    if not isinstance(home, _Home) or home.owner is not owner or home.element is not element:
+    back = vm.heap.write_backs.get(id(element))
+    if not isinstance(back, _WriteBack) or back.owner is not owner or back.element is not element:
         return False
-    run = home.run()
-    same_length = run is not None and symbolic(length(run)) == symbolic(length(home.source))
-    return same_length and identical(index, home.asked)
+    run = back.run()
+    same_length = run is not None and symbolic(length(run)) == symbolic(length(back.source))
+    return same_length and identical(index, back.asked)
 
 
 def _from_start(index: Int, count: Int) -> Int:
@@ -222,7 +236,9 @@ def _with_row(columns: Sequence[Value], row: Packed, index: Int) -> tuple[Value,
     return tuple(grown)
 
 
-def _one_of(vm: Interpreter, items: tuple[Any, ...], index: Tensor, outside: Exception) -> Any:
+def _one_of(
+    vm: Interpreter, items: tuple[PyValue, ...], index: Tensor, outside: Exception
+) -> PyValue:
     vm.fail_if(~as_tensor(in_range(index, len(items))), outside)
     position, options = index % len(items), []
     for i, each in enumerate(items):
@@ -231,7 +247,7 @@ def _one_of(vm: Interpreter, items: tuple[Any, ...], index: Tensor, outside: Exc
     return narrow(Choice(tuple(options)))
 
 
-def inserted(vm: Interpreter, run: Run, index: Int, new: Any) -> Run:
+def inserted(vm: Interpreter, run: Run, index: Int, new: PyValue) -> Run:
     """With `new` before a valid, non-negative index."""
     if isinstance(index, int) and not isinstance(run, Series):
         return Items((*run[:index], new, *run[index:]))
@@ -254,7 +270,7 @@ def without(vm: Interpreter, run: Run, index: Int, error: Exception) -> Run:
     return Series(Items, whole.element, columns, from_tensor(whole.stored - 1), whole.cell)
 
 
-def replaced(vm: Interpreter, run: Run, index: Int, new: Any) -> Run:
+def replaced(vm: Interpreter, run: Run, index: Int, new: PyValue) -> Run:
     error = IndexError("list assignment index out of range")
     if isinstance(index, Tensor) and not isinstance(run, Series) and len(run) <= _FEW:
         # The length stays static.
@@ -313,13 +329,14 @@ def _promoted(vm: Interpreter, run: Series, leaves: list[Leaf]) -> TensorList:
         for flag in chosen:
             last = last & ~flag
         options = [([*chosen, last][k], ops.cast(payloads[k], dtype).value) for k in present]
-        return Tensor(slots.select(forms.Slot(dtype, leaves[0].rank), options))
+        slot = forms.Slot(dtype, leaves[0].rank)
+        return Tensor(slots.filled(slots.select(slot, options), slots.common_type(slot, [], set())))
 
     kind = SCALAR if leaves[-1].kind is PYTHON else leaves[-1].kind
     return dataclasses.replace(TensorList.generate(run.stored, element), kind=kind)
 
 
-def _row(vm: Interpreter, value: Any) -> Tensor:
+def _row(vm: Interpreter, value: PyValue) -> Tensor:
     """Nested lists of numbers as one array."""
     value = narrow(value)
     if isinstance(value, Array | Tensor):

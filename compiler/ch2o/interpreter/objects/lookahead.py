@@ -10,17 +10,15 @@ restarts, and the generator is stepped.
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from ch2o.graph.builder import current
 from ch2o.graph.operators import possible_failures
-from ch2o.interpreter.joins import packing
-from ch2o.interpreter.objects import iteration
+from ch2o.interpreter.objects import iteration, references
 from ch2o.interpreter.objects.iteration import CLAIMED, Cursor, Indexed
-from ch2o.interpreter.state.heap import CONTENTS, Changes, Heap, Place
+from ch2o.interpreter.state.heap import Changes
 from ch2o.interpreter.state.signals import LimitExceeded, Raised
-from ch2o.interpreter.state.values import CONTAINERS, Array, identical
+from ch2o.interpreter.state.values import identical
 from ch2o.pyvalue import PyValue
 
 if TYPE_CHECKING:
@@ -30,7 +28,7 @@ _MOST_ITEMS = 512  # of a generator, which may be endless
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class _Watch:
+class _Premises:
     """What the items were made from."""
 
     site: iteration.Site
@@ -74,7 +72,7 @@ def read_ahead(vm: Interpreter, iterator: PyValue) -> Cursor | None:
         for place, value in reads.items()
         if place in yielded or (heap.age_of(place[0]) < since and place not in claims)
     }
-    return iteration.cursor(vm, _over_watched, items, _Watch(site, watched, vm.contexts))
+    return iteration.cursor(vm, _over_watched, items, _Premises(site, watched, vm.contexts))
 
 
 def _run(vm: Interpreter, made: PyValue, yielded: Changes) -> tuple[PyValue, ...] | None:
@@ -85,7 +83,7 @@ def _run(vm: Interpreter, made: PyValue, yielded: Changes) -> tuple[PyValue, ...
     def keep(item: PyValue) -> bool:
         nonlocal gave_up
         items.append(item)
-        for place in _places_in(vm.heap, item, since, set()):
+        for place in references.places_in(vm.heap, item, since, set()):
             gave_up |= not identical(yielded.setdefault(place, held := vm.heap.peek(place)), held)
         gave_up |= current().scope is not scope or vm.contexts != contexts
         gave_up |= len(items) > _MOST_ITEMS
@@ -95,20 +93,7 @@ def _run(vm: Interpreter, made: PyValue, yielded: Changes) -> tuple[PyValue, ...
     return None if gave_up or any(possible_failures(scope.graph.nodes[start:])) else tuple(items)
 
 
-def _places_in(heap: Heap, value: PyValue, since: int, seen: set[int]) -> Iterator[Place]:
-    """The places that a value leads to, of objects that were made `since`."""
-    for leaf in packing.leaves(value):
-        owner = leaf.root if isinstance(leaf, Array) else leaf
-        if heap.age_of(id(owner)) >= since and id(owner) not in seen:
-            seen.add(id(owner))
-            contents = [CONTENTS] if isinstance(owner, (Array, *CONTAINERS)) else []
-            names = [] if isinstance(owner, Array) else heap.attribute_names(owner)
-            for key in (*contents, *names):
-                yield id(owner), key
-                yield from _places_in(heap, heap.peek((id(owner), key)), since, seen)
-
-
-def _over_watched(vm: Interpreter, items: PyValue, watch: _Watch) -> Indexed:
+def _over_watched(vm: Interpreter, items: PyValue, watch: _Premises) -> Indexed:
     watch = vm.decide(watch)
 
     def check() -> None:

@@ -6,11 +6,11 @@ import builtins
 import dataclasses
 import types
 from collections.abc import Callable, Hashable, Iterator
-from typing import Any
 
 from ch2o.errors import Location
 from ch2o.interpreter.state.heap import Key
 from ch2o.interpreter.state.values import DEAD, Flag
+from ch2o.pyvalue import PyValue
 
 import gast
 
@@ -40,7 +40,7 @@ class Home:
     """What the functions nested in one real function share."""
 
     file: str
-    globals: dict[str, Any]
+    globals: dict[str, PyValue]
     cells: dict[str, types.CellType]
     internal: bool
     class_name: str
@@ -48,7 +48,7 @@ class Home:
 
 @dataclasses.dataclass(eq=False)
 class LoopScope:
-    node: Any
+    node: gast.AST
     breaks: bool = False  # whether any `break` of it has been evaluated
 
 
@@ -56,7 +56,7 @@ class LoopScope:
 class Frame:
     """One call, class body or comprehension. The heap holds its names."""
 
-    node: Any
+    node: gast.AST
     title: str
     home: Home
     parent: Frame | None
@@ -64,7 +64,7 @@ class Frame:
     link: str
     loops: list[LoopScope] = dataclasses.field(default_factory=list)
     outlives_return: bool = False  # a closure or a `finally` may read its names afterwards
-    on_yield: Callable[[Any], Flag] | None = None
+    on_yield: Callable[[PyValue], Flag] | None = None
     suspended_at: Location | None = None  # in the outermost: see `iteration.close_locals`
 
     def __post_init__(self) -> None:
@@ -80,7 +80,7 @@ class Frame:
         private = name.startswith("__") and not name.endswith("__") and self.home.class_name
         return f"_{self.home.class_name.lstrip('_')}{name}" if private else name
 
-    def resolve(self, name: str) -> tuple[Any, Hashable]:
+    def resolve(self, name: str) -> tuple[PyValue, Hashable]:
         """The owner and key of a variable's place."""
         frame: Frame | None = self
         while frame is not None and name not in frame.names.declared_global:
@@ -95,24 +95,25 @@ class Frame:
             return self.home.cells[name], "cell_contents"
         return self.home.globals, name
 
-    def builtin(self, name: str, default: Any) -> Any:
+    def builtin(self, name: str, default: PyValue) -> PyValue:
         table = self.home.globals.get("__builtins__", builtins)
         return (table if isinstance(table, dict) else vars(table)).get(name, default)
 
 
-def parameters(node: Any) -> list[Any]:
+def parameters(node: gast.AST) -> list[gast.AST]:
     spec = node.args
     starred = [each for each in (spec.vararg, spec.kwarg) if each is not None]
     return [*spec.posonlyargs, *spec.args, *spec.kwonlyargs, *starred]
 
 
-def names_of(node: Any) -> Names:
+def names_of(node: gast.AST) -> Names:
     if not hasattr(node, "ch2o_names"):
         node.ch2o_names = _analyse(node)
-    return node.ch2o_names
+    names: Names = node.ch2o_names
+    return names
 
 
-def _analyse(scope: Any) -> Names:
+def _analyse(scope: gast.AST) -> Names:
     if isinstance(scope, COMPREHENSIONS):
         targets = (node for each in scope.generators for node in gast.walk(each.target))
         bound = frozenset(node.id for node in targets if _is_bound(node))
@@ -161,11 +162,11 @@ def _captured(scope: gast.AST, own: frozenset[str]) -> frozenset[str]:
     return own if "super" in used else own & used  # `super()` reads the first argument
 
 
-def _is_bound(node: Any) -> bool:
+def _is_bound(node: gast.AST) -> bool:
     return isinstance(node, gast.Name) and not isinstance(node.ctx, gast.Load)
 
 
-def own_nodes(body: list[Any]) -> Iterator[Any]:
+def own_nodes(body: list[gast.AST]) -> Iterator[gast.AST]:
     """The nodes that bind names in, or yield from, the scope of this body."""
     waiting = list(body)
     while waiting:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from ch2o.interpreter.joins.loops import as_flag
 from ch2o.interpreter.objects import iteration
 from ch2o.interpreter.state.frames import STOPPED, Frame
 from ch2o.interpreter.state.values import (
     Flag,
-    narrow,
 )
 from ch2o.interpreter.syntax import assignment, generators
 from ch2o.interpreter.syntax.nodes import Block, condition, evaluate, handles
@@ -82,7 +82,7 @@ def _generate(
     def filtered(level: int, tests: list[gast.AST]) -> Flag:
         if tests:
             test = condition(vm, frame, tests[0])
-            return vm.branch(test, lambda: filtered(level, tests[1:]), lambda: False)
+            return as_flag(vm.branch(test, lambda: filtered(level, tests[1:]), lambda: False))
         if level + 1 == len(node.generators):
             return element()
         return clause(level + 1, evaluate(vm, frame, node.generators[level + 1].iter))
@@ -97,7 +97,7 @@ def _generate(
 
         vm.at(frame, node.generators[level].iter)
         vm.for_each(iterable, trip)
-        return narrow(vm.heap.read(frame, STOPPED))
+        return as_flag(vm.heap.read(frame, STOPPED))
 
     vm.frames.append(frame)
     try:

@@ -77,7 +77,7 @@ def _make_class(vm: Interpreter, body: Frame, bases: tuple[PyValue, ...]) -> typ
     }
     real["__annotations__"] = dict(vm.heap.read(body, ANNOTATED))
     real["__module__"] = body.home.globals.get("__name__")
-    cls = vm.heap.born(
+    cls: type = vm.heap.born(
         native_calls.run(types.new_class, node.name, bases, None, lambda ns: ns.update(real))
     )
     for name, value in held.items():

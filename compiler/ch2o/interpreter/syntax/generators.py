@@ -87,24 +87,25 @@ def _catches_exit() -> Unsupported:
     )
 
 
-class _Pause(gast.stmt):
-    """A `yield` of a stepped generator. `rest` is None where it cannot be resumed."""
+@dataclasses.dataclass(eq=False)
+class _Pause:
+    """A `yield` of a stepped generator. To a walk of the tree it is a leaf."""
 
-    _fields = ("value",)
-    value: gast.AST | None
-    rest: gast.Module | None
+    original: gast.Yield
+    rest: gast.Module | None = None  # None where it cannot be resumed
 
 
 @handles(_Pause)
-def _pause(vm: Interpreter, frame: Frame, node: _Pause) -> None:
+def _pause(vm: Interpreter, frame: Frame, pause: _Pause) -> None:
+    node = pause.original
     heap, item = vm.heap, evaluate(vm, frame, node.value) if node.value else None
-    if node.rest is None:
+    if pause.rest is None:
         vm.at(frame, node)
         cause = "a generator that is advanced step by step cannot yield in `except` or `finally`"
         vm.refuse(Unsupported(cause, "Yield after the `try` statement."))
     else:
         assert frame.parent is not None
-        state = Paused(_resume, node.rest, frame.parent, _variables(vm, frame, frame.names.own))
+        state = Paused(_resume, pause.rest, frame.parent, _variables(vm, frame, frame.names.own))
         heap.write(heap.read(frame, _OWNER), "state", state)
     heap.write(frame, _ITEM, item)
     heap.write(frame, _PAUSED, True)
@@ -166,7 +167,9 @@ class _Rewriter:
     def finish(self) -> None:
         for pause, rest in self._pauses:
             close = gast.If(name(_CLOSING), [gast.Return(None)], [])
-            pause.rest = rest and gast.Module([located(n, pause) for n in rest([close])], [])
+            pause.rest = rest and gast.Module(
+                [located(n, pause.original) for n in rest([close])], []
+            )
 
     def block(self, body: Block, rest: Rest | None) -> Block:
         parts: list[Block] = []
@@ -190,9 +193,9 @@ class _Rewriter:
 
         new, before = copy.copy(node), []
         match node:
-            case gast.Expr(value=gast.Yield(value=value)):
-                new = _Pause(value)
-                self._pauses.append((new, rest))
+            case gast.Expr(value=gast.Yield()):
+                self._pauses.append((_Pause(node.value), rest))
+                new = gast.Expr(self._pauses[-1][0])
             case gast.Expr(value=gast.YieldFrom(value=value)):
                 item = self._variable()
                 passing = located(gast.Expr(gast.Yield(name(item))), node)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _ABSENT = Marker("absent")
 _MATCH_THEMSELVES = (bool, bytes, dict, float, frozenset, int, list, set, str, tuple)
-Step = Callable[[], PyValue]
+_Test = Callable[[], PyValue]
 
 
 @handles(gast.Match)
@@ -32,7 +32,7 @@ def _match(vm: Interpreter, frame: Frame, node: gast.Match) -> None:
         if not cases:
             return
         case, matcher = cases[0], _Matcher(vm, frame)
-        steps: list[Step] = [lambda: matcher.match(case.pattern, subject), matcher.bind]
+        steps: list[_Test] = [lambda: matcher.match(case.pattern, subject), matcher.bind]
         if case.guard:
             steps.append(lambda: condition(vm, frame, case.guard))
         body = functools.partial(run_block, vm, frame, case.body)
@@ -47,7 +47,7 @@ class _Matcher:
         self.captured = vm.heap.born(object())  # holds the captures until the whole pattern fits
         self.names: dict[str, None] = {}
 
-    def all(self, steps: Sequence[Step]) -> Flag:
+    def all(self, steps: Sequence[_Test]) -> Flag:
         if not steps:
             return True
         first = self.vm.truth(steps[0]())
@@ -87,13 +87,13 @@ class _Matcher:
                 return self.all(self._mapping(pattern, subject))
         return self.all(self._instance(pattern, subject))
 
-    def _is_a(self, subject: PyValue, cls: PyValue, unless: PyValue = ()) -> Step:
+    def _is_a(self, subject: PyValue, cls: PyValue, unless: PyValue = ()) -> _Test:
         def test(value: PyValue) -> bool:
             return issubclass(type_of(value), cls) and not issubclass(type_of(value), unless)
 
         return lambda: self.vm.attempt(lambda: self.vm.any_option(subject, test))
 
-    def _part(self, pattern: gast.AST, read: Step) -> Step:
+    def _part(self, pattern: gast.AST, read: _Test) -> _Test:
         def step() -> Flag:
             value = read()
             present = operators.negation(self.vm, operators.is_same(self.vm, value, _ABSENT))
@@ -101,7 +101,7 @@ class _Matcher:
 
         return step
 
-    def _sequence(self, patterns: list[gast.AST], subject: PyValue) -> list[Step]:
+    def _sequence(self, patterns: list[gast.AST], subject: PyValue) -> list[_Test]:
         vm, count = self.vm, len(patterns)
         star = next((i for i, p in enumerate(patterns) if isinstance(p, gast.MatchStar)), count)
         test, least = ("eq", count) if star == count else ("ge", count - 1)
@@ -110,7 +110,7 @@ class _Matcher:
             lambda: vm.binary(test, vm.call(len, [subject]), least),
         ]
 
-        def capture_rest(name: str | None, read: Step) -> bool:
+        def capture_rest(name: str | None, read: _Test) -> bool:
             return name is None or self.capture(name, vm.call(list, [read()]))
 
         for i, pattern in enumerate(patterns):
@@ -122,7 +122,7 @@ class _Matcher:
                 steps.append(self._part(pattern, read))
         return steps
 
-    def _mapping(self, pattern: gast.AST, subject: PyValue) -> list[Step]:
+    def _mapping(self, pattern: gast.AST, subject: PyValue) -> list[_Test]:
         vm = self.vm
         keys = [evaluate(vm, self.frame, key) for key in pattern.keys]
 
@@ -136,7 +136,8 @@ class _Matcher:
         parts = map(self._part, pattern.patterns, reads)
         return [self._is_a(subject, collections.abc.Mapping), *parts, *[rest] * bool(pattern.rest)]
 
-    def _instance(self, pattern: gast.AST, subject: PyValue) -> list[Step]:
+    def _instance(self, pattern: gast.AST, subject: PyValue) -> list[_Test]:
+        self.vm.containers.note(subject)
         cls = evaluate(self.vm, self.frame, pattern.cls)
         steps = [self._is_a(subject, cls)]
         if (

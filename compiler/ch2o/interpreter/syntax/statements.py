@@ -17,6 +17,7 @@ from ch2o.interpreter.syntax import assignment
 from ch2o.interpreter.syntax.blocks import flag, nothing, run_block
 from ch2o.interpreter.syntax.nodes import condition, evaluate, handles
 from ch2o.pyvalue import PyValue
+from ch2o.tensor import Int
 
 import gast
 
@@ -60,8 +61,8 @@ def _while(vm: Interpreter, frame: Frame, scope: LoopScope) -> None:
     def ends() -> Flag:
         return loops.negate(condition(vm, frame, test))
 
-    def trip(index: PyValue) -> Flag:
-        return vm.branch(_trip(vm, frame, scope), lambda: True, ends)
+    def trip(index: Int) -> Flag:
+        return loops.as_flag(vm.branch(_trip(vm, frame, scope), lambda: True, ends))
 
     repetition = loops.Repetition(trip, enter=loops.negate(ends()))
     vm.at(frame, test)

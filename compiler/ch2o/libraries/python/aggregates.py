@@ -7,12 +7,13 @@ import collections
 import functools
 import heapq
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ch2o.interpreter.objects import native_calls
 from ch2o.interpreter.registry import intrinsic, replacement
 from ch2o.interpreter.state.values import narrow
 from ch2o.libraries.python import numbers, sets
+from ch2o.pyvalue import PyValue
 
 import numpy as np
 
@@ -23,14 +24,14 @@ _NONE = object()
 
 
 @replacement(sum)
-def total(iterable: Any, /, start: Any = 0) -> Any:
+def total(iterable: PyValue, /, start: PyValue = 0) -> PyValue:
     for item in iterable:
         start = start + item
     return start
 
 
 @replacement(any)
-def any_true(iterable: Any, /) -> bool:
+def any_true(iterable: PyValue, /) -> bool:
     for item in iterable:
         if item:
             return True
@@ -38,7 +39,7 @@ def any_true(iterable: Any, /) -> bool:
 
 
 @replacement(all)
-def all_true(iterable: Any, /) -> bool:
+def all_true(iterable: PyValue, /) -> bool:
     for item in iterable:
         if not item:
             return False
@@ -46,7 +47,7 @@ def all_true(iterable: Any, /) -> bool:
 
 
 @replacement(functools.reduce)
-def reduce(function: Any, iterable: Any, value: Any = _NONE, /) -> Any:
+def reduce(function: PyValue, iterable: PyValue, value: PyValue = _NONE, /) -> PyValue:
     for item in iterable:
         value = item if value is _NONE else function(value, item)
     if value is _NONE:
@@ -54,8 +55,10 @@ def reduce(function: Any, iterable: Any, value: Any = _NONE, /) -> Any:
     return value
 
 
-def _best(beats: Any, iterable: Any, *, key: Any = None, default: Any = _NONE) -> Any:
-    best: Any = (_NONE, None)
+def _best(
+    beats: PyValue, iterable: PyValue, *, key: PyValue = None, default: PyValue = _NONE
+) -> PyValue:
+    best: PyValue = (_NONE, None)
     for item in iterable:
         score = item if key is None else key(item)
         if best[0] is _NONE or beats(score, best[1]):
@@ -68,8 +71,8 @@ def _best(beats: Any, iterable: Any, *, key: Any = None, default: Any = _NONE) -
 
 
 def _extreme(
-    name: str, beats: Any, vm: Interpreter, first: Any, *others: Any, **options: Any
-) -> Any:
+    name: str, beats: PyValue, vm: Interpreter, first: PyValue, *others: PyValue, **options: PyValue
+) -> PyValue:
     candidates = (first, *others) if others else narrow(first)
     if not options and type(candidates) is tuple and candidates:
         if (result := numbers.extreme(vm, name, list(map(narrow, candidates)))) is not None:
@@ -82,18 +85,18 @@ intrinsic(max)(functools.partial(_extreme, "maximum", operator.gt))
 
 
 @replacement(sorted)
-def ordered(iterable: Any, /, *, key: Any = None, reverse: bool = False) -> list[Any]:
+def ordered(iterable: PyValue, /, *, key: PyValue = None, reverse: bool = False) -> list[PyValue]:
     items = sets.members(iterable) if type(iterable) is set and key is None else list(iterable)
     order = _order(items if key is None else [key(item) for item in items], reverse)
     return [items[order[i]] for i in range(len(items))]
 
 
-def _order(keys: list[Any], reverse: bool) -> list[int]:
+def _order(keys: list[PyValue], reverse: bool) -> list[int]:
     return sorted(range(len(keys)), key=keys.__getitem__, reverse=reverse)
 
 
 @intrinsic(_order)
-def order(vm: Interpreter, keys: Any, reverse: Any) -> Any:
+def order(vm: Interpreter, keys: PyValue, reverse: PyValue) -> PyValue:
     try:
         bridge = native_calls.Bridge(vm)
         return tuple(native_calls.run(_order, bridge.real(keys), bridge.real(reverse)))
@@ -101,7 +104,7 @@ def order(vm: Interpreter, keys: Any, reverse: Any) -> Any:
         return vm.call(_order_at_run_time, [keys, reverse])
 
 
-def _order_at_run_time(keys: list[Any], reverse: bool) -> Any:
+def _order_at_run_time(keys: list[PyValue], reverse: bool) -> PyValue:
     count = len(keys)
     if count == 0 or isinstance(keys[0], (int, float, np.number)):
         values = np.array(keys)
@@ -117,22 +120,22 @@ def _order_at_run_time(keys: list[Any], reverse: bool) -> Any:
 
 
 @replacement(heapq.nlargest)
-def largest(n: int, iterable: Any, key: Any = None) -> list[Any]:
+def largest(n: int, iterable: PyValue, key: PyValue = None) -> list[PyValue]:
     return sorted(iterable, key=key, reverse=True)[: max(n, 0)]
 
 
 @replacement(heapq.nsmallest)
-def smallest(n: int, iterable: Any, key: Any = None) -> list[Any]:
+def smallest(n: int, iterable: PyValue, key: PyValue = None) -> list[PyValue]:
     return sorted(iterable, key=key)[: max(n, 0)]
 
 
 @replacement(heapq.heappush)
-def heap_push(heap: list[Any], item: Any, /) -> None:
+def heap_push(heap: list[PyValue], item: PyValue, /) -> None:
     heap.append(item)
     _rise(heap, len(heap) - 1, 0)
 
 
-def _rise(heap: list[Any], place: int, top: int) -> None:
+def _rise(heap: list[PyValue], place: int, top: int) -> None:
     item = heap[place]
     while place > top and item < heap[(place - 1) // 2]:
         heap[place] = heap[(place - 1) // 2]
@@ -140,7 +143,7 @@ def _rise(heap: list[Any], place: int, top: int) -> None:
     heap[place] = item
 
 
-def _settle(heap: list[Any], top: int) -> None:
+def _settle(heap: list[PyValue], top: int) -> None:
     """Down to a leaf and up again, which is the order of comparisons that decides ties."""
     item, place = heap[top], top
     while (child := 2 * place + 1) < len(heap):
@@ -153,7 +156,7 @@ def _settle(heap: list[Any], top: int) -> None:
 
 
 @replacement(heapq.heappop)
-def heap_pop(heap: list[Any], /) -> Any:
+def heap_pop(heap: list[PyValue], /) -> PyValue:
     least = heap.pop()
     if heap:
         least, heap[0] = heap[0], least
@@ -162,12 +165,14 @@ def heap_pop(heap: list[Any], /) -> Any:
 
 
 @replacement(heapq.heapify)
-def heapify(heap: list[Any], /) -> None:
+def heapify(heap: list[PyValue], /) -> None:
     for top in range(len(heap) // 2 - 1, -1, -1):
         _settle(heap, top)
 
 
-def _bisect(after: bool, a: Any, x: Any, lo: int = 0, hi: Any = None, *, key: Any = None) -> int:
+def _bisect(
+    after: bool, a: PyValue, x: PyValue, lo: int = 0, hi: PyValue = None, *, key: PyValue = None
+) -> int:
     hi = len(a) if hi is None else hi
     while lo < hi:
         middle = (lo + hi) // 2
@@ -180,16 +185,16 @@ def _bisect(after: bool, a: Any, x: Any, lo: int = 0, hi: Any = None, *, key: An
 
 
 @replacement(bisect.bisect_left)
-def bisect_left(*args: Any, **options: Any) -> int:
+def bisect_left(*args: PyValue, **options: PyValue) -> int:
     return _bisect(False, *args, **options)
 
 
 @replacement(bisect.bisect_right)
-def bisect_right(*args: Any, **options: Any) -> int:
+def bisect_right(*args: PyValue, **options: PyValue) -> int:
     return _bisect(True, *args, **options)
 
 
 @replacement(vars(collections)["_count_elements"])
-def count_elements(counts: dict[Any, int], iterable: Any) -> None:
+def count_elements(counts: dict[PyValue, int], iterable: PyValue) -> None:
     for item in iterable:
         counts[item] = counts.get(item, 0) + 1

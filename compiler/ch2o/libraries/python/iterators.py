@@ -5,11 +5,11 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from ch2o.errors import Unsupported
-from ch2o.interpreter.objects import attributes, iteration, lists, lookahead, native_calls, prelude
+from ch2o.interpreter.objects import attributes, iteration, lists, lookahead, native_calls
 from ch2o.interpreter.objects.iteration import END, Cursor, Generator, Indexed, Stream
 from ch2o.interpreter.registry import intrinsic, member, replacement
 from ch2o.interpreter.state.signals import holds
@@ -22,6 +22,8 @@ from ch2o.interpreter.state.values import (
     narrow,
     type_of,
 )
+from ch2o.libraries.python import zips
+from ch2o.pyvalue import PyValue
 from ch2o.tensor import Int, ops
 
 if TYPE_CHECKING:
@@ -29,13 +31,13 @@ if TYPE_CHECKING:
 
 
 @intrinsic(iter, member(Cursor, "__iter__"), member(Generator, "__iter__"))
-def make_iterator(vm: Interpreter, iterable: Any, *sentinel: Any) -> Any:
+def make_iterator(vm: Interpreter, iterable: PyValue, *sentinel: PyValue) -> PyValue:
     if sentinel:
         return vm.call(_until, [iterable, *sentinel])
     return iteration.iterator_of(vm, iterable)
 
 
-def _until(function: Any, sentinel: Any) -> Iterator[Any]:
+def _until(function: PyValue, sentinel: PyValue) -> Iterator[PyValue]:
     while (item := function()) not in (sentinel,):
         yield item
 
@@ -44,29 +46,19 @@ intrinsic(next, member(Cursor, "__next__"), member(Generator, "__next__"))(itera
 
 
 @intrinsic(member(Generator, "close"))
-def close(vm: Interpreter, generator: Any) -> None:
+def close(vm: Interpreter, generator: PyValue) -> None:
     iteration.resume(vm, vm.decide(generator), closing=True)
 
 
 @intrinsic(member(Generator, "send"), member(Generator, "throw"))
-def send(vm: Interpreter, generator: Any, *args: Any) -> None:
+def send(vm: Interpreter, generator: PyValue, *args: PyValue) -> None:
     raise Unsupported(
         "nothing can be sent or thrown into a generator", "Use a class with a method."
     )
 
 
-def _step(iterator: Iterator[Any]) -> Any:
-    """The next item or END, from an iterator that will be used again."""
-    return next(iterator, END)
-
-
-@intrinsic(_step)
-def _step_once(vm: Interpreter, iterator: Any) -> Any:
-    return iteration.step(vm, iterator, lambda item: item, lambda: END)
-
-
 @intrinsic(len)
-def length(vm: Interpreter, value: Any) -> Any:
+def length(vm: Interpreter, value: PyValue) -> PyValue:
     if not isinstance(value := vm.decide(value), Array):
         return vm.special("__len__", value)
     if not value.tensor.ndim:
@@ -74,146 +66,8 @@ def length(vm: Interpreter, value: Any) -> Any:
     return ops.length(vm.contents(value), 0)
 
 
-def _over_zip(vm: Interpreter, strict: bool, *streams: Stream) -> Indexed:
-    parts = [vm.decide(stream).open(vm) for stream in streams]
-    ends = [part.end for part in parts if part.end]
-
-    def count() -> Int | None:
-        counts = [each for part in parts if (each := part.count()) is not None]
-        return from_tensor(functools.reduce(ops.minimum, counts)) if counts else None
-
-    def end() -> None:
-        for each in ends:
-            each()
-        for part in parts[1:] if strict else ():
-            uneven = vm.binary("ne", part.count(), parts[0].count())
-            vm.fail_if(uneven, ValueError("zip() arguments have different lengths"))
-
-    def at(i: Int) -> tuple[Any, ...]:
-        return tuple(part.at(i) for part in parts)
-
-    return Indexed(count, at, any(part.unrolls for part in parts), end if strict or ends else None)
-
-
-def _combine(vm: Interpreter, iterables: tuple[Any, ...], make: Callable[[list[Any]], Any]) -> Any:
-    """Give `make` an iterator for each iterable: a `Stream` where it can be indexed."""
-    iterators = [vm.call(iter, [iterable]) for iterable in iterables]
-
-    def opened(iterator: Any) -> Any:
-        if isinstance(iterator, Generator):
-            iterator = lookahead.read_ahead(vm, iterator) or iterator
-        is_indexed = isinstance(iterator, Cursor) and iteration.can_claim(vm, iterator)
-        return iteration.stream_of(vm, iterator) if is_indexed else iterator
-
-    return vm.attempt(lambda: make([opened(each) for each in list(map(vm.decide, iterators))]))
-
-
-def _as_iterators(vm: Interpreter, parts: list[Any]) -> tuple[Any, ...]:
-    return tuple(
-        iteration.cursor(vm, _over_stream, part) if isinstance(part, Stream) else part
-        for part in parts
-    )
-
-
-def _over_stream(vm: Interpreter, stream: Stream) -> Indexed:
-    decided: Stream = vm.decide(stream)
-    return decided.open(vm)
-
-
-@intrinsic(zip)
-def make_zip(vm: Interpreter, *iterables: Any, strict: Any = False) -> Any:
-    def make(parts: list[Any]) -> Any:
-        is_strict = holds(vm.truth(strict))
-        if all(isinstance(part, Stream) for part in parts):
-            return iteration.cursor(vm, _over_zip, is_strict, *parts)
-        # Loop over those that must be unrolled, or else over the first, and step the others.
-        unrolls = [isinstance(part, Stream) and part.open(vm).unrolls for part in parts]
-        start = unrolls.index(True) if any(unrolls) else 0
-        run = list(itertools.takewhile(lambda part: isinstance(part, Stream), parts[start:]))
-        rest = _as_iterators(vm, parts[start + max(len(run), 1) :])
-        if run and not is_strict:
-            rows = iteration.cursor(vm, _over_zip, False, *run)
-            return vm.call(_zip_around, [_as_iterators(vm, parts[:start]), rows, rest])
-        first, *others = _as_iterators(vm, parts)
-        return vm.call(_zip_after, [first, tuple(others), is_strict])
-
-    return _combine(vm, iterables or ((),), make)
-
-
-def _extended(row: tuple[Any, ...], iterators: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
-    """Yields the row with the next item of each iterator, or nothing if one has ended."""
-    if not iterators:
-        yield row
-        return
-    for item in prelude.stepwise(iterators[0]):
-        yield from _extended((*row, item), iterators[1:])
-        return
-
-
-def _zip_around(before: tuple[Any, ...], rows: Any, after: tuple[Any, ...]) -> Iterator[Any]:
-    if (head := next(_extended((), before), None)) is None:
-        return
-    for middle in rows:
-        for row in _extended((*head, *middle), after):
-            yield row
-            break
-        else:
-            return
-        if (head := next(_extended((), before), None)) is None:
-            return
-
-
-def _zip_after(first: Any, others: tuple[Any, ...], strict: bool) -> Iterator[Any]:
-    for item in first:
-        for row in _extended((item,), others):
-            yield row
-            break
-        else:
-            if strict:
-                raise ValueError("zip() arguments have different lengths")
-            return
-    for other in others if strict else ():
-        if _step(other) is not END:
-            raise ValueError("zip() arguments have different lengths")
-
-
-@intrinsic(itertools.zip_longest)
-def zip_longest(vm: Interpreter, *iterables: Any, fillvalue: Any = None) -> Any:
-    def make(parts: list[Any]) -> Any:
-        if all(isinstance(part, Stream) for part in parts):
-            return iteration.cursor(vm, _over_longest, fillvalue, *parts)
-        return vm.call(_zip_longest, [_as_iterators(vm, parts), fillvalue])
-
-    return _combine(vm, iterables or ((),), make)
-
-
-def _over_longest(vm: Interpreter, fill: Any, *streams: Stream) -> Indexed:
-    parts = [vm.decide(stream).open(vm) for stream in streams]
-
-    def count() -> Int | None:
-        counts = [each for part in parts if (each := part.count()) is not None]
-        endless = len(counts) < len(parts)
-        return None if endless else from_tensor(functools.reduce(ops.maximum, counts))
-
-    def item(part: Indexed, i: Int) -> Any:
-        within = (length := part.count()) is None or from_tensor(i < length)
-        return vm.branch(within, lambda: part.at(i), lambda: fill)
-
-    zipped = _over_zip(vm, False, *streams)
-    unrolls = all(part.unrolls for part in parts)
-    return Indexed(count, lambda i: tuple(item(part, i) for part in parts), unrolls, zipped.end)
-
-
-def _zip_longest(iterators: tuple[Any, ...], fill: Any) -> Iterator[Any]:
-    while True:
-        row = [_step(iterator) for iterator in iterators]
-        if all([item is END for item in row]):
-            return
-        yield tuple([fill if item is END else item for item in row])
-
-
-def _over_count(vm: Interpreter, start: Any, step: Any) -> Indexed:
-    def at(i: Int) -> Any:
+def _over_count(vm: Interpreter, start: PyValue, step: PyValue) -> Indexed:
+    def at(i: Int) -> PyValue:
         if type_of(start) is type_of(step) is int:
             return from_tensor(start + i * step)
         return vm.binary("add", start, vm.binary("mul", i, step))
@@ -222,26 +76,28 @@ def _over_count(vm: Interpreter, start: Any, step: Any) -> Indexed:
 
 
 @intrinsic(itertools.count)
-def count(vm: Interpreter, start: Any = 0, step: Any = 1) -> Any:
+def count(vm: Interpreter, start: PyValue = 0, step: PyValue = 1) -> PyValue:
     return iteration.cursor(vm, _over_count, vm.decide(start), vm.decide(step))
 
 
 @intrinsic(enumerate)
-def make_enumerate(vm: Interpreter, iterable: Any, start: Any = 0) -> Any:
+def make_enumerate(vm: Interpreter, iterable: PyValue, start: PyValue = 0) -> PyValue:
     start, iterator = lists.as_index(vm, start), vm.call(iter, [iterable])
     if isinstance(iterator, Cursor) and iteration.can_claim(vm, iterator):
         numbers = Stream(_over_count, (start, 1))
-        return iteration.cursor(vm, _over_zip, False, numbers, iteration.stream_of(vm, iterator))
+        return iteration.cursor(
+            vm, zips.over_zip, False, numbers, iteration.stream_of(vm, iterator)
+        )
     return vm.call(_enumerate, [iterator, start])
 
 
-def _enumerate(iterator: Iterator[Any], number: int) -> Iterator[tuple[int, Any]]:
+def _enumerate(iterator: Iterator[PyValue], number: int) -> Iterator[tuple[int, PyValue]]:
     for item in iterator:
         yield number, item
         number += 1
 
 
-def _over_reversed(vm: Interpreter, sequence: Any, count: Int) -> Indexed:
+def _over_reversed(vm: Interpreter, sequence: PyValue, count: Int) -> Indexed:
     is_run = issubclass(type_of(sequence), list | tuple)
     forward = (iteration.over_items if is_run else iteration.by_index)(vm, sequence)
     unrolls = forward.unrolls or not (is_run or isinstance(sequence, Array | Choice))
@@ -249,7 +105,7 @@ def _over_reversed(vm: Interpreter, sequence: Any, count: Int) -> Indexed:
 
 
 @intrinsic(reversed)
-def make_reversed(vm: Interpreter, sequence: Any) -> Any:
+def make_reversed(vm: Interpreter, sequence: PyValue) -> PyValue:
     sequence = narrow(sequence)
     if not (
         isinstance(sequence, Choice) and all(isinstance(o, Array) for _, o in sequence.options)
@@ -263,59 +119,59 @@ def make_reversed(vm: Interpreter, sequence: Any) -> Any:
 
 
 @replacement(map)
-def make_map(function: Any, first: Any, *others: Any) -> Iterator[Any]:
+def make_map(function: PyValue, first: PyValue, *others: PyValue) -> Iterator[PyValue]:
     if others:
         return (function(*row) for row in zip(first, *others))
     return (function(item) for item in first)
 
 
 @replacement(filter)
-def make_filter(function: Any, iterable: Any) -> Iterator[Any]:
+def make_filter(function: PyValue, iterable: PyValue) -> Iterator[PyValue]:
     return (item for item in iterable if (item if function is None else function(item)))
 
 
 @replacement(itertools.filterfalse)
-def filter_false(function: Any, iterable: Any) -> Iterator[Any]:
+def filter_false(function: PyValue, iterable: PyValue) -> Iterator[PyValue]:
     return (item for item in iterable if not (item if function is None else function(item)))
 
 
 @replacement(itertools.starmap)
-def starmap(function: Any, iterable: Any) -> Iterator[Any]:
+def starmap(function: PyValue, iterable: PyValue) -> Iterator[PyValue]:
     return (function(*row) for row in iterable)
 
 
 @replacement(itertools.compress)
-def compress(data: Any, selectors: Any) -> Iterator[Any]:
+def compress(data: PyValue, selectors: PyValue) -> Iterator[PyValue]:
     return (item for item, selected in zip(data, selectors) if selected)
 
 
 @replacement(itertools.chain)
-def chain(*iterables: Any) -> Iterator[Any]:
+def chain(*iterables: PyValue) -> Iterator[PyValue]:
     return (item for iterable in iterables for item in iterable)
 
 
 @replacement(member(itertools.chain, "from_iterable"))
-def chain_from(cls: type, iterables: Any) -> Iterator[Any]:
+def chain_from(cls: type, iterables: PyValue) -> Iterator[PyValue]:
     return (item for iterable in iterables for item in iterable)
 
 
 @intrinsic(itertools.repeat)
-def repeat(vm: Interpreter, item: Any, times: Any = None) -> Any:
+def repeat(vm: Interpreter, item: PyValue, times: PyValue = None) -> PyValue:
     limit = None if times is None else from_tensor(ops.maximum(lists.as_index(vm, times), 0))
     return iteration.cursor(vm, _over_repeat, item, limit)
 
 
-def _over_repeat(vm: Interpreter, item: Any, times: Int | None) -> Indexed:
+def _over_repeat(vm: Interpreter, item: PyValue, times: Int | None) -> Indexed:
     return Indexed(lambda: times, lambda i: item)
 
 
 @intrinsic(itertools.cycle)
-def cycle(vm: Interpreter, iterable: Any) -> Any:
+def cycle(vm: Interpreter, iterable: PyValue) -> PyValue:
     iterator = vm.call(iter, [iterable])
 
-    def make() -> Any:
+    def make() -> PyValue:
         decided = vm.decide(iterator)
-        endless = isinstance(decided, Cursor) and iteration.is_endless(vm, decided)
+        endless = isinstance(decided, Cursor) and _is_endless(vm, decided)
         if endless or not (items := lookahead.read_ahead(vm, decided)):
             return vm.call(_cycle, [decided])
         return iteration.cursor(vm, _over_cycle, iteration.stream_of(vm, items))
@@ -323,7 +179,11 @@ def cycle(vm: Interpreter, iterable: Any) -> Any:
     return vm.attempt(make)
 
 
-def _cycle(iterator: Any) -> Iterator[Any]:
+def _is_endless(vm: Interpreter, iterator: Cursor) -> bool:
+    return zips.over_stream(vm, vm.heap.read(iterator, "stream")).count() is None
+
+
+def _cycle(iterator: PyValue) -> Iterator[PyValue]:
     seen = []
     for item in iterator:
         seen.append(item)
@@ -333,7 +193,7 @@ def _cycle(iterator: Any) -> Iterator[Any]:
 
 
 def _over_cycle(vm: Interpreter, items: Stream) -> Indexed:
-    once = _over_stream(vm, items)
+    once = zips.over_stream(vm, items)
     count = once.count()
     assert count is not None
     endless = holds(count > 0)
@@ -343,7 +203,7 @@ def _over_cycle(vm: Interpreter, items: Stream) -> Indexed:
 
 
 @replacement(itertools.islice)
-def islice(iterable: Any, *bounds: Any) -> Iterator[Any]:
+def islice(iterable: PyValue, *bounds: PyValue) -> Iterator[PyValue]:
     index = slice(*bounds)
     start, stop, step = index.start or 0, index.stop, 1 if index.step is None else index.step
     if start < 0 or step < 1 or (stop is not None and stop < 0):
@@ -358,7 +218,7 @@ def islice(iterable: Any, *bounds: Any) -> Iterator[Any]:
 
 
 @replacement(itertools.takewhile)
-def take_while(predicate: Any, iterable: Any) -> Iterator[Any]:
+def take_while(predicate: PyValue, iterable: PyValue) -> Iterator[PyValue]:
     for item in iterable:
         if not predicate(item):
             return
@@ -366,7 +226,7 @@ def take_while(predicate: Any, iterable: Any) -> Iterator[Any]:
 
 
 @replacement(itertools.dropwhile)
-def drop_while(predicate: Any, iterable: Any) -> Iterator[Any]:
+def drop_while(predicate: PyValue, iterable: PyValue) -> Iterator[PyValue]:
     dropping = True
     for item in iterable:
         dropping = dropping and bool(predicate(item))
@@ -375,7 +235,9 @@ def drop_while(predicate: Any, iterable: Any) -> Iterator[Any]:
 
 
 @replacement(itertools.accumulate)
-def accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Iterator[Any]:
+def accumulate(
+    iterable: PyValue, func: PyValue = None, *, initial: PyValue = None
+) -> Iterator[PyValue]:
     total, combine = END if initial is None else initial, operator.add if func is None else func
     if initial is not None:
         yield total
@@ -385,7 +247,7 @@ def accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Itera
 
 
 @replacement(itertools.pairwise)
-def pairwise(iterable: Any) -> Iterator[Any]:
+def pairwise(iterable: PyValue) -> Iterator[PyValue]:
     previous = END
     for item in iterable:
         if previous is not END:
@@ -393,16 +255,16 @@ def pairwise(iterable: Any) -> Iterator[Any]:
         previous = item
 
 
-def _pool(iterable: Any) -> Any:
+def _pool(iterable: PyValue) -> PyValue:
     return iterable if isinstance(iterable, range) else tuple(iterable)
 
 
 @replacement(itertools.product)
-def product(*iterables: Any, repeat: int = 1) -> Iterator[Any]:
+def product(*iterables: PyValue, repeat: int = 1) -> Iterator[PyValue]:
     return _product([_pool(iterable) for iterable in iterables] * repeat, ())
 
 
-def _product(pools: list[Any], row: tuple[Any, ...]) -> Iterator[Any]:
+def _product(pools: list[PyValue], row: tuple[PyValue, ...]) -> Iterator[PyValue]:
     if len(row) == len(pools):
         yield row
     else:
@@ -411,11 +273,13 @@ def _product(pools: list[Any], row: tuple[Any, ...]) -> Iterator[Any]:
 
 
 @replacement(itertools.combinations)
-def combinations(iterable: Any, r: int) -> Iterator[Any]:
+def combinations(iterable: PyValue, r: int) -> Iterator[PyValue]:
     return _combinations(_pool(iterable), r, 0, ())
 
 
-def _combinations(pool: Any, size: int, start: int, row: tuple[Any, ...]) -> Iterator[Any]:
+def _combinations(
+    pool: PyValue, size: int, start: int, row: tuple[PyValue, ...]
+) -> Iterator[PyValue]:
     if len(row) == size:
         yield row
     else:
@@ -423,12 +287,14 @@ def _combinations(pool: Any, size: int, start: int, row: tuple[Any, ...]) -> Ite
             yield from _combinations(pool, size, i + 1, (*row, pool[i]))
 
 
-def _by_position(function: Any, vm: Interpreter, iterable: Any, *args: Any, **keywords: Any) -> Any:
+def _by_position(
+    function: PyValue, vm: Interpreter, iterable: PyValue, *args: PyValue, **keywords: PyValue
+) -> PyValue:
     """An arrangement that never looks at the items."""
     options = native_calls.static_value(vm, (args, vm.heap.new_dict(keywords)), "the size")
     run = iteration.collect(vm, iterable)
 
-    def arrange() -> Any:
+    def arrange() -> PyValue:
         items = lists.static_items(vm, vm.decide(run))
         return vm.call(iter, [tuple(native_calls.run(function, items, *options[0], **options[1]))])
 
@@ -440,10 +306,10 @@ for _target in (itertools.permutations, itertools.combinations_with_replacement)
 
 
 @replacement(*filter(None, [getattr(itertools, "batched", None)]))
-def batched(iterable: Any, n: int) -> Iterator[tuple[Any, ...]]:
+def batched(iterable: PyValue, n: int) -> Iterator[tuple[PyValue, ...]]:
     if n < 1:
         raise ValueError("n must be at least one")
-    batch: tuple[Any, ...] = ()
+    batch: tuple[PyValue, ...] = ()
     for item in iterable:
         batch += (item,)
         if len(batch) == n:
@@ -454,30 +320,32 @@ def batched(iterable: Any, n: int) -> Iterator[tuple[Any, ...]]:
 
 
 @replacement(itertools.groupby)
-def group_by(iterable: Any, key: Any = None) -> Iterator[Any]:
+def group_by(iterable: PyValue, key: PyValue = None) -> Iterator[PyValue]:
     return _groups(_Grouping(iter(iterable), key))
 
 
 class _Grouping:
     """The state that `groupby` shares with its groups."""
 
-    def __init__(self, iterator: Any, key: Any) -> None:
+    def __init__(self, iterator: PyValue, key: PyValue) -> None:
         self.iterator, self.key = iterator, key
-        self.waiting: tuple[Any, Any] | None = None  # the key and the item that no group has taken
+        self.waiting: tuple[PyValue, PyValue] | None = (
+            None  # the key and the item that no group has taken
+        )
         self.number = 0  # of the one group that may still be read
 
-    def peek(self) -> tuple[Any, Any] | None:
-        if self.waiting is None and (item := _step(self.iterator)) is not END:
+    def peek(self) -> tuple[PyValue, PyValue] | None:
+        if self.waiting is None and (item := zips.take(self.iterator)) is not END:
             self.waiting = (item if self.key is None else self.key(item)), item
         return self.waiting
 
-    def members(self, label: Any, number: int) -> Iterator[Any]:
+    def members(self, label: PyValue, number: int) -> Iterator[PyValue]:
         while number == self.number and (pair := self.peek()) and pair[0] in (label,):
             self.waiting = None
             yield pair[1]
 
 
-def _groups(grouping: _Grouping) -> Iterator[Any]:
+def _groups(grouping: _Grouping) -> Iterator[PyValue]:
     while pair := grouping.peek():
         yield pair[0], grouping.members(pair[0], grouping.number)
         grouping.number += 1

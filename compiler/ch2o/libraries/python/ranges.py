@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ch2o.graph import sizes
 from ch2o.interpreter.objects import iteration, lists, native_calls
 from ch2o.interpreter.objects.iteration import Indexed
 from ch2o.interpreter.registry import intrinsic, member, replacement
 from ch2o.interpreter.state.values import Range, from_tensor
+from ch2o.pyvalue import PyValue
 from ch2o.tensor import Int, Tensor, ops
 from ch2o.tensor.core import as_tensor, symbolic
 
@@ -18,8 +19,8 @@ if TYPE_CHECKING:
 
 
 @intrinsic(range)
-def make_range(vm: Interpreter, *args: Any) -> Any:
-    bounds: list[Any] = [lists.as_index(vm, arg) for arg in args]
+def make_range(vm: Interpreter, *args: PyValue) -> PyValue:
+    bounds: list[PyValue] = [lists.as_index(vm, arg) for arg in args]
     if not any(isinstance(bound, Tensor) for bound in bounds) or len(bounds) > 3:
         return native_calls.run(range, *bounds)
     start, stop, step = [*([0] if len(bounds) == 1 else []), *bounds, 1][:3]
@@ -28,7 +29,7 @@ def make_range(vm: Interpreter, *args: Any) -> Any:
 
 
 @intrinsic(member(range, "__len__"))
-def length(vm: Interpreter, numbers: Any) -> Int:
+def length(vm: Interpreter, numbers: PyValue) -> Int:
     if isinstance(numbers := vm.decide(numbers), range):
         return len(numbers)
     span, step = as_tensor(numbers.stop - numbers.start), numbers.step
@@ -37,29 +38,29 @@ def length(vm: Interpreter, numbers: Any) -> Int:
     elif isinstance(step, int) and step < 0:
         span, step = -span, -step
     span = span if ops.is_size(symbolic(span)) else ops.maximum(span, 0)
-    count = from_tensor((span + (step - 1)) // step)
+    count: Int = from_tensor((span + (step - 1)) // step)
     return count if ops.is_size(symbolic(count)) else from_tensor(ops.maximum(count, 0))
 
 
-def _over_range(vm: Interpreter, numbers: Any) -> Indexed:
+def _over_range(vm: Interpreter, numbers: PyValue) -> Indexed:
     numbers = vm.decide(numbers)
     count = length(vm, numbers)
     return Indexed(lambda: count, lambda i: from_tensor(numbers.start + i * numbers.step))
 
 
 @intrinsic(member(range, "__iter__"))
-def iterate(vm: Interpreter, numbers: Any) -> Any:
+def iterate(vm: Interpreter, numbers: PyValue) -> PyValue:
     return iteration.cursor(vm, _over_range, numbers)
 
 
 @replacement(member(range, "__reversed__"))
-def backwards(numbers: range) -> Any:
+def backwards(numbers: range) -> PyValue:
     last = numbers.start + (len(numbers) - 1) * numbers.step
     return iter(range(last, numbers.start - numbers.step, -numbers.step))
 
 
 @replacement(member(range, "__getitem__"))
-def get_item(numbers: range, index: Any) -> Any:
+def get_item(numbers: range, index: PyValue) -> PyValue:
     count, first, stride = len(numbers), numbers.start, numbers.step
     if isinstance(index, slice):
         start, stop, step = index.indices(count)
@@ -70,7 +71,7 @@ def get_item(numbers: range, index: Any) -> Any:
 
 
 @replacement(member(range, "__contains__"))
-def contains(numbers: range, value: Any) -> bool:
+def contains(numbers: range, value: PyValue) -> bool:
     if value is None or isinstance(value, (str, tuple, list)):
         return False
     offset = value - numbers.start
@@ -78,7 +79,7 @@ def contains(numbers: range, value: Any) -> bool:
 
 
 @intrinsic(slice)
-def make_slice(vm: Interpreter, *args: Any) -> slice:
+def make_slice(vm: Interpreter, *args: PyValue) -> slice:
     return slice(*args)
 
 
@@ -93,6 +94,6 @@ def indices(index: slice, count: int) -> tuple[int, int, int]:
     return start, stop, step
 
 
-def _clamp(bound: Any, count: int, low: int) -> int:
+def _clamp(bound: PyValue, count: int, low: int) -> int:
     bound = operator.index(bound)
     return max(bound + count, low) if bound < 0 else min(bound, count + low)

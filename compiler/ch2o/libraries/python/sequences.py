@@ -6,7 +6,7 @@ import collections
 import dataclasses
 import functools
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ch2o.errors import Unsupported
 from ch2o.interpreter.joins import loops
@@ -25,6 +25,7 @@ from ch2o.interpreter.state.values import (
     retuple,
     type_of,
 )
+from ch2o.pyvalue import PyValue
 from ch2o.tensor import Int, Tensor, ops
 
 import numpy as np
@@ -47,55 +48,55 @@ def _of_mutable(*names: str) -> list[Member]:
     return [each for each in _of_all(*names) if each.owner is not tuple]
 
 
-def _like(vm: Interpreter, model: Any, run: Any) -> Any:
+def _like(vm: Interpreter, model: PyValue, run: PyValue) -> PyValue:
     """A new list or tuple, whichever `model` is."""
     if issubclass(type_of(model), tuple):
         return lists.retyped(run, tuple)
     return vm.heap.new(list, lists.retyped(run, Items))
 
 
-def _store(vm: Interpreter, items: Any, run: Any) -> None:
+def _store(vm: Interpreter, items: PyValue, run: PyValue) -> None:
     vm.heap.write(vm.decide(items), CONTENTS, lists.retyped(run, Items))
 
 
 @intrinsic(list)
-def make_list(vm: Interpreter, iterable: Any = ()) -> Any:
+def make_list(vm: Interpreter, iterable: PyValue = ()) -> PyValue:
     return vm.heap.new(list, iteration.collect(vm, iterable))
 
 
 @intrinsic(tuple)
-def make_tuple(vm: Interpreter, iterable: Any = ()) -> Any:
+def make_tuple(vm: Interpreter, iterable: PyValue = ()) -> PyValue:
     run = iteration.collect(vm, iterable)
     return vm.attempt(lambda: lists.retyped(vm.decide(run), tuple))
 
 
 @intrinsic(member(tuple, "__new__"), tuple.__new__)
-def new_tuple(vm: Interpreter, cls: Any, iterable: Any = ()) -> Any:
+def new_tuple(vm: Interpreter, cls: PyValue, iterable: PyValue = ()) -> PyValue:
     run = iteration.collect(vm, iterable)
     return vm.attempt(lambda: retuple(cls, lists.static_items(vm, vm.decide(run))))
 
 
 @intrinsic(member(list, "__new__"), member(deque, "__new__"))
-def new_list(vm: Interpreter, cls: Any, *args: Any, **keywords: Any) -> Any:
+def new_list(vm: Interpreter, cls: PyValue, *args: PyValue, **keywords: PyValue) -> PyValue:
     return vm.heap.new(cls, Items())
 
 
 @intrinsic(member(list, "__init__"))
-def initialise(vm: Interpreter, items: Any, iterable: Any = ()) -> None:
+def initialise(vm: Interpreter, items: PyValue, iterable: PyValue = ()) -> None:
     vm.heap.write(items, CONTENTS, iteration.collect(vm, iterable))
 
 
 @intrinsic(*_of_all("__len__"))
-def length(vm: Interpreter, items: Any) -> Any:
+def length(vm: Interpreter, items: PyValue) -> PyValue:
     return lists.length(run_of(vm, items))
 
 
 @intrinsic(member(deque, "__iter__"))
-def iterate_deque(vm: Interpreter, items: Any) -> Any:
+def iterate_deque(vm: Interpreter, items: PyValue) -> PyValue:
     return iteration.cursor(vm, _over_deque, items, length(vm, items))
 
 
-def _over_deque(vm: Interpreter, items: Any, count: Int) -> iteration.Indexed:
+def _over_deque(vm: Interpreter, items: PyValue, count: Int) -> iteration.Indexed:
     def check() -> None:
         changed = vm.binary("ne", vm.call(len, [items]), count)
         vm.fail_if(changed, RuntimeError("deque mutated during iteration"))
@@ -105,7 +106,7 @@ def _over_deque(vm: Interpreter, items: Any, count: Int) -> iteration.Indexed:
 
 
 @intrinsic(member(list, "__iter__"), member(tuple, "__iter__"))
-def iterate(vm: Interpreter, items: Any) -> Any:
+def iterate(vm: Interpreter, items: PyValue) -> PyValue:
     return iteration.cursor(vm, iteration.over_items, items)
 
 
@@ -116,7 +117,7 @@ def _static_slice(vm: Interpreter, index: slice) -> slice | None:
 
 
 @intrinsic(*_of_all("__getitem__"))
-def get_item(vm: Interpreter, items: Any, index: Any) -> Any:
+def get_item(vm: Interpreter, items: PyValue, index: PyValue) -> PyValue:
     items, run, index = vm.decide(items), run_of(vm, items), vm.decide(index)
     if not isinstance(index, slice):
         return lists.item(vm, run, lists.as_index(vm, index), items)
@@ -135,7 +136,7 @@ def _only_trims(index: slice) -> bool:
     return index.step in (None, 1) and 0 <= start <= _MOST_TRIMMED and -_MOST_TRIMMED <= stop < 0
 
 
-def _trim(items: list[Any], first: int, last: int) -> list[Any]:
+def _trim(items: list[PyValue], first: int, last: int) -> list[PyValue]:
     """Cheaper than picking the others, which copies the new list for each one."""
     for position in [0] * first + [-1] * last:
         if items:
@@ -143,12 +144,12 @@ def _trim(items: list[Any], first: int, last: int) -> list[Any]:
     return items
 
 
-def _pick(items: Any, index: slice) -> list[Any]:
+def _pick(items: PyValue, index: slice) -> list[PyValue]:
     return [items[i] for i in range(*index.indices(len(items)))]
 
 
 @intrinsic(*_of_mutable("__setitem__"))
-def set_item(vm: Interpreter, items: Any, index: Any, new: Any) -> None:
+def set_item(vm: Interpreter, items: PyValue, index: PyValue, new: PyValue) -> None:
     run, index = run_of(vm, items), vm.decide(index)
     if not isinstance(index, slice):
         if not lists.is_at(vm, vm.decide(items), index := lists.as_index(vm, index), new):
@@ -164,7 +165,7 @@ def set_item(vm: Interpreter, items: Any, index: Any, new: Any) -> None:
     vm.heap.write(vm.decide(items), CONTENTS, iteration.collect(vm, result))
 
 
-def _splice(items: list[Any], index: slice, new: list[Any]) -> list[Any]:
+def _splice(items: list[PyValue], index: slice, new: list[PyValue]) -> list[PyValue]:
     start, stop, step = index.indices(len(items))
     if step == 1:
         return items[:start] + new + items[max(start, stop) :]
@@ -175,7 +176,7 @@ def _splice(items: list[Any], index: slice, new: list[Any]) -> list[Any]:
 
 
 @replacement(*_of_mutable("__delitem__"))
-def delete_item(items: list[Any], index: Any) -> None:
+def delete_item(items: list[PyValue], index: PyValue) -> None:
     if not isinstance(index, slice):
         _remove_at(items, index)
     elif index.step is None:
@@ -185,12 +186,12 @@ def delete_item(items: list[Any], index: Any) -> None:
         items[:] = [item for i, item in enumerate(items) if i not in dropped]
 
 
-def _remove_at(items: Any, index: int = -1) -> Any:
+def _remove_at(items: PyValue, index: int = -1) -> PyValue:
     return items.pop(index)
 
 
 @intrinsic(_remove_at, *_of_mutable("pop"))
-def pop(vm: Interpreter, items: Any, index: Any = -1) -> Any:
+def pop(vm: Interpreter, items: PyValue, index: PyValue = -1) -> PyValue:
     run, index = run_of(vm, items), lists.as_index(vm, index)
     _store(
         vm, items, lists.without(vm, run, index, IndexError("pop from an empty list, or past it"))
@@ -198,28 +199,28 @@ def pop(vm: Interpreter, items: Any, index: Any = -1) -> Any:
     return lists.item(vm, run, index)
 
 
-def _push(items: Any, item: Any) -> None:
+def _push(items: PyValue, item: PyValue) -> None:
     items.append(item)
 
 
 @intrinsic(_push, member(list, "append"))
-def append(vm: Interpreter, items: Any, item: Any) -> None:
+def append(vm: Interpreter, items: PyValue, item: PyValue) -> None:
     iteration.append(vm, vm.decide(items), item)
 
 
-def _insert(items: Any, index: int, item: Any) -> None:
+def _insert(items: PyValue, index: int, item: PyValue) -> None:
     items.insert(index, item)
 
 
 @intrinsic(_insert, member(list, "insert"))
-def insert(vm: Interpreter, items: Any, index: Any, item: Any) -> None:
+def insert(vm: Interpreter, items: PyValue, index: PyValue, item: PyValue) -> None:
     run, index = run_of(vm, items), lists.as_index(vm, index)
     count = lists.length(run)
     place = ops.where(index < 0, ops.maximum(count + index, 0), ops.minimum(index, count))
     _store(vm, items, lists.inserted(vm, run, from_tensor(place), item))
 
 
-def _is_at_hand(iterable: Any) -> bool:
+def _is_at_hand(iterable: PyValue) -> bool:
     """Whether its items exist already, so that taking them runs no code."""
     iterable = narrow(iterable)
     if isinstance(iterable, Choice):
@@ -228,7 +229,7 @@ def _is_at_hand(iterable: Any) -> bool:
 
 
 @intrinsic(member(list, "extend"))
-def extend(vm: Interpreter, items: Any, iterable: Any) -> None:
+def extend(vm: Interpreter, items: PyValue, iterable: PyValue) -> None:
     items = vm.decide(items)
     if not _is_at_hand(iterable):  # it may look at the list as it grows
         return vm.for_each(iterable, lambda item: iteration.append(vm, items, item))
@@ -247,17 +248,17 @@ def extend(vm: Interpreter, items: Any, iterable: Any) -> None:
 
 
 @intrinsic(*_of_mutable("clear"))
-def clear(vm: Interpreter, items: Any) -> None:
+def clear(vm: Interpreter, items: PyValue) -> None:
     _store(vm, items, ())
 
 
 @intrinsic(member(list, "copy"))
-def copy(vm: Interpreter, items: Any) -> Any:
+def copy(vm: Interpreter, items: PyValue) -> PyValue:
     return _like(vm, [], run_of(vm, items))
 
 
 @intrinsic(member(list, "__add__"), member(tuple, "__add__"))
-def concatenate(vm: Interpreter, items: Any, other: Any) -> Any:
+def concatenate(vm: Interpreter, items: PyValue, other: PyValue) -> PyValue:
     base = tuple if issubclass(type_of(items := vm.decide(items)), tuple) else list
     if not issubclass(type_of(vm.decide(other)), base):
         return NotImplemented
@@ -267,7 +268,7 @@ def concatenate(vm: Interpreter, items: Any, other: Any) -> Any:
 
 
 @replacement(*_of_mutable("__iadd__"))
-def extend_in_place(items: list[Any], other: Any) -> Any:
+def extend_in_place(items: list[PyValue], other: PyValue) -> PyValue:
     if isinstance(other, np.ndarray):
         return NotImplemented
     items.extend(other)
@@ -275,7 +276,7 @@ def extend_in_place(items: list[Any], other: Any) -> Any:
 
 
 @intrinsic(*(member(cls, name) for cls in (list, tuple) for name in ("__mul__", "__rmul__")))
-def repeat(vm: Interpreter, items: Any, times: Any) -> Any:
+def repeat(vm: Interpreter, items: PyValue, times: PyValue) -> PyValue:
     items, run, times = vm.decide(items), run_of(vm, items), vm.decide(times)
     if type_of(times) is np.ndarray or not hasattr(type_of(times), "__index__"):
         return NotImplemented
@@ -288,28 +289,28 @@ def repeat(vm: Interpreter, items: Any, times: Any) -> Any:
     )
 
 
-def _repeated(items: Any, times: int) -> list[Any]:
+def _repeated(items: PyValue, times: int) -> list[PyValue]:
     return [item for _ in range(times) for item in items]
 
 
 @replacement(member(list, "__imul__"))
-def repeat_in_place(items: list[Any], times: int) -> list[Any]:
+def repeat_in_place(items: list[PyValue], times: int) -> list[PyValue]:
     items[:] = items * times
     return items
 
 
 @replacement(member(list, "reverse"))
-def reverse(items: list[Any]) -> None:
+def reverse(items: list[PyValue]) -> None:
     items[:] = items[::-1]
 
 
 @replacement(member(list, "sort"))
-def sort(items: list[Any], *, key: Any = None, reverse: bool = False) -> None:
+def sort(items: list[PyValue], *, key: PyValue = None, reverse: bool = False) -> None:
     items[:] = sorted(items, key=key, reverse=reverse)
 
 
 @replacement(*_of_all("index"))
-def index_of(items: Any, value: Any, start: int = 0, stop: int | None = None) -> int:
+def index_of(items: PyValue, value: PyValue, start: int = 0, stop: int | None = None) -> int:
     for i in range(*slice(start, stop).indices(len(items))):
         if _matches(items[i], value):
             return i
@@ -317,39 +318,39 @@ def index_of(items: Any, value: Any, start: int = 0, stop: int | None = None) ->
 
 
 @replacement(*_of_all("count"))
-def count(items: Any, value: Any) -> int:
+def count(items: PyValue, value: PyValue) -> int:
     return sum([_matches(item, value) for item in items])
 
 
 @replacement(*_of_mutable("remove"))
-def remove(items: list[Any], value: Any) -> None:
+def remove(items: list[PyValue], value: PyValue) -> None:
     del items[items.index(value)]
 
 
-def _matches(a: Any, b: Any) -> bool:
+def _matches(a: PyValue, b: PyValue) -> bool:
     return a is b or a == b
 
 
 @intrinsic(_matches)
-def matches(vm: Interpreter, a: Any, b: Any) -> Flag:
+def matches(vm: Interpreter, a: PyValue, b: PyValue) -> Flag:
     """Equality as containers test it."""
     return True if a is b else vm.truth(vm.binary("eq", a, b))
 
 
-def _search(items: Any, value: Any) -> bool:
+def _search(items: PyValue, value: PyValue) -> bool:
     for item in items:
         if _matches(item, value):
             return True
     return False
 
 
-def _is_simple(*values: Any) -> bool:
+def _is_simple(*values: PyValue) -> bool:
     """Whether comparing them cannot fail or have effects, so that it need not stop early."""
     return all(isinstance(value, (Tensor, *ATOMS)) for value in values)
 
 
 @intrinsic(*_of_all("__contains__"))
-def contains(vm: Interpreter, items: Any, value: Any) -> Any:
+def contains(vm: Interpreter, items: PyValue, value: PyValue) -> PyValue:
     run = run_of(vm, items)
     if isinstance(run, Series) or not _is_simple(value, *run):
         return vm.call(_search, [items, value])
@@ -357,7 +358,7 @@ def contains(vm: Interpreter, items: Any, value: Any) -> Any:
     return loops.negate(loops.every(misses))
 
 
-def _ordered(compare: Any, a: Any, b: Any) -> Any:
+def _ordered(compare: PyValue, a: PyValue, b: PyValue) -> PyValue:
     if compare is operator.eq and len(a) != len(b):
         return False
     for x, y in zip(a, b):
@@ -366,7 +367,7 @@ def _ordered(compare: Any, a: Any, b: Any) -> Any:
     return compare(len(a), len(b))
 
 
-def _compare(name: str, vm: Interpreter, a: Any, b: Any) -> Any:
+def _compare(name: str, vm: Interpreter, a: PyValue, b: PyValue) -> PyValue:
     base = next(cls for cls in (tuple, list, deque) if issubclass(type_of(vm.decide(a)), cls))
     if not issubclass(type_of(vm.decide(b)), base):
         return NotImplemented
@@ -389,31 +390,33 @@ for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
 
 
 @intrinsic(member(deque, "__init__"))
-def initialise_deque(vm: Interpreter, items: Any, iterable: Any = (), maxlen: Any = None) -> None:
+def initialise_deque(
+    vm: Interpreter, items: PyValue, iterable: PyValue = (), maxlen: PyValue = None
+) -> None:
     vm.heap.write(items, "maxlen", maxlen)
     vm.call_method(items, "extend", iterable)
 
 
 @replacement(member(deque, "append"))
-def append_right(items: Any, item: Any) -> None:
+def append_right(items: PyValue, item: PyValue) -> None:
     _push(items, item)
     if items.maxlen is not None and len(items) > items.maxlen:
         _remove_at(items, 0)
 
 
 @replacement(member(deque, "appendleft"))
-def append_left(items: Any, item: Any) -> None:
+def append_left(items: PyValue, item: PyValue) -> None:
     _insert(items, 0, item)
     if items.maxlen is not None and len(items) > items.maxlen:
         _remove_at(items, -1)
 
 
 @replacement(member(deque, "extend"))
-def extend_right(items: Any, iterable: Any) -> None:
+def extend_right(items: PyValue, iterable: PyValue) -> None:
     for item in list(iterable) if isinstance(iterable, deque) else iterable:
         items.append(item)
 
 
 @replacement(member(deque, "popleft"))
-def pop_left(items: Any) -> Any:
+def pop_left(items: PyValue) -> PyValue:
     return _remove_at(items, 0)

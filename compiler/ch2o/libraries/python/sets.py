@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ch2o.errors import Unsupported
 from ch2o.interpreter.objects import iteration, lists, native_calls
@@ -12,6 +12,7 @@ from ch2o.interpreter.registry import intrinsic, member
 from ch2o.interpreter.state.heap import CONTENTS
 from ch2o.interpreter.state.values import Choice, Items, Series, narrow, type_of
 from ch2o.libraries.python.mappings import KEYS
+from ch2o.pyvalue import PyValue
 from ch2o.tensor import Tensor
 
 if TYPE_CHECKING:
@@ -21,30 +22,30 @@ _KEYED = ("add", "discard", "remove", "__contains__")
 _OPERATORS = "and or sub xor rand ror rsub rxor eq ne lt le gt ge".split()
 
 
-class _InOrder(frozenset[Any]):
+class _InOrder(frozenset[PyValue]):
     """The contents of a set, with their order in a real one, which a copy may not keep."""
 
-    order: tuple[Any, ...]
+    order: tuple[PyValue, ...]
 
     @staticmethod
-    def of(real: set[Any]) -> _InOrder:
+    def of(real: set[PyValue]) -> _InOrder:
         made = _InOrder(real)
         made.order = tuple(real)
         return made
 
 
-def members(own: Any) -> list[Any]:
+def members(own: PyValue) -> list[PyValue]:
     """The items, in an order that need not be Python's."""
     return list(own)
 
 
 @intrinsic(members)
-def _members(vm: Interpreter, own: Any) -> list[Any]:
+def _members(vm: Interpreter, own: PyValue) -> PyValue:
     held = lists.run_of(vm, own)
     return vm.heap.new(list, Items(held) if isinstance(held, frozenset) else held)
 
 
-def _is_dynamic(value: Any) -> bool:
+def _is_dynamic(value: PyValue) -> bool:
     value = narrow(value)
     if isinstance(value, Choice):
         return any(_is_dynamic(option) for _, option in value.options)
@@ -55,7 +56,7 @@ def _is_dynamic(value: Any) -> bool:
     )
 
 
-def _edit(items: list[Any], name: str, *args: Any) -> Any:
+def _edit(items: list[PyValue], name: str, *args: PyValue) -> PyValue:
     """A set's method, on the list of its items."""
     if name == "__len__":
         return len(items)
@@ -72,7 +73,7 @@ def _edit(items: list[Any], name: str, *args: Any) -> Any:
     return None
 
 
-def _real_set(vm: Interpreter, value: Any) -> set[Any]:
+def _real_set(vm: Interpreter, value: PyValue) -> set[PyValue]:
     value = vm.decide(value)
     if isinstance(value, set | frozenset):
         if not isinstance(held := lists.run_of(vm, value), frozenset):
@@ -86,7 +87,7 @@ def _real_set(vm: Interpreter, value: Any) -> set[Any]:
 
 
 @intrinsic(set)
-def make_set(vm: Interpreter, iterable: Any = ()) -> Any:
+def make_set(vm: Interpreter, iterable: PyValue = ()) -> PyValue:
     made = vm.heap.new(set, _InOrder.of(set()))
     vm.call_method(
         made, "update", iterable if type(iterable) is set else vm.call(tuple, [iterable])
@@ -94,13 +95,13 @@ def make_set(vm: Interpreter, iterable: Any = ()) -> Any:
     return made
 
 
-def _add_each(own: set[Any], iterables: tuple[Any, ...]) -> None:
+def _add_each(own: set[PyValue], iterables: tuple[PyValue, ...]) -> None:
     for iterable in iterables:
         for item in iterable:
             own.add(item)
 
 
-def _over_set(vm: Interpreter, own: Any, order: tuple[Any, ...]) -> iteration.Indexed:
+def _over_set(vm: Interpreter, own: PyValue, order: tuple[PyValue, ...]) -> iteration.Indexed:
     def check() -> None:
         changed = vm.binary("ne", vm.call(len, [own]), len(order))
         vm.fail_if(changed, RuntimeError("Set changed size during iteration"))
@@ -108,7 +109,7 @@ def _over_set(vm: Interpreter, own: Any, order: tuple[Any, ...]) -> iteration.In
     return iteration.checked(iteration.over_items(vm, order), check)
 
 
-def _set_method(name: str, vm: Interpreter, own: Any, *args: Any) -> Any:
+def _set_method(name: str, vm: Interpreter, own: PyValue, *args: PyValue) -> PyValue:
     own = vm.decide(own)
     if name == "update" and any(isinstance(arg, iteration.Generator) for arg in args):
         return vm.call(_add_each, [own, args])  # it may look at the set as it grows
@@ -117,7 +118,7 @@ def _set_method(name: str, vm: Interpreter, own: Any, *args: Any) -> Any:
     return vm.attempt(lambda: _apply(name, vm, own, *args))
 
 
-def _operand(vm: Interpreter, name: str, arg: Any) -> Any:
+def _operand(vm: Interpreter, name: str, arg: PyValue) -> PyValue:
     if name in _KEYED:
         return native_calls.key_of(vm, arg)
     if name == "update" and isinstance(arg, tuple):  # the order of adding decides that of the set
@@ -125,7 +126,7 @@ def _operand(vm: Interpreter, name: str, arg: Any) -> Any:
     return _real_set(vm, arg)
 
 
-def _apply(name: str, vm: Interpreter, own: Any, *args: Any) -> Any:
+def _apply(name: str, vm: Interpreter, own: PyValue, *args: PyValue) -> PyValue:
     listed = isinstance(lists.run_of(vm, own), Items | Series) or _is_dynamic(args)
     if listed and name in (*_KEYED, "update", "__len__"):
         items = _members(vm, own)

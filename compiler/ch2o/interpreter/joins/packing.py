@@ -142,7 +142,7 @@ class Packer:
 
     def describe(self, value: PyValue, depth: int = 0) -> Form:
         value = narrow(value)
-        self.vm.containers.note(value)
+        self.vm.containers.note_remade(value)
         if value is DEAD:
             return forms.NOTHING
         if isinstance(value, Poison) or depth > _DEEPEST:

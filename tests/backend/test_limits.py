@@ -1,4 +1,4 @@
-"""The limits of protobuf and of onnxruntime's releases, and ending a run."""
+"""The limits of protobuf and of onnxruntime's releases, ending a run, and tied weights."""
 
 import threading
 import warnings
@@ -9,12 +9,14 @@ from ch2o.backend.export import MOST_NESTING
 from ch2o.errors import Unsupported
 from ch2o.tensor import control
 
+import chainer
+import chainer.links as L
 import numpy as np
 import onnxruntime
 import pytest
 
 from backend.graphs import run
-from support import floats
+from support import assert_matches, floats
 
 
 def nested(depth, x, flag):
@@ -62,3 +64,12 @@ def test_a_cancelled_call_fails_and_the_next_one_works():
         ended.set()
         canceller.join()
     assert model(3.0) == 0
+
+
+def test_parameters_that_share_their_memory_are_stored_once():
+    first, second, other = (L.Linear(3, 3, nobias=True) for _ in range(3))
+    second.W.array = first.W.array[...]
+    other.W.array = first.W.array.T
+    model = assert_matches(chainer.Sequential(first, second, other), [floats(2, 3)])
+    names = [each.name for each in model.graph.initializer]
+    assert len(names) == 2 and names[0] == "/0/W"

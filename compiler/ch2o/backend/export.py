@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from ch2o.errors import Unsupported
 from ch2o.graph.builder import SMALL_CONSTANT
@@ -63,6 +63,7 @@ class _Writer:
     def __init__(self, main: onnx.GraphProto, axis_names: dict[Dim, str]) -> None:
         self.main, self.axis_names = main, axis_names
         self.names: dict[Value, str] = {}
+        self.parameters: dict[Hashable, Value] = {}
         self.taken: set[str] = set()
         self.numbers = itertools.count()
 
@@ -116,6 +117,9 @@ class _Writer:
         array = value.stored
         if array is None:
             return self.names[value]
+        if value.weights is not None:  # tied parameters are stored once
+            memory = array.ctypes.data, array.shape, array.strides, array.dtype
+            value = self.parameters.setdefault(memory, value)
         # Shape inference cannot see an outer graph's constants, so each graph has its own axes.
         local = value.name is None and array.size <= SMALL_CONSTANT
         names, home = (small, proto) if local else (self.names, self.main)

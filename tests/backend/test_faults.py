@@ -8,7 +8,7 @@ import subprocess
 import sys
 
 from ch2o.graph.ir import Type
-from ch2o.tensor import control, nn, ops
+from ch2o.tensor import TensorList, control, nn, ops
 from ch2o.tensor.core import as_tensor, node, nodes
 
 import numpy as np
@@ -238,6 +238,11 @@ def convolution_of_too_few_channels():
         return node("Conv", operands, Type(x.dtype, (x.dims[0], 16, *x.dims[2:])))
 
     return convolved, [floats(1, 12, 2, 2)], None
+
+
+@fault
+def stack_with_an_empty_item():
+    return lambda x, y: TensorList.of([x, y]).stack(), [floats(2), floats(0)], None
 
 
 @fault(fixed=False)

@@ -50,3 +50,9 @@ def test_a_tiny_float64_term_keeps_a_logarithm_finite():
 def test_tanh_never_exceeds_one():
     edge = np.linspace(8, 9.2, 3001, dtype=np.float32)
     assert_matches(lambda x: np.isnan(np.sqrt(1 - np.tanh(x) ** 2)).sum(), [floats(2)], [edge])
+
+
+@pytest.mark.parametrize("join", [np.stack, np.concatenate])
+def test_an_empty_item_of_a_list_must_fit_the_others(join):
+    shapes = [(2, 2), (2, 2)], [(3, 1)] * 3, [(2, 2), (1, 0)], [(2, 2), (0, 3)], [(0, 2), (2, 2)]
+    assert_matches(lambda xs: join(xs), *([[floats(*s) for s in each]] for each in shapes))

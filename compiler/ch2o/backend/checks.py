@@ -51,8 +51,11 @@ def _failing_gather(check: Node, data: Value, index: Value, result: Type) -> Val
 def _lower_pure(node: Node) -> list[Value] | None:
     if node.op == "StopGradient":
         return node.inputs
-    if node.op != "Checked":
-        return None
+    return lower_checked(node) if node.op == "Checked" else None
+
+
+def lower_checked(node: Node) -> list[Value]:
+    """It needs no token, as its result is read."""
     value, failed = node.inputs
     axes = current().constant(np.zeros(1, INT64))
     wrapped = _one("Unsqueeze", [value, axes], Type(value.dtype, (1, *value.shape)))

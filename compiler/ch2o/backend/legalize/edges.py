@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from ch2o.backend.legalize.editing import operand
+from ch2o.backend.checks import lower_checked
+from ch2o.backend.legalize.editing import keep, operand
 from ch2o.graph import sizes
-from ch2o.graph.ir import BOOL, Node, Type, Value
-from ch2o.tensor import Tensor, ops
+from ch2o.graph.ir import BOOL, INT64, Node, Type, Value
+from ch2o.tensor import Tensor, TensorList, control, ops
 from ch2o.tensor.core import as_tensor
 from ch2o.tensor.core import node as emit
 from ch2o.tensor.elementary import widened
@@ -23,6 +24,8 @@ def mend_edge(node: Node) -> Sequence[Value] | None:
         _clamp_backward_stop(node)
     elif node.op == "Conv":
         _check_channels(node)
+    elif node.op == "ConcatFromSequence":
+        return _check_items(node)
     elif node.op == "ReduceMean" and node.inputs[0].dtype.kind == "f":
         return _mean_of_nothing(node)
     elif node.op == "ReduceMin" and node.inputs[0].dtype == BOOL:
@@ -50,6 +53,24 @@ def _check_channels(node: Node) -> None:
         shape = ops.int_vector([0, channels, *[0] * (x.ndim - 2)])  # a 0 keeps the size
         result = Type(x.dtype, (x.dims[0], channels, *x.dims[2:]))
         node.inputs[0] = emit("Reshape", [x, shape], result).value
+
+
+def _check_items(node: Node) -> Sequence[Value] | None:
+    """An empty item may have any shape, and the room that it is given is left unwritten."""
+    element = node.inputs[0].shape
+    joined = None if node.attributes.get("new_axis") else node.attributes["axis"] % len(element)
+    unproven = [axis for axis, dim in enumerate(element) if dim is None and axis != joined]
+    if not unproven:
+        return None
+    (result,) = keep(node)
+    items = TensorList.of_value(node.inputs[0])
+    table = control.scan(items.length, lambda i: ops.int_vector(items.at(i).shape))
+    columns = ops.take(table, np.array(unproven), 1)
+    differs = ops.reduce("Max", columns != ops.take(columns, 0, 0))
+    shape = emit("Shape", [result], Type(INT64, (result.ndim,)))
+    failure = {"error": ValueError, "message": "the arrays' shapes do not match"}
+    check = Node("Checked", [shape.value, differs.value], failure, node.location)
+    return [emit("Reshape", [result, *lower_checked(check)], result.value.type, allowzero=1).value]
 
 
 def _mean_of_nothing(node: Node) -> Sequence[Value] | None:

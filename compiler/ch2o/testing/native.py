@@ -99,14 +99,14 @@ def has_alarm() -> bool:
 
 
 @contextlib.contextmanager
-def time_limit(seconds: float) -> Iterator[None]:
+def _time_limit(seconds: float | None) -> Iterator[None]:
     """Raise TimeoutError in the block, if there is an alarm to do it with."""
-    if not has_alarm():
+    if seconds is None or not has_alarm():
         yield
         return
 
     def expire(number: int, frame: FrameType | None) -> None:
-        raise TimeoutError(f"no answer in {seconds:.0f} s")
+        raise TimeoutError(f"no answer in {seconds:.1f} s")
 
     previous = signal.signal(signal.SIGALRM, expire)
     signal.setitimer(signal.ITIMER_REAL, seconds, seconds)
@@ -127,25 +127,32 @@ class Native:
         self.changes_model = False  # whether any call so far has
 
     def run(
-        self, calls: Iterable[Arguments], after_each: Callable[[], None] = lambda: None
+        self,
+        calls: Iterable[Arguments],
+        after_each: Callable[[], None] = lambda: None,
+        seconds: float | None = None,
     ) -> list[PyValue]:
-        """The `plain` result, or `Failed`, of each of some calls that follow one another."""
+        """The `plain` result, or `Failed`, of each of some calls that follow one another.
+
+        A call that takes longer than `seconds` fails, where an alarm can stop it.
+        """
         outcomes = []
         try:
             for inputs in calls:
-                outcomes.append(self._outcome(_copied(inputs)))
+                outcomes.append(self._outcome(_copied(inputs), seconds))
                 after_each()
         finally:
             self.changes_model |= self.snapshot.restore()
         return outcomes
 
-    def _outcome(self, inputs: Arguments) -> PyValue:
+    def _outcome(self, inputs: Arguments, seconds: float | None) -> PyValue:
         with contextlib.ExitStack() as scope:
             scope.enter_context(quiet())
             for framework in FRAMEWORKS:
                 scope.enter_context(framework.mode(self.model, self.train, self.backprop))
             try:
-                result = call(self.model, inputs)
+                with _time_limit(seconds):
+                    result = call(self.model, inputs)
                 return (plain(result), self._gradients(result)) if self.backprop else plain(result)
             except Exception as error:
                 return Failed(error)

@@ -33,7 +33,7 @@ from ch2o.testing.comparison import (
     plain,
 )
 from ch2o.testing.divergence import first_divergence
-from ch2o.testing.native import Arguments, Failed, Native, call, has_alarm, seeded, time_limit
+from ch2o.testing.native import Arguments, Failed, Native, call, has_alarm, seeded
 from ch2o.testing.report import CallReport, Report, describe_inputs
 from ch2o.testing.stepping import Stepper, has_control_flow
 from ch2o.testing.variants import edges, extremes, nudged, revalued, smaller, variants
@@ -223,20 +223,22 @@ class Verifier(contextlib.ExitStack):
             unreached = self._unreached()
             if time.process_time() > deadline or is_extreme and not unreached:
                 return
-            self._try([("unusual input", inputs) for inputs in series])
+            self._try([("unusual input", inputs) for inputs in series], seconds=0.1)
             telling = not is_extreme or self._unreached() != unreached
             if telling and not all(report.ok for report in self._calls[reported:]):
                 return
             del self._calls[reported:]
 
-    def _try(self, calls: Sequence[Labelled]) -> CallReport | Failed:
+    def _try(self, calls: Sequence[Labelled], seconds: float = 5) -> CallReport | Failed:
         """Check generated calls, unless Python rejects one. Gives the report on the first."""
-        with time_limit(5 + 50 * self._slowest):  # made-up values may keep a `while` going
-            wanted = self._run_python(calls)
+        # Made-up values may keep a `while` going.
+        wanted = self._run_python(calls, seconds + 50 * self._slowest)
         failures: list[Failed] = [each.result for each in wanted if each.failed]
         return failures[0] if failures else self._compare(calls, wanted, generated=True)[0]
 
-    def _run_python(self, calls: Sequence[Labelled]) -> list[_Observed]:
+    def _run_python(
+        self, calls: Sequence[Labelled], seconds: float | None = None
+    ) -> list[_Observed]:
         states: list[state.Remembered] = []
 
         def note_state() -> None:
@@ -244,7 +246,7 @@ class Verifier(contextlib.ExitStack):
             states.append(state.remembered(self.native, self._state_names) if watched else {})
 
         started = time.monotonic()
-        results = self.native.run((inputs for _, inputs in calls), note_state)
+        results = self.native.run((inputs for _, inputs in calls), note_state, seconds)
         if not any(isinstance(each, Failed) for each in results):
             self._slowest = max(self._slowest, time.monotonic() - started)
         return list(map(_Observed, results, states))

@@ -55,7 +55,7 @@ def edits(model, rng):
     """Each possible edit of a model, as its kind and a function that makes it."""
 
     def swap(items):
-        items[-2], items[-1] = items[-1], items[-2]
+        items[-2:] = items[-2:][::-1]
 
     def swap_branches(node):
         a, b = node.attribute

@@ -6,6 +6,7 @@ import json
 import ch2o
 import ch2o_runtime
 from ch2o.testing import verification
+from ch2o.testing.native import Native
 from ch2o.testing.variants import variants
 
 import chainer
@@ -289,3 +290,17 @@ def test_a_row_of_an_embedding_that_no_input_reads_is_compared():
     graph = ch2o.compile_model(model, [ids])
     model.W.array[40] += 1
     assert "weight /W: 3 of 150 elements differ" in str(ch2o.verify(model, [ids], graph))
+
+
+def test_a_snapshot_leaves_the_rest_of_an_installed_library_alone(tmp_path, monkeypatch):
+    (folder := tmp_path / "site-packages").mkdir()
+    (folder / "its_pool.py").write_text("pool = []\ndef connect(): pool.append(1)")
+    (folder / "its_model.py").write_text(
+        "from its_pool import connect\ncalls = []\ndef model(): calls.append(connect())"
+    )
+    monkeypatch.syspath_prepend(folder)
+    import its_model
+    import its_pool
+
+    Native(its_model.model).run([[]])
+    assert (its_model.calls, its_pool.pool) == ([], [1])

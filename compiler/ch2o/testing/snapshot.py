@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import collections
 import functools
+import os
 import sys
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from ch2o.framework import FRAMEWORKS, framework_of
 from ch2o.pyvalue import PyValue
@@ -20,6 +21,7 @@ import numpy as np
 
 _ABSENT = object()
 _LIBRARIES = {"ch2o", "numpy", *sys.stdlib_module_names} - {"__main__"}
+_INSTALLED = {"site-packages", "dist-packages"}
 _CONTAINERS = (dict, list, set, collections.deque)
 
 
@@ -95,12 +97,27 @@ def _references(item: PyValue) -> Iterator[PyValue]:
         yield from (cell.cell_contents for cell in _cells(item))
         if _is_users(item):
             yield from (item.__defaults__, item.__kwdefaults__, item.__dict__)
-            yield from _globals(item).values()
+            yield from _related(item, _globals(item).values())
     elif isinstance(item, type) and _is_users(item):
-        yield from (*item.__bases__, *vars(item).values())
+        yield from (*_related(item, item.__bases__), *vars(item).values())
     if _is_open(item):
         yield from (type(item), getattr(item, "__dict__", None))
         yield from (getattr(item, name, None) for name in _slots(item))
+
+
+def _related(definition: PyValue, named: Iterable[PyValue]) -> list[PyValue]:
+    """Of what an installed function or class names, all but the definitions of other modules.
+
+    Those lead to the whole of a library, with its caches and its connections.
+    """
+    file = getattr(sys.modules.get(str(definition.__module__)), "__file__", None) or ""
+    installed = not _INSTALLED.isdisjoint(file.split(os.sep))
+    return [
+        each
+        for each in named
+        if not (installed and isinstance(each, type | types.FunctionType))
+        or each.__module__ == definition.__module__
+    ]
 
 
 def _package(definition: PyValue) -> str:

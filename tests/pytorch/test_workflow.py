@@ -112,6 +112,12 @@ def test_a_native_run_puts_every_tensor_back():
     assert (contents(model), total.tolist(), x.tolist()) == (before, [0, 0], [1, 1])
 
 
+def test_a_lazy_module_is_lazy_again_after_a_native_run():
+    model = nn.LazyLinear(2)
+    Native(model).run([[tensor(1, 3)]])
+    assert model.has_uninitialized_params() and model(tensor(1, 5)).shape == (1, 2)
+
+
 def test_a_test_case_holds_pytorchs_results_and_its_state(tmp_path):
     model, calls = nn.BatchNorm1d(3), [[tensor(4, 3)], [tensor(5, 3)]]
     options = {"more_inputs": calls[1:], "stateful": True, "train": True}

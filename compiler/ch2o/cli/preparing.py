@@ -66,10 +66,11 @@ def as_taken(
     tried in Python, and gives way to the other if only that one is accepted.
     """
     framework = next((each for each in FRAMEWORKS if not each.takes_arrays), None)
-    if framework is None:
+    if framework is None or layers and all(each.framework.takes_arrays for each in layers):
         return calls
     tensors = [_with_tensors(framework, each) for each in calls]
-    likelier, other = (tensors, calls) if _is_of(framework, model, layers) else (calls, tensors)
+    wants_tensors = layers or _is_written_for(framework, model)
+    likelier, other = (tensors, calls) if wants_tensors else (calls, tensors)
     native = Native(model, train=train)
     if _rejects(native, likelier[0]) and not _rejects(native, other[0]):
         return other
@@ -80,10 +81,8 @@ def _rejects(native: Native, inputs: Arguments) -> bool:
     return isinstance(native.run([inputs])[0], Failed)
 
 
-def _is_of(framework: Framework, model: PyValue, layers: list[Layer]) -> bool:
-    """Without layers, the packages that a function names decide, or those that its file does."""
-    if layers:
-        return any(each.framework is framework for each in layers)
+def _is_written_for(framework: Framework, model: PyValue) -> bool:
+    """The packages that a function names decide, or else those that its file does."""
     function = inspect.unwrap(model if inspect.isroutine(model) else type(model).__call__)
     scope = getattr(function, "__globals__", {})
     own = global_names(function.__code__) if hasattr(function, "__code__") else set()

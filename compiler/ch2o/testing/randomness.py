@@ -193,6 +193,8 @@ class _Leaf:
     def scores(self) -> Iterator[_Scores]:
         names = ["its size", "its count of NaN and infinities"]
         yield _Scores(self.key, names, np.stack([self._sizes, self._not_finite], 2))
+        if self.alone_in_not_being_finite:
+            return  # that comes first, and would distort the other scores
 
         shift, widening = (x[0].mean(0) - x[1].mean(0) for x in (self.learnt, abs(self.learnt)))
         chosen = np.union1d(*(np.argsort(-abs(x))[:_ELEMENTS_TESTED] for x in (shift, widening)))

@@ -61,6 +61,8 @@ class Snapshot:
                 later(_put_attribute, cell, "cell_contents", cell.cell_contents)
             for name, value in _globals(item).items():
                 later(_put_global, item.__globals__, name, value)
+        if _is_open(item):  # a lazy module changes its class on its first call
+            later(_put_class, item, type(item))
         for name in _slots(item):
             later(_put_attribute, item, name, getattr(item, name, _ABSENT))
 
@@ -218,6 +220,10 @@ def _put_attribute(owner: PyValue, name: str, value: PyValue) -> bool:
     else:
         object.__setattr__(owner, name, value)
     return True
+
+
+def _put_class(item: PyValue, cls: type) -> bool:
+    return type(item) is not cls and _put_attribute(item, "__class__", cls)
 
 
 def _put_global(scope: dict[str, PyValue], name: str, value: PyValue) -> bool:

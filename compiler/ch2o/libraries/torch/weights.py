@@ -16,6 +16,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from ch2o.archives import BadFile, check_names, find_prefix, first_bytes, reading
+from ch2o.process import quiet
 from ch2o.pyvalue import PyValue
 
 import numpy as np
@@ -89,12 +90,12 @@ def _read_safetensors(path: str) -> dict[str, torch.Tensor]:
         from safetensors.torch import load_file
     except ImportError:
         raise BadFile(f"{path} is safetensors: run `pip install safetensors` to read it") from None
-    return load_file(path)
+    return dict(load_file(path))
 
 
 def _read_saved(path: str) -> PyValue:
     try:
-        with torch.serialization.safe_globals(_PLAIN_DATA), open(path, "rb") as stream:
+        with quiet(), torch.serialization.safe_globals(_PLAIN_DATA), open(path, "rb") as stream:
             return torch.load(stream, map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, RuntimeError) as error:
         if not (found := re.search(r"GLOBAL (\S+)|TorchScript", str(error))):
@@ -144,7 +145,6 @@ def _fill_in_tied(weights: _Entries, own: _Entries, path: str) -> None:
         if given := [name for name in names if name in weights]:
             first = weights[given[0]]
             for name in names:
-                if (other := weights.setdefault(name, first)) is not first and not other.equal(
-                    first
-                ):
+                weights.setdefault(name, first)
+                if weights[name] is not first and not weights[name].equal(first):
                     raise BadFile(f"the model ties {given[0]} to {name}, but in {path} they differ")

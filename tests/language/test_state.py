@@ -2,6 +2,7 @@
 
 import collections
 import copy
+import dataclasses
 import json
 
 import ch2o
@@ -99,16 +100,108 @@ class DecayingWeight(chainer.Link):
         return self.gain * x.sum()
 
 
+class GainsAKey:
+    def __init__(self):
+        self.table = {"calls": 0, "gain": 2.0}
+
+    def __call__(self, x):
+        self.table["calls"] += 1
+        if self.table["calls"] > 2:
+            self.table["last"] = x
+        return self.table.get("last", x) * self.table["gain"]
+
+
+class ChangesAnEntryLater:
+    def __init__(self):
+        self.table = {"calls": 0, "gain": 2.0}
+
+    def __call__(self, x):
+        self.table["calls"] += 1
+        if self.table["calls"] > 2:
+            self.table["gain"] *= 3
+        return x * self.table["gain"]
+
+
+class EqualArraysApart:
+    def __init__(self):
+        self.total, self.peak = np.zeros(1, np.float32), np.zeros(1, np.float32)
+
+    def __call__(self, x):
+        self.total += x.sum()
+        self.peak = np.maximum(self.peak, x.max())
+        return self.total + self.peak
+
+
+class ListsItsAttributes:
+    def __call__(self, x):
+        known = len(vars(self))
+        self.last = 1
+        return x + known
+
+
 @pytest.mark.parametrize(
     "cls",
     [
         *(History, Window, SetOnFirstCall, RingBuffer, TableOfTotals, OnlySometimesWritten),
-        *(RebindsAndChangesInPlace, DecayingWeight),
+        *(RebindsAndChangesInPlace, DecayingWeight, GainsAKey, ChangesAnEntryLater),
+        *(EqualArraysApart, ListsItsAttributes),
     ],
 )
 def test_state_is_carried_between_calls(cls):
     calls = [[vec(-1, 2)], [vec(3)], [vec(-4, 1, 1)], [vec(5, 6)], [vec(2)]]
     assert signature(assert_matches(cls(), *calls, stateful=True))["state"]
+
+
+def test_only_the_entries_that_change_are_state():
+    class Model(chainer.Link):
+        def __init__(self):
+            super().__init__()
+            self.add_persistent("start", vec(1, 2))
+            self.table = {"axis": 0, "total": self.start, "calls": 0, "fixed": vec(3, 4)}
+
+        def forward(self, x):
+            table = self.table
+            table["total"] = table["total"] + x.sum(table["axis"]) * table["fixed"]
+            table["calls"] += 1
+            return table["total"] / table["calls"]
+
+    proto = assert_matches(Model(), [vec(1)], [vec(2, 3)], [vec(4)], stateful=True)
+    assert [state["name"] for state in signature(proto)["state"]] == ["/start", "/table/calls"]
+
+
+@pytest.mark.parametrize("start", [2**62 - 2, 2**63 - 2, 2**63, -(2**63), 2**70])
+@pytest.mark.parametrize(
+    "step", [lambda n: n + 1, lambda n: n - 1, lambda n: n % 1000], ids=range(3)
+)
+def test_state_that_starts_as_a_large_int_never_wraps(start, step):
+    class Counter:
+        count = start
+
+        def __call__(self, x):
+            self.count = step(self.count)
+            return x * (self.count % 7)
+
+    model = Counter()
+    try:
+        compiled = ch2o_runtime.load(ch2o.compile_model(model, [vec(1)]))
+        for _ in range(4):
+            assert compiled(vec(1)) == model(vec(1))
+    except (ch2o.CompileError, ch2o_runtime.Error) as error:
+        assert "64 bits" in str(error) and "test_state.py:" in str(error)
+        assert "would raise it too" not in str(error)
+
+
+def test_a_returned_dict_that_is_also_a_dataclass_is_the_dict():
+    @dataclasses.dataclass
+    class Output(collections.OrderedDict):
+        logits: np.ndarray
+        loss: np.ndarray = None
+
+        def __post_init__(self):
+            self["logits"] = self.logits
+
+    proto = ch2o.compile_model(lambda x: Output(x * 2) if len(x) > 1 else Output(-x), [vec(1)])
+    assert ch2o_runtime.load(proto)(vec(3)) == {"logits": vec(-3)}
 
 
 def test_an_attribute_that_is_written_first_is_no_state():

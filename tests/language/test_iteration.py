@@ -422,6 +422,43 @@ def unpacking_takes_one_item_too_many(n):
     return list(items)
 
 
+@program
+def reversed_ends_when_its_list_gets_too_short(ns):
+    items, seen = list(ns), []
+    for item in reversed(items):
+        seen.append(item)
+        if item != 2:
+            del items[-2:]
+    return seen
+
+
+@program
+def in_stops_at_the_match(ns):
+    rest = iter(ns)
+    return 1 in rest, list(rest)
+
+
+@program
+def stepped_generator_stays_inside_its_with(n):
+    log = []
+
+    class Noting:
+        def __enter__(self):
+            log.append(1)
+            return n
+
+        def __exit__(self, *error):
+            log.append(2)
+
+    def items():
+        with Noting() as value:
+            yield value
+        yield 0
+
+    stepped = items()
+    return next(stepped), len(log), next(stepped), len(log), list(stepped)
+
+
 test_matches_python = program.test()
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import itertools
 import operator
@@ -9,6 +10,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from ch2o.errors import Unsupported
+from ch2o.graph import sizes
 from ch2o.interpreter.objects import attributes, iteration, lists, lookahead, native_calls
 from ch2o.interpreter.objects.iteration import END, Cursor, Generator, Indexed, Stream
 from ch2o.interpreter.registry import intrinsic, member, replacement
@@ -25,6 +27,7 @@ from ch2o.interpreter.state.values import (
 from ch2o.libraries.python import zips
 from ch2o.pyvalue import PyValue
 from ch2o.tensor import Int, ops
+from ch2o.tensor.core import symbolic
 
 if TYPE_CHECKING:
     from ch2o.interpreter.machine import Interpreter
@@ -115,7 +118,33 @@ def make_reversed(vm: Interpreter, sequence: PyValue) -> PyValue:
         if own is not UNSET and type(own) is not type(list.__reversed__):
             return vm.special("__reversed__", sequence)
     count = vm.call(len, [sequence])
-    return count if count is UNKNOWN else iteration.cursor(vm, _over_reversed, sequence, count)
+    if count is UNKNOWN:
+        return count
+    if not isinstance(sequence, list):
+        return iteration.cursor(vm, _over_reversed, sequence, count)
+    exact = vm.call(_backwards, [sequence, count])
+    if not iteration.can_claim(vm, exact):
+        return exact
+    return iteration.cursor(vm, _over_reversed_list, sequence, count, iteration.site_of(vm, exact))
+
+
+def _backwards(items: list[PyValue], position: int) -> Iterator[PyValue]:
+    while 0 < position <= len(items):
+        position -= 1
+        yield items[position]
+
+
+def _over_reversed_list(vm: Interpreter, items: PyValue, count: Int, site: PyValue) -> Indexed:
+    """If the loop may shorten the list, evaluation restarts and uses `_backwards`."""
+    whole = _over_reversed(vm, items, count)
+
+    def at(i: Int) -> PyValue:
+        length = iteration.over_items(vm, items).count()
+        if length is None or not sizes.at_most(symbolic(count), symbolic(length)):
+            iteration.share(vm, vm.decide(site))
+        return whole.at(i)
+
+    return dataclasses.replace(whole, at=at)
 
 
 @replacement(map)

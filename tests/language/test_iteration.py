@@ -343,6 +343,11 @@ def subscripts_until_index_error(x, ns, n):
 
 
 @program
+def negative_length_fails(ns):
+    return len(Rows(ns, 2))
+
+
+@program
 def own_iterator_beside_another(x):
     class Tens:
         value = 0

@@ -57,7 +57,7 @@ END = Marker("end")  # in place of an item, and the state of a generator that ha
 CLAIMED = Marker("claimed")
 _SPENT = 2**40  # a position past any end: an exhausted iterator stays so, even if its list grows
 _OWED = Key("owed", 0)  # of the outermost frame: how many generators have a clean-up pending
-_WRITTEN = (types.FunctionType, Closure)
+WRITTEN = (types.FunctionType, Closure)  # methods that are compiled from source
 
 Consumer = Callable[[PyValue], Flag]  # takes an item, and tells whether to stop
 
@@ -224,7 +224,7 @@ def iterator_of(vm: Interpreter, iterable: PyValue) -> PyValue:
         return cursor(vm, by_index, iterable)
     if attributes.class_member(vm, iterable, "__iter__") is not UNSET:
         return vm.special("__iter__", iterable)
-    if isinstance(attributes.class_member(vm, iterable, "__getitem__"), _WRITTEN):
+    if isinstance(attributes.class_member(vm, iterable, "__getitem__"), WRITTEN):
         if not subscripting.ends_at_its_length(vm, iterable):
             return vm.call(prelude.subscripts, [iterable])
     elif not (hasattr(cls := type_of(iterable), "__getitem__") and hasattr(cls, "__len__")):
@@ -400,7 +400,7 @@ def step(
             return _step_cursor(vm, decided, then, otherwise)
         if isinstance(decided, Generator):
             item = resume(vm, decided)
-        elif isinstance(attributes.class_member(vm, decided, "__next__"), _WRITTEN):
+        elif isinstance(attributes.class_member(vm, decided, "__next__"), WRITTEN):
             item = vm.call(prelude.pull, [decided, END])
         elif hasattr(type_of(decided), "__next__"):
             raise Unsupported(

@@ -63,10 +63,18 @@ def send(vm: Interpreter, generator: PyValue, *args: PyValue) -> None:
 @intrinsic(len)
 def length(vm: Interpreter, value: PyValue) -> PyValue:
     if not isinstance(value := vm.decide(value), Array):
-        return vm.special("__len__", value)
+        count = vm.special("__len__", value)
+        if not isinstance(attributes.class_member(vm, value, "__len__"), iteration.WRITTEN):
+            return count
+        return vm.attempt(lambda: _checked_length(vm, lists.as_index(vm, count)))
     if not value.tensor.ndim:
         raise TypeError("len() of unsized object")
     return ops.length(vm.contents(value), 0)
+
+
+def _checked_length(vm: Interpreter, count: Int) -> Int:
+    vm.fail_if(from_tensor(count < 0), ValueError("__len__() should return >= 0"))
+    return count
 
 
 def _over_count(vm: Interpreter, start: PyValue, step: PyValue) -> Indexed:

@@ -15,7 +15,7 @@ from typing import Any
 import ch2o
 import ch2o_runtime
 from ch2o.testing.comparison import plain, problems
-from ch2o.testing.native import Native, Raised
+from ch2o.testing.native import Failed, Native
 
 import numpy as np
 
@@ -41,7 +41,7 @@ def compare(model: Any, calls: Sequence[Sequence[Any]], **options: Any) -> str:
     native = Native(model)
     wanted = [native.run([inputs])[0] for inputs in calls]
     for want in wanted:
-        if isinstance(want, Raised):
+        if isinstance(want, Failed):
             raise NotNative(str(want))
     start = time.process_time()
     proto = ch2o.compile_model(model, calls[0], **options)

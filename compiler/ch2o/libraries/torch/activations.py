@@ -131,6 +131,7 @@ def softshrink(x: Tensor, lambd: Tensor) -> Tensor:
 @operator("glu")
 def glu(x: Tensor, dim: int) -> Tensor:
     expect_floats(x)
+    expect(ops.length(x, dim) % 2 == 0, "halving dimension must be even")
     value, gate = ops.split(x, [ops.length(x, dim) // 2] * 2, dim)
     return value * sigmoid(gate)
 

@@ -302,6 +302,7 @@ operator("signbit")(lambda x: sign_bit(x))
 @operator("isclose")
 def isclose(x: Tensor, other: Tensor, rtol: Number, atol: Number, equal_nan: bool) -> Tensor:
     expect_same_dtype(x, other)
+    expect((as_tensor(rtol) >= 0) & (atol >= 0), "rtol and atol must not be negative")
     a, b, relative, absolute = promoted(
         x, other, as_tensor(rtol, FLOAT64), as_tensor(atol, FLOAT64)
     )

@@ -32,7 +32,8 @@ _NONE, _MEAN = 0, 1
 def _reduced(losses: Tensor, reduction: int) -> Tensor:
     if reduction == _NONE:
         return losses
-    return mean(losses, losses.dtype) if reduction == _MEAN else ops.reduce("Sum", losses)
+    total = mean(losses, losses.dtype) if reduction == _MEAN else ops.reduce("Sum", losses)
+    return ops.cast(total, losses.dtype)
 
 
 def _error(x: Tensor, target: Tensor) -> Tensor:
@@ -115,8 +116,8 @@ def soft_margin_loss(x: Tensor, target: Tensor, reduction: int) -> Tensor:
 def margin_ranking_loss(
     input1: Tensor, result: np.dtype, input2: Tensor, target: Tensor, margin: Number, reduction: int
 ) -> Tensor:
-    gap = ops.cast(target, result) * ops.cast(input2 - input1, result)
-    return _reduced(ops.maximum(gap + margin, 0), reduction)
+    gap = ops.multiply(*promoted(target, ops.subtract(*promoted(input2, input1))))
+    return _reduced(ops.maximum(ops.cast(gap, result) + margin, 0), reduction)
 
 
 @sampled("hinge_embedding_loss")
@@ -183,7 +184,10 @@ def nll_loss(
     labels, scores = ops.where(counted, labels, 0), _weighted(x, weight)
     losses = -ops.squeeze(gather(scores, axis, ops.unsqueeze(labels, axis)), axis)
     if not is_known(label_smoothing, 0):
-        losses = losses * (1 - label_smoothing) - mean(scores, x.dtype, axis) * label_smoothing
+        losses = (
+            losses * (1 - label_smoothing)
+            - ops.cast(mean(scores, x.dtype, axis), x.dtype) * label_smoothing
+        )
     losses = ops.where(counted, losses, 0)
     if reduction != _MEAN:
         return _reduced(losses, reduction)

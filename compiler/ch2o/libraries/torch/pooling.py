@@ -94,14 +94,15 @@ def _sums(x: Tensor, spots: Sequence[Tensor]) -> Tensor:
 
 
 def _maxima(x: Tensor, spots: Sequence[Tensor]) -> list[Tensor]:
-    """Each window's maximum, and the first place that has it, counted through the whole image."""
+    """Each window's maximum, and its place in the image: the first, but of NaNs the last."""
     lowest = -math.inf if x.dtype.kind == "f" else int(np.iinfo(x.dtype).min)
     space = x.shape[2:]
     numbers = ops.broadcast_to(ops.reshape(ops.arange(0, math.prod(space)), space), x.shape)
     for axis, each in reversed(list(enumerate(spots, 2))):
         values, numbers = _windows(x, axis, each, lowest), _windows(numbers, axis, each, -1)
         peak = statistics.extreme("Max", values, axis + 1, keepdims=True)
-        wins = ops.cast(((values == peak) | is_nan(values)) & (numbers >= 0), np.int32)
+        last_nans = ops.where(is_nan(values), numbers + 2, 0)
+        wins = ops.where((values == peak) & (numbers >= 0), 1, last_nans)
         best = ops.arg_extreme("Max", wins, axis + 1, keepdims=True)
         x = ops.squeeze(peak, axis + 1)
         numbers = ops.squeeze(ops.gather_elements(numbers, best, axis + 1), axis + 1)
@@ -179,7 +180,8 @@ def _adaptive_places(length: Int, count: Int) -> Tensor:
 def _adaptive(x: Tensor, space: int, output_size: list[Int]) -> tuple[Tensor, list[Tensor]]:
     images, error = batched(x, space), RuntimeError("the input has an empty dimension")
     expect(len(output_size) == space, f"output_size must have {space} elements")
-    for axis in range(2, images.ndim):
+    for axis, size in enumerate(output_size, 2):
+        expect(size >= 0, "output_size must not be negative")
         images = at_least(images, axis, 1, error)
     return images, list(map(_adaptive_places, images.shape[2:], output_size))
 

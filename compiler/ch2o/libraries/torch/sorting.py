@@ -7,6 +7,7 @@ import math
 from ch2o.graph.ir import INT64
 from ch2o.libraries.numpy import sets
 from ch2o.libraries.numpy.arithmetic import is_nan
+from ch2o.libraries.torch.elementwise import lerp
 from ch2o.libraries.torch.rules import operator, sampled
 from ch2o.libraries.torch.values import (
     Number,
@@ -118,7 +119,7 @@ def _define_quantile(name: str, skips_nan: bool) -> None:
         else:
             expect(interpolation in ("linear", "midpoint"), "unknown interpolation")
             share = ranks - ops.unary("Floor", ranks) if interpolation == "linear" else 0.5
-            y = value("Floor") + (value("Ceil") - value("Floor")) * share
+            y = lerp(value("Floor"), value("Ceil"), as_tensor(share, x.dtype))
         y = move_axis(y, -1, 0)
         if keepdim and x.ndim:
             axes = ops.normalize_axes(dim, x.ndim)

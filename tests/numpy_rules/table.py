@@ -141,6 +141,8 @@ TABLE = {
         Row("", "{y} {+|-|*|/} {x}"),
         Row("", "({x} {+|-|*} {s}) {//|%} {{y}|3|-1}", ROUNDS),
         Row("", "{x} ** {{y}|2|3|0.5|-1|0}", ROUNDS),
+        Row("", "({v}[0] {*|+|-} {1|5|{s}} {+|-} {n}) {% 5|// 5|> {v}[0]}", ROUNDS),
+        Row("", "np.clip(np.{maximum|minimum}({x}, {0|{s}}), {0|1|-1}, {6|{n}})"),
         Row("power float_power", "{f}({x}, {y})", ROUNDS),
         Row("modf square reciprocal negative positive conjugate absolute fabs sign", "{f}({x})"),
         Row("copysign heaviside maximum minimum fmax fmin gcd lcm", "{f}({x}, {y})"),

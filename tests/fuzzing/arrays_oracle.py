@@ -57,7 +57,15 @@ def run_natively(program, arguments):
         try:
             return program(*arguments)
         finally:
-            _latest["is_undefined"] = any("encountered in cast" in str(w.message) for w in warned)
+            said = any("encountered in cast" in str(w.message) for w in warned)
+            _latest["is_undefined"] = said or _casts_a_negative_float()
+
+
+def _casts_a_negative_float():
+    """To uint32. That is undefined, and NumPy does not always warn of it."""
+    floats = [x for x in _latest["arguments"] if np.asarray(x).dtype.kind == "f"]
+    casts = re.search(r"'u4'|np\.uint32|astype\('uint32'", _latest["source"])
+    return bool(casts) and any(np.any(x <= -1) for x in floats)
 
 
 def _leaves(value):
@@ -245,7 +253,8 @@ class _Noise:
         scale = max(
             [0, *most, np.prod(unshaken) if unshaken and re.search("@|dot|mul", code) else 0]
         )
-        noisy = noisy + scale * self._rounding(x)
+        error = scale * self._rounding(x)
+        noisy = np.where(abs(noisy) < abs(error) / 2, 0, noisy + error)  # or all digits cancel
 
         logs = np.log(np.concatenate([[1], *sizes]))
         reach = 2 * logs.max()  # the logarithm of the largest intermediate result

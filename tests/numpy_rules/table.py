@@ -216,7 +216,8 @@ TABLE = {
         Row("select", "{f}([{mask}, {x} > 0], [{x}, {y}], {0|{s}})"),
         Row("choose .choose", "{f}({iz}, [{x}, {y}, {z}], mode={'raise'|'wrap'|'clip'})"),
         Row("piecewise", "{f}({x}, [{x} < 0, {x} > 1], [np.square, 1, abs])"),
-        Row("take .take", "{f}({x}, {{i}|{n}}, {None|{axis}}, mode={'raise'|'wrap'|'clip'})"),
+        Row("take .take", "{f}({x}, {{i}|{n}}, {None|{axis}}, mode={'raise'|'clip'})"),
+        Row("take", "{f}({x}, {{i}|{n}}, mode='wrap')"),  # along an empty axis, NumPy never ends
         Row("take_along_axis", "{f}({x}, {{iz}|{i}}, {axis})"),
         Row("compress", "{f}({u} > 0, {x}, {axis})"),
         Row(".compress", "{f}({x}, {u} > 0, {axis})"),

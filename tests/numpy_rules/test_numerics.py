@@ -82,6 +82,7 @@ def congruential(seeds):
     rows([(2,)], lambda n: (len(n * "ab"), len("ab" * n))),
     rows(shaped((3,), (2,)), lambda x: (np.clip(x, np.nan, 1), np.clip(x, 0, np.nan))),
     rows(shaped((3,), (2,)), lambda x: (np.sort(x[:0]), np.argsort(x[:0]))),
+    rows([(real(3, 2), 1), (real(2, 4), 2)], lambda x, n: np.stack([np.split(v, n) for v in x])),
     rows([(0,), (5,)], lambda n: np.zeros((0, 3)).reshape(n, 3)),
 )
 def test_table(function, calls, tolerance):
@@ -103,7 +104,7 @@ def test_table(function, calls, tolerance):
 def test_a_python_int_fails_the_run_rather_than_wrap(function):
     compiled = ch2o_runtime.load(ch2o.compile_model(function, longs(5)))
     assert compiled(*longs(2**61, 0)) == function(*longs(2**61, 0))
-    with pytest.raises(ch2o_runtime.Error, match="OverflowError"):
+    with pytest.raises(ch2o_runtime.Error, match="IntOverflow"):
         compiled(*longs(*[2**63 - 1] * 9))
 
 

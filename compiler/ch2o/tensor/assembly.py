@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from ch2o.errors import ShapeMismatch, Unsupported
+from ch2o.errors import IntOverflow, ShapeMismatch, Unsupported
 from ch2o.graph.ir import FLOAT64, INT64, Type
 from ch2o.pyvalue import PyValue
 from ch2o.tensor import ops, overflow
@@ -74,7 +74,7 @@ def python_ints(x: Tensor) -> Tensor:
     if not overflow.holds_python_ints(x.value):
         fits = x < overflow.LARGE_INT
         fits = fits if x.dtype.kind == "u" else fits & (x > -overflow.LARGE_INT)
-        error = OverflowError("a Python int has reached 2**62")
+        error = IntOverflow("a Python int has reached 2**62")
         x = ops.checked(x, ops.reduce("Min", fits), error)
     return ops.cast(x, INT64)
 

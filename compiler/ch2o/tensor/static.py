@@ -59,8 +59,14 @@ def pin_if_forced(dim: Dim, size: Dim) -> None:
 
 def example_size(dim: Dim) -> int | None:
     """A size in the example call, if it follows from the inputs' sizes and numbers alone."""
-    pinnable = current().pinnable
-    return evaluate(dim, lambda s: pinnable.get((s.source, "value" if s.axis is None else s.axis)))
+
+    def example_of(symbol: Symbol) -> int | None:
+        number = current().pinnable.get(
+            (symbol.source, "value" if symbol.axis is None else symbol.axis)
+        )
+        return None if number is None else int(number)
+
+    return evaluate(dim, example_of)
 
 
 def _input_axis(dim: Dim) -> tuple[Value, int] | None:

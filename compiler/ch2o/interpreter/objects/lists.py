@@ -42,6 +42,7 @@ from ch2o.interpreter.state.values import (
 )
 from ch2o.pyvalue import PyValue
 from ch2o.tensor import PYTHON, SCALAR, Int, Tensor, TensorList, ops, static
+from ch2o.tensor.assembly import assemble
 from ch2o.tensor.core import as_tensor, symbolic
 
 import numpy as np
@@ -343,7 +344,7 @@ def _row(vm: Interpreter, value: PyValue) -> Tensor:
         return vm.contents(value) if isinstance(value, Array) else value.of_kind(SCALAR)
     inner = narrow(vm.heap.read(value, CONTENTS)) if isinstance(value, list) else value
     if isinstance(inner, Series) and isinstance(inner.element, Leaf):
-        return as_tensors(vm, inner).as_vector()
+        return assemble(as_tensors(vm, inner))
     if not isinstance(inner, tuple) or not inner:
         raise Unsupported(
             "this list has a run-time length, and its items are not arrays or numbers of one rank",

@@ -11,7 +11,7 @@ import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from ch2o.errors import Unsupported
+from ch2o.errors import IntOverflow, Unsupported
 from ch2o.graph.builder import current
 from ch2o.graph.ir import FLOAT64, INT64
 from ch2o.interpreter.objects import attributes, lists, native_calls
@@ -64,7 +64,7 @@ def _is_count(x: Tensor) -> bool:
 
 def _fitting(result: Tensor, estimate: Tensor) -> Tensor:
     fits = abs(estimate) < float(LARGE_INT)
-    return ops.checked(result, fits, OverflowError("an int has outgrown 64 bits"))
+    return ops.checked(result, fits, IntOverflow("an int has outgrown 64 bits"))
 
 
 def _growing(vm: Interpreter, name: str, a: Tensor, b: Tensor) -> Tensor:

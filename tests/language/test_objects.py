@@ -342,6 +342,13 @@ def dict_grows_between_two_steps(n):
 
 
 @program
+def dicts_whose_keys_depend_on_the_run(n, flag):
+    items, box = {"a": 1, "b": 2} if n > 1 else {"b": 3, "c": 4}, Plain()
+    setattr(box, "p", 1) if flag else setattr(box, "q", 2)
+    return [*(items if n % 2 else {"x": 5, "y": 6}).values(), *map(ord, vars(box))]
+
+
+@program
 def views_of_dicts(n):
     items = {"a": 1}
     is_a_set = isinstance(items.values(), collections.abc.Set)

@@ -16,7 +16,8 @@ from ch2o.interpreter.objects import attributes, iteration, lists, namespaces, n
 from ch2o.interpreter.objects.iteration import Indexed
 from ch2o.interpreter.registry import Member, intrinsic, member, replacement
 from ch2o.interpreter.state.heap import CONTENTS, slot_names
-from ch2o.interpreter.state.values import UNSET, Entries, Namespace, Record, type_of
+from ch2o.interpreter.state.signals import Undecided
+from ch2o.interpreter.state.values import UNSET, Entries, Namespace, Record, narrow, type_of
 from ch2o.pyvalue import PyValue
 from ch2o.tensor import Int, Tensor
 
@@ -323,22 +324,26 @@ def _listed(vm: Interpreter, view: PyValue) -> tuple[PyValue, ...]:
 
 @intrinsic(*_of_views("__iter__"))
 def iterate(vm: Interpreter, view: _View) -> PyValue:
-    keys = Entries(dict.fromkeys(entries_of(vm, view.mapping, in_order=True)))
-    return iteration.cursor(vm, _over_view, view, keys)
+    count = vm.attempt(lambda: len(entries_of(vm, view.mapping)))
+    try:
+        keys = Entries(dict.fromkeys(entries_of(vm, view.mapping, in_order=True)))
+    except Undecided:
+        keys = None
+    return iteration.cursor(vm, _over_view, view, count, keys)
 
 
-def _over_view(vm: Interpreter, view: PyValue, keys: PyValue) -> Indexed:
-    """`keys` are those that the dict had when the iterator was made."""
-    view, keys = vm.decide(view), vm.decide(keys)
+def _over_view(vm: Interpreter, view: PyValue, count: PyValue, keys: PyValue) -> Indexed:
+    """`count` and `keys` are from when the iterator was made. Only static keys are compared."""
+    view, keys = vm.decide(view), narrow(keys)
+    if not isinstance(keys, Entries):
+        keys = entries_of(vm, view.mapping, in_order=True)
 
     def check() -> None:
         now = entries_of(vm, view.mapping)
-        if len(now) != len(keys):
-            raise RuntimeError("dictionary changed size during iteration")
-        if list(now) != list(keys):
-            raise Unsupported(
-                "the keys of this dict change during iteration", "Iterate over a list."
-            )
+        resized = vm.truth(vm.binary("ne", len(now), count))
+        vm.fail_if(resized, RuntimeError("dictionary changed size during iteration"))
+        if len(now) == len(keys) and list(now) != list(keys):
+            raise Unsupported("this dict's keys change during iteration", "Iterate over a list.")
 
     def at(i: Int) -> PyValue:
         check()

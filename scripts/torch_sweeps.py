@@ -115,7 +115,9 @@ def compare(model: Callable[..., Any], calls: Sequence[Call], **options: Any) ->
             got = _called(compiled, call)
         except ch2o_runtime.Error as error:
             if not isinstance(want, Exception):
-                if not any(f"{pin['source']} " in str(error) for pin in compiled.signature["pins"]):
+                if not any(
+                    f"pinned by {pin['source']}" in str(error) for pin in compiled.signature["pins"]
+                ):
                     raise Verdict("WRONG", f"call {number} fails: {error}") from None
                 pinned = f"call {number}: {error}"
             continue

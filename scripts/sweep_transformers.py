@@ -14,9 +14,6 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-import transformers.generation.utils
-import transformers.modeling_layers
-import transformers.modeling_utils  # noqa: F401  these are imported once, before the forks
 from tiny_transformers import VOCABULARY, build
 from torch_sweeps import compare, main, natively
 from transformers.models.auto import modeling_auto
@@ -122,4 +119,4 @@ def chosen() -> dict[str, Callable[[], str]]:
 
 
 if __name__ == "__main__":
-    sys.exit(main(__doc__, chosen()))
+    sys.exit(main(__doc__, chosen(), lambda: check("LlamaForCausalLM", text)))

@@ -163,8 +163,15 @@ def _verdicts(log: Path) -> dict[str, str]:
     return {entry["name"]: entry["verdict"] for entry in map(json.loads, lines)}
 
 
-def main(description: str | None, checks: Mapping[str, Callable[[], str]]) -> int:
-    """Print a line for each check and a total, and give the exit status."""
+def main(
+    description: str | None,
+    checks: Mapping[str, Callable[[], str]],
+    warm_up: Callable[[], object] = libraries.load,
+) -> int:
+    """Print a line for each check and a total, and give the exit status.
+
+    `warm_up` runs before the forks. If it compiles a model, they need not parse its source again.
+    """
     parser = argparse.ArgumentParser(
         description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -182,7 +189,7 @@ def main(description: str | None, checks: Mapping[str, Callable[[], str]]) -> in
     }
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)  # a pool of threads does not survive a fork
-    libraries.load()
+    warm_up()
     gc.freeze()
     for name in args.names or [name for name in checks if name not in done]:
         _run_apart(name, checks[name], args.log, args.seconds)

@@ -303,11 +303,11 @@ class _View(Record):
 
 
 class _Values(_View):
-    python_type = type({}.values())
+    python_type: ClassVar[type] = type({}.values())
 
 
 class _Items(_View):
-    python_type = type({}.items())
+    python_type: ClassVar[type] = type({}.items())
 
 
 _VIEWS = {"keys": _View, "values": _Values, "items": _Items}

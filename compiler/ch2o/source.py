@@ -10,6 +10,7 @@ import __future__
 import ast
 import copy
 import dis
+import functools
 import importlib.util
 import linecache
 import os
@@ -35,17 +36,18 @@ class _Text:
         self.lines = text.split("\n")  # not splitlines(): a form feed ends no line
         self.definitions: dict[int, tuple[CodeType, gast.AST]] = {}  # the code keeps its id taken
         self._modules: dict[tuple[int, int], CodeType] = {}
-        self._tree: ast.Module | None = None
+
+    @functools.cached_property
+    def _tree(self) -> ast.Module:
+        return ast.parse(self.text)
 
     def find(self, code: CodeType, module_globals: dict[str, PyValue]) -> gast.AST | None:
         """The definition that compiles to `code`, if this text has one."""
-        if self._tree is None:
-            self._tree = ast.parse(self.text)
-        nodes = list(_definitions_at(self._tree, code))
-        if not nodes:
+        nodes = list(_definitions_at(self._excerpt(code), code))
+        if not (nodes := nodes or list(_definitions_at(self._tree, code))):
             return None
         wanted = _behaviour(code)
-        for module, optimize in self._compilations(self._tree, code, module_globals):
+        for module, optimize in self._compilations(code, module_globals):
             twins = [pair for pair in _namesakes(module, code) if _behaviour(pair[1]) == wanted]
             if twins:
                 parent, twin = max(twins, key=lambda pair: pair[1] == code)
@@ -55,13 +57,37 @@ class _Text:
                 )
         return None
 
+    def _excerpt(self, code: CodeType) -> ast.Module:
+        """The tree of only the lines of a `def`, or an empty one if they are hard to tell.
+
+        A library's files have large trees, which cost more in garbage collection than in parsing.
+        The lines end where the indentation does. If that is inside a bracket, they do not parse.
+        """
+        first, nothing = code.co_firstlineno - 1, ast.Module([], [])
+        if code.co_name == "<lambda>" or not 0 < first < len(self.lines):
+            return nothing
+        margin = _margin(self.lines[first])
+        end = max(line or 0 for *_, line in code.co_lines())
+        for line in self.lines[end:]:
+            if line.strip()[:1] not in ("", "#"):
+                if margin.startswith(_margin(line)):
+                    break
+                if "\f" in _margin(line):
+                    return nothing
+            end += 1
+        opening = "\n" * (first - 1) + ("if 1:\n" if margin else "\n")
+        try:
+            return ast.parse(opening + "\n".join(self.lines[first:end]))
+        except SyntaxError:
+            return nothing
+
     def _compilations(
-        self, tree: ast.Module, code: CodeType, module_globals: dict[str, PyValue]
+        self, code: CodeType, module_globals: dict[str, PyValue]
     ) -> Iterator[tuple[CodeType, int]]:
         """The text compiled in each way that may have made `code`, with the -O level."""
         flags = code.co_flags & _FUTURE_FLAGS | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
 
-        def compiled(module: ast.Module, optimize: int) -> CodeType:
+        def compiled(module: ast.Module | str, optimize: int) -> CodeType:
             made: CodeType = compile(module, code.co_filename, "exec", flags, True, optimize)
             return made
 
@@ -70,21 +96,24 @@ class _Text:
                 self._modules[flags, optimize] = compiled(self._as_run(module_globals), optimize)
             yield self._modules[flags, optimize], optimize
         # IPython compiles each statement alone, and calls on imported names then compile otherwise.
-        for statement in tree.body:
+        for statement in self._tree.body:
             if _covers(statement, code.co_firstlineno):
                 alone = ast.Module([statement], [])
                 yield compiled(alone, sys.flags.optimize), sys.flags.optimize
 
-    def _as_run(self, module_globals: dict[str, PyValue]) -> ast.Module:
-        """The tree, with its asserts rewritten if pytest imported the module."""
-        assert self._tree is not None
+    def _as_run(self, module_globals: dict[str, PyValue]) -> ast.Module | str:
+        """The text, or a tree with its asserts rewritten if pytest imported the module."""
         if (pytest_rewriter := module_globals.get("@pytest_ar")) is None:
-            return self._tree
+            return self.text
         tree = ast.parse(self.text)
         config = getattr(module_globals.get("__loader__"), "config", None)
         path = module_globals.get("__file__")
         pytest_rewriter.rewrite_asserts(tree, self.text.encode(), path, config)
         return tree
+
+
+def _margin(line: str) -> str:
+    return line[: len(line) - len(line.lstrip())]
 
 
 class _WithoutAsserts(ast.NodeTransformer):

@@ -109,7 +109,9 @@ class Node:
 
     @property
     def subgraphs(self) -> list[Graph]:
-        return [each for each in self.attributes.values() if isinstance(each, Graph)]
+        if not self.attributes:  # as for most nodes, and every walk asks
+            return []
+        return [each for each in self.attributes.values() if type(each) is Graph]
 
     def reads(self) -> Iterator[Value]:
         """Its operands, and the outer values that its subgraphs use."""

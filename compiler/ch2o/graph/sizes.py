@@ -104,8 +104,7 @@ class Size:
         terms: Terms = {}
         for left, a in self.terms.items():
             for right, b in _terms(other).items():
-                powers = Counter(dict(left)) + Counter(dict(right))
-                monomial = frozenset(powers.items())
+                monomial = _times(left, right) if right else left
                 terms[monomial] = terms.get(monomial, 0) + a * b
         return _dim(terms)
 
@@ -141,6 +140,13 @@ def _terms(dim: Dim) -> Terms:
     return dim.terms if isinstance(dim, Size) else {_ONE: int(dim)}
 
 
+def _times(left: Monomial, right: Monomial) -> Monomial:
+    powers = dict(left)
+    for atom, power in right:
+        powers[atom] = powers.get(atom, 0) + power
+    return frozenset(powers.items())
+
+
 def _dim(terms: Terms) -> Dim:
     terms = {monomial: coefficient for monomial, coefficient in terms.items() if coefficient}
     return Size(terms) if terms.keys() - {_ONE} else terms.get(_ONE, 0)
@@ -155,6 +161,8 @@ def is_tractable(dim: Dim) -> bool:
 
 
 def bounds(dim: Dim) -> Bounds:
+    if isinstance(dim, int):
+        return dim, dim
     low: float = 0
     high: float = 0
     for monomial, coefficient in _terms(dim).items():
@@ -214,9 +222,12 @@ def _floor_divide(dividend: Dim, divisor: Dim) -> Dim:
 def _exact_quotient(dividend: Dim, divisor: Dim) -> Dim | None:
     if dividend == divisor:
         return 1
-    if divisor == 0 or len(_terms(divisor)) != 1:
+    if divisor == 0:
         return None
-    ((factors, scale),) = _terms(divisor).items()
+    (factors, scale), *others = _terms(divisor).items()
+    if others:  # a sum divides its own multiples
+        times = _terms(dividend).get(factors, 0) // scale
+        return times if divisor * times == dividend else None
     quotient: Terms = {}
     for monomial, coefficient in _terms(dividend).items():
         powers = Counter(dict(monomial))

@@ -71,6 +71,7 @@ class Definition:
     memory: Memory | Callable[..., Memory] = Memory.FRESH
     ignores_kinds: bool = False
     observer: Observer | None = None
+    relays: bool = False
 
 
 FUNCTIONS: dict[int, tuple[PyValue, Definition]] = {}
@@ -123,8 +124,9 @@ def replacement(*targets: Hashable) -> Callable[[Function], Function]:
     return _definer(targets, Style.REPLACEMENT)
 
 
-def intrinsic(*targets: Hashable) -> Callable[[Function], Function]:
-    return _definer(targets, Style.INTRINSIC)
+def intrinsic(*targets: Hashable, relays: bool = False) -> Callable[[Function], Function]:
+    """With `relays`, it only hands its keywords to another call: see `objects/keywords.py`."""
+    return _definer(targets, Style.INTRINSIC, relays=relays)
 
 
 def pure(test: Function) -> Function:

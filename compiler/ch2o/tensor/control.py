@@ -56,10 +56,13 @@ class Body:
         self.graph.inputs.append(Value(of))
         return self.graph.inputs[-1]
 
-    def outer_type(self, of: Type) -> Type:
-        """`of` without the sizes that may change from trip to trip."""
+    def outer_types(self, values: Sequence[Value]) -> list[Type]:
+        """Their types, without the sizes that may change from trip to trip."""
         inner = defined_in(self.graph)
-        return of._replace(shape=tuple(None if mentions(dim, inner) else dim for dim in of.shape))
+        return [
+            x.type._replace(shape=tuple(None if mentions(dim, inner) else dim for dim in x.shape))
+            for x in values
+        ]
 
     def finish(
         self,
@@ -80,7 +83,7 @@ class Body:
             enter = True
         limit = None if trips is None else as_tensor(trips, INT64).value
         first = None if enter is None else as_tensor(enter).value
-        results = [self.outer_type(value.type) for value in self.graph.inputs[2:]]
+        results = self.outer_types(self.graph.inputs[2:])
         count = None
         if trips is not None and enter is None and ops.is_size(ops.dim_of(trips)):
             count = ops.dim_of(trips)

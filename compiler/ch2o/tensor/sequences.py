@@ -160,7 +160,7 @@ class TensorList:
         body = control.Body()
         with body.building():
             element = item(body.index)
-            kept = body.outer_type(element.value.type)
+            (kept,) = body.outer_types([element.value])
             carried = body.carry(kept._replace(sequence=True))
             grown = _sequence("SequenceInsert", [carried, element.value], kept)
         start = TensorList.empty(kept).value

@@ -11,6 +11,7 @@ from ch2o.errors import Unsupported
 from ch2o.interpreter import registry
 from ch2o.interpreter.calls import rule_calls, source_calls
 from ch2o.interpreter.objects import attributes, instances, native_calls
+from ch2o.interpreter.objects.keywords import settle
 from ch2o.interpreter.registry import Definition
 from ch2o.interpreter.state.signals import Abandoned
 from ch2o.interpreter.state.values import UNKNOWN, UNSET, Bound, Closure, Defined, type_of
@@ -58,13 +59,17 @@ def call(
         native, definition, name = function.native, function.definition, function.name
     else:
         native, definition, name = function, registry.definition_of(function), ""
+    if definition is not None and not definition.relays:
+        settle(keywords)
     if definition is not None and definition.style is registry.Style.INTRINSIC:
         return definition.function(vm, *args, **keywords)
     if (adapt := ADAPTERS.get(package_of(native))) is not None:
+        settle(keywords)
         if (result := adapt(vm, function, args, keywords)) is not UNSET:
             return result
     not_static = None
     if native is not None and registry.is_pure(native):
+        settle(keywords)
         try:
             return rule_calls.call_natively(vm, native, definition, name, args, keywords)
         except native_calls.NotStatic as failure:
@@ -138,6 +143,7 @@ def _call_undefined(
                 return call(vm, function, args, keywords)
             return source_calls.call(vm, function, args, keywords)
         if isinstance(function, type) and instances.can_make(vm, function):
+            settle(keywords)
             return instances.make(vm, function, args, keywords)
         method = attributes.class_member(vm, function, "__call__")
         if method is UNSET:

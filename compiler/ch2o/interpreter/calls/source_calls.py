@@ -10,9 +10,10 @@ from ch2o import source
 from ch2o.framework import FRAMEWORKS
 from ch2o.graph.builder import current
 from ch2o.interpreter.objects import dataclass_methods, iteration
+from ch2o.interpreter.objects.keywords import as_contents, is_optional, or_default, settle
 from ch2o.interpreter.state.frames import RESULT, Frame, Home, names_of, parameters
 from ch2o.interpreter.state.signals import Abandoned, LimitExceeded
-from ch2o.interpreter.state.values import DEAD, UNKNOWN, UNSET, Closure, Entries
+from ch2o.interpreter.state.values import DEAD, UNKNOWN, UNSET, Choice, Closure, Entries
 from ch2o.interpreter.syntax import generators
 from ch2o.interpreter.syntax.blocks import run_block
 from ch2o.pyvalue import PyValue
@@ -33,6 +34,7 @@ def call(
     if isinstance(function, Closure):
         node, defaults, by_name = function.node, function.defaults, function.keyword_defaults
     elif stand_in := dataclass_methods.stand_in(function):
+        settle(keywords)
         return stand_in(vm, function, args, keywords)
     else:
         node = source.definition(function.__code__, function.__globals__)
@@ -140,16 +142,26 @@ def _bind(
     elif len(args) > len(positional):
         raise TypeError(f"{title}() takes {len(positional)} arguments but {len(args)} were given")
     nameable = {each.id for each in (*spec.args, *spec.kwonlyargs)}
+    fallback = {**dict(zip(positional[::-1], defaults[::-1])), **by_name}
+
+    def may_be_omitted(name: str) -> bool:
+        if name not in nameable:
+            return spec.kwarg is not None
+        return name not in bound and name in fallback and not isinstance(fallback[name], Choice)
+
+    if not all(may_be_omitted(name) for name, value in keywords.items() if is_optional(value)):
+        settle(keywords)
     extra: dict[str, PyValue] = {}
     for name, value in keywords.items():
+        if name in nameable and is_optional(value):
+            value = or_default(value, fallback[name])
         if name in nameable and name in bound:
             raise TypeError(f"{title}() got multiple values for argument {name!r}")
         if name not in nameable and not spec.kwarg:
             raise TypeError(f"{title}() has no parameter {name!r}")
         (bound if name in nameable else extra)[name] = value
     if spec.kwarg:
-        bound[spec.kwarg.id] = vm.heap.new_dict(extra)
-    fallback = {**dict(zip(positional[::-1], defaults[::-1])), **by_name}
+        bound[spec.kwarg.id] = vm.heap.new(dict, as_contents(extra))
     arguments = Entries(
         (p.id, bound.get(p.id, fallback.get(p.id, UNSET))) for p in parameters(node)
     )

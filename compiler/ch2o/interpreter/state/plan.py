@@ -32,6 +32,8 @@ class Plan:
     shared_iterators: set[Hashable] = dataclasses.field(default_factory=set)
     has_large_ints: bool = False
     fails_if_degenerate: bool = False
+    has_merged_calls: bool = False  # see `objects/keywords.py`
+    splits_calls: bool = False
     initialised: list[str] = dataclasses.field(default_factory=list)  # paths of lazy parameters
     initialisations: int = 0
     undo: list[Callable[[], object]] = dataclasses.field(default_factory=list)  # of making them
@@ -53,6 +55,12 @@ class Plan:
         if met and not self.fails_if_degenerate:
             self.fails_if_degenerate = True
             raise Restart("a degenerate case may not compile, so it is to fail the run")
+
+    def split_calls(self) -> None:
+        """Start again with a call for each set of keywords, in which more may be static."""
+        if self.has_merged_calls and not self.splits_calls:
+            self.splits_calls = True
+            raise Restart("a call whose keywords vary is to be made for each set of them")
 
     def unroll(self, loops: Sequence[LoopRecord]) -> None:
         """Start again with those of the loops unrolled that can be."""

@@ -98,11 +98,10 @@ def _watched(vm: Interpreter, catchers: Callable[[], list[_Catcher]]) -> Iterato
 def _follow_failures(
     vm: Interpreter, nodes: list[Node], since: int, get_catchers: Callable[[], list[_Catcher]]
 ) -> None:
-    failures: list[tuple[Node, type[BaseException]]] = [
-        (node, error) for node, error in possible_failures(nodes) if error is not IntOverflow
-    ]
-    if not failures or not (catchers := get_catchers()):
+    found = (pair for pair in possible_failures(nodes) if pair[1] is not IntOverflow)
+    if (first := next(found, None)) is None or not (catchers := get_catchers()):
         return
+    failures: list[tuple[Node, type[BaseException]]] = [first, *found]
     failures += [(node, error) for node, _ in failures for error in vm.raised_instead.get(node, ())]
     made = (owner for key, owner in vm.heap.owners.items() if vm.heap.age_of(key) >= since)
     kinds = {owner.tensor.kind for owner in made if isinstance(owner, Array)}

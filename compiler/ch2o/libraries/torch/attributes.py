@@ -136,10 +136,11 @@ def new_size(vm: Interpreter, sizes: PyValue = ()) -> Size:
     return Size(lists.as_index(vm, item) for item in items)
 
 
-@replacement(member(torch.Size, "__getitem__"))
-def size_item(size: PyValue, index: PyValue) -> PyValue:
-    found = tuple(size)[index]
-    return torch.Size(found) if isinstance(index, slice) else found
+@intrinsic(member(torch.Size, "__getitem__"))
+def size_item(vm: Interpreter, size: PyValue, index: PyValue) -> PyValue:
+    size, index = vm.decide(size), vm.decide(index)
+    found = vm.special("__getitem__", tuple(size), index)
+    return vm.call(torch.Size, [found]) if isinstance(index, slice) else found
 
 
 def _joined(first: PyValue, second: PyValue) -> PyValue:

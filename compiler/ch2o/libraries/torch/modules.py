@@ -30,7 +30,7 @@ def _entries(vm: Interpreter, table: PyValue) -> Entries | None:
     return held if isinstance(held, Entries) else None
 
 
-@intrinsic(Module.__call__)
+@intrinsic(Module.__call__, relays=True)
 def call_module(
     vm: Interpreter, module: PyValue, /, *args: PyValue, **keywords: PyValue
 ) -> PyValue:

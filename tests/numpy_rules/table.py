@@ -228,7 +228,8 @@ TABLE = {
         Row("", "{out}[{index}] = {{s}|{y}|{out}[{index}] * 2|{out}[{index}][::-1]}"),
         Row("", "{out}[{{index}|{mask}}] {+=|*=|-=} {{s}|{other}}"),
         Row("", "{out}[...] {+=|-=|*=|/=|&=|<<=} {y}"),
-        Row("", "np.{add|maximum|less}({z}, {y}, out={out}{|, where={mask}})"),
+        # With `where`, a comparison with an int that is out of range crashes NumPy itself.
+        Row("", "np.{add({z}, {y}|maximum({z}, {y}|less({z}, 1}, out={out}{|, where={mask}})"),
         Row("copyto", "{f}({out}, {y}, {'same_kind'|'unsafe'}, {True|{mask}})"),
         Row("put .put", "{f}({out}, {iv}, {{s}|{w}}, {'raise'|'wrap'|'clip'})"),
         Row("put_along_axis", "{f}({out}, {iz}, {{s}|{z}}, {axis})"),

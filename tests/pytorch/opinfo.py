@@ -21,7 +21,7 @@ import torch
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils import _pytree as pytree
 
-from pytorch.opinfo_exceptions import FINITE_ONLY, LEFT_OUT, NO_RULE, TIES
+from pytorch.opinfo_exceptions import FINITE_ONLY, LEFT_OUT, LOOSE_AT_INFINITY, NO_RULE, TIES
 
 DTYPES = (torch.float32, torch.int64, torch.float64, torch.bool, torch.uint8, torch.float16)
 LARGEST = 3000  # elements in a sample
@@ -91,8 +91,8 @@ def written_through(function, args, keywords):
     """Shows whether the result shares the first argument's memory."""
     own = args[0].clone()
     result = function(own, *args[1:], **keywords)
-    (result if isinstance(result, torch.Tensor) else result[0]).fill_(1)
-    return own
+    first = result if isinstance(result, torch.Tensor) else result[0]
+    return first.clone(), first.fill_(1), own
 
 
 def spellings(op):
@@ -160,7 +160,7 @@ def arrays_of(result):
     )
 
 
-def difference(op, want, got):
+def difference(op, want, got, is_loose):
     want, got = arrays_of(want), arrays_of(got)
     if len(want) != len(got):
         return f"{len(got)} results for {len(want)}"
@@ -175,7 +175,7 @@ def difference(op, want, got):
         a, b = a.astype(np.float64), b.astype(np.float64)
         scale = np.abs(a[np.isfinite(a)]).max(initial=1e-2)
         close = np.isclose(b, a, tolerance, tolerance * min(scale, 1e3), equal_nan=True)
-        if not close.all():
+        if not (close := close | (is_loose & ~np.isfinite(b))).all():
             return f"{b[~close][:4]} for {a[~close][:4]}"
     return None
 
@@ -190,24 +190,31 @@ def judge(op, program, tensors):
     except ch2o.CompileError as error:
         if "Python would raise it too" in str(error) and not isinstance(want, Exception):
             return "wrong", f"a false claim: {error}"
-        return "match" if isinstance(want, Exception) else "refused", str(error).splitlines()[0]
+        return "both raise" if isinstance(want, Exception) else "refused", str(error).splitlines()[
+            0
+        ]
     except Exception as error:
         return "crash", repr(error)
     generator = torch.Generator().manual_seed(0)
     calls = {"as it is": tensors, "longer": list(map(lengthened, tensors))}
-    if op.name not in FINITE_ONLY:
+    name = op.name.rpartition(".")[2]
+    if name not in FINITE_ONLY:
         calls["spiked"] = [spiked(x, generator) for x in tensors]
     for label, given in calls.items():
         want = run_natively(program, given)
+        is_loose = label == "spiked" and name in LOOSE_AT_INFINITY
         try:
             got = compiled(*given)
         except ch2o_runtime.Error as error:
-            if not isinstance(want, Exception) and label != "longer":  # a size may be pinned
+            is_pinned = (
+                label == "longer" and compiled.signature["pins"] or "the example" in str(error)
+            )
+            if not (isinstance(want, Exception) or is_pinned or is_loose):
                 return "rejected", f"{label}: {error}"
             continue
         if isinstance(want, Exception):
             return "wrong", f"{label}: answered where PyTorch raises {want!r}"
-        if want is not NotImplemented and (found := difference(op, want, got)):
+        if want is not NotImplemented and (found := difference(op, want, got, is_loose)):
             return "wrong", f"{label}: {found}"
     return "match", ""
 
@@ -227,17 +234,24 @@ def bad_samples(op):
     return [each for each in drawn if is_usable(each) and "out" not in each[1]]
 
 
-def verdicts(op, most, dtypes, with_errors=True):
-    """For up to `most` samples of the first dtype, and fewer of the others and other spellings."""
-    plans = [
-        ("function", plain_call, function_of(op), each) for each in bad_samples(op) * with_errors
-    ]
-    for dtype in dtypes:
-        count = most if dtype is dtypes[0] else max(1, most // 4)
+def one_call(op):
+    chosen = samples(op, torch.float32, 1) or samples(op, torch.int64, 1)
+    return [("function", plain_call, function_of(op), each) for each in chosen]
+
+
+def many_calls(op, most):
+    """Up to `most` samples in float32, fewer in other dtypes and spellings, and the bad ones."""
+    plans = [("function", plain_call, function_of(op), each) for each in bad_samples(op)]
+    for dtype in DTYPES:
+        count = most if dtype is DTYPES[0] else max(1, most // 4)
         for name, caller, function in spellings(op):
-            if name == "function" or dtype is dtypes[0]:
+            if name == "function" or dtype is DTYPES[0]:
                 chosen = samples(op, dtype, count if name == "function" else max(1, count // 8))
                 plans += [(name, caller, function, each) for each in chosen]
+    return plans
+
+
+def verdicts(op, plans):
     for name, caller, function, sample in plans:
         program, tensors = program_of(caller, function, sample)
         if name != "function" and isinstance(run_natively(program, tensors), Exception):
@@ -251,7 +265,7 @@ def faults(op, found):
     """An operator with a rule may refuse some arguments, but not all."""
     problems = [f"{verdict}: {text}" for verdict, _, text in found if verdict in FAULTS]
     plain = {verdict for verdict, name, _ in found if name == "function"}
-    if "refused" in plain and "match" not in plain and op.full_name not in NO_RULE:
+    if "refused" in plain and "match" not in plain and op.name not in NO_RULE:
         problems.append(
             next(f"refused: {text}" for verdict, _, text in found if verdict == "refused")
         )
@@ -263,17 +277,21 @@ def main():
     parser.add_argument("words", nargs="*", help="only the operators with one of these names")
     parser.add_argument("--most", type=int, default=24, help="samples for each operator")
     parser.add_argument("--refusals", action="store_true", help="show the refusals too")
+    parser.add_argument("--quick", action="store_true", help="one call of each function")
+    parser.add_argument("--part", default="0/1", help="K/N: every Nth operator, from the Kth")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
+    torch.set_num_threads(1)
     counts, failing = collections.Counter(), 0
-    for op in operators():
+    first, step = map(int, options.part.split("/"))
+    for op in operators()[first::step]:
         if options.words and op.name.rpartition(".")[2] not in options.words:
             continue
-        found = list(verdicts(op, options.most, DTYPES))
+        found = list(verdicts(op, one_call(op) if options.quick else many_calls(op, options.most)))
         counts.update(verdict for verdict, _, _ in found)
         problems = faults(op, found)
         failing += bool(problems)
-        if options.refusals and op.full_name not in NO_RULE:
+        if options.refusals and op.name not in NO_RULE:
             problems += [f"refused: {text}" for verdict, _, text in found if verdict == "refused"]
         for problem in problems[:3]:
             print(f"{op.full_name}: {problem[:400]}", flush=True)

@@ -22,9 +22,58 @@ LEFT_OUT = _names(
     }
 )
 
-NO_RULE = _names({})
+NO_RULE = _names(
+    {
+        "complex numbers and Fourier transforms": """
+            stft fft.hfft fft.hfft2 fft.hfftn fft.irfft fft.irfft2 fft.irfftn
+        """,
+        "matrix decompositions, and what is built on them": """
+            cholesky_inverse cholesky_solve geqrf lu lu_solve lu_unpack matrix_exp ormqr pinverse qr
+            svd triangular_solve linalg.cholesky_ex linalg.cond linalg.eigh linalg.eigvalsh
+            linalg.householder_product linalg.inv_ex linalg.ldl_factor linalg.ldl_factor_ex
+            linalg.ldl_solve linalg.lstsq linalg.lu linalg.lu_factor linalg.lu_factor_ex
+            linalg.lu_solve linalg.matrix_rank linalg.pinv linalg.qr linalg.slogdet linalg.solve_ex
+            linalg.solve_triangular linalg.svd linalg.svdvals linalg.tensorinv linalg.tensorsolve
+        """,
+        "Bessel functions, incomplete gamma functions and orthogonal polynomials": """
+            i0 igamma igammac special.airy_ai special.bessel_j0 special.bessel_j1 special.bessel_y0
+            special.bessel_y1 special.i0e special.i1 special.i1e special.modified_bessel_i0
+            special.modified_bessel_i1 special.modified_bessel_k0 special.modified_bessel_k1
+            special.scaled_modified_bessel_k0 special.scaled_modified_bessel_k1
+            special.spherical_bessel_j0 special.chebyshev_polynomial_t
+            special.chebyshev_polynomial_u special.chebyshev_polynomial_v
+            special.chebyshev_polynomial_w special.hermite_polynomial_h
+            special.hermite_polynomial_he special.laguerre_polynomial_l
+            special.legendre_polynomial_p
+            special.shifted_chebyshev_polynomial_t special.shifted_chebyshev_polynomial_u
+            special.shifted_chebyshev_polynomial_v special.shifted_chebyshev_polynomial_w
+        """,
+        "kernels that only PyTorch's own functions call": """
+            max_pool2d_with_indices_backward native_batch_norm native_dropout_backward
+            native_group_norm native_layer_norm slice grid_sampler_3d hash_tensor
+        """,
+        "rare in models": """
+            frexp histogram histogramdd mode nonzero_static linalg.vander
+            nn.functional.multi_margin_loss nn.functional.multilabel_margin_loss
+            nn.functional.ctc_loss
+        """,
+    }
+)
 
 # The position of a result that PyTorch may take from any of several equal elements.
 TIES = dict.fromkeys("kthvalue median nanmedian topk sort".split(), 1) | {"argsort": 0}
 
-FINITE_ONLY = _names({})
+# These are judged on inputs with NaN and infinities only so far: where the graph's result is
+# finite, it is PyTorch's.
+LOOSE_AT_INFINITY = _names(
+    {
+        "a sum of infinities and zeros depends on how it is computed": """
+            conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d group_norm
+            instance_norm batch_norm layer_norm interpolate upsample_bilinear var_mean std_mean gelu
+            scaled_dot_product_attention multi_head_attention_forward bilinear einsum tensordot
+            logdet det inv solve cholesky matrix_power multi_dot cov corrcoef
+        """,
+        "the run fails, as PyTorch's result is arbitrary": "grid_sample grid_sampler_2d unique",
+    }
+)
+FINITE_ONLY = _names({"one gives the limit at an infinity, and the other NaN": "polygamma zeta"})

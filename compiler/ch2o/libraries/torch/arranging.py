@@ -10,7 +10,7 @@ from ch2o.graph.ir import BOOL
 from ch2o.interpreter.registry import Memory
 from ch2o.interpreter.state.signals import holds
 from ch2o.libraries.numpy.arguments import on_axis, to_rank
-from ch2o.libraries.torch.creation import filling, offsets
+from ch2o.libraries.torch.creation import offsets
 from ch2o.libraries.torch.rules import operator, sampled
 from ch2o.libraries.torch.shapes import broadcast_together
 from ch2o.libraries.torch.values import (
@@ -19,6 +19,7 @@ from ch2o.libraries.torch.values import (
     expect,
     expect_rank,
     expect_same_dtype,
+    filling,
     promoted,
 )
 from ch2o.tensor import Int, Tensor, TensorList, arrangement, ops, padding, static
@@ -266,6 +267,7 @@ def pad(x: Tensor, pad: list[Int], mode: str = "constant", value: Number | None 
 def pixel_shuffle(x: Tensor, upscale_factor: Int) -> Tensor:
     *batch, channels, height, width = x.shape
     k, n = upscale_factor, len(batch)
+    expect(channels % (k * k) == 0, "the channels must be divisible by the square of the factor")
     y = ops.reshape(x, [*batch, channels // (k * k), k, k, height, width])
     y = ops.transpose(y, [*range(n + 1), n + 3, n + 1, n + 4, n + 2])
     return ops.reshape(y, [*batch, channels // (k * k), height * k, width * k])
@@ -284,6 +286,7 @@ def pixel_unshuffle(x: Tensor, downscale_factor: Int) -> Tensor:
 def channel_shuffle(x: Tensor, groups: Int) -> Tensor:
     expect(x.ndim > 2, "channel_shuffle expects an input with more than 2 dimensions")
     batch, channels, *space = x.shape
+    expect(channels % groups == 0, "the number of channels must be divisible by groups")
     y = ops.reshape(x, [batch, groups, channels // groups, math.prod(space)])
     return ops.reshape(arrangement.swap_axes(y, 1, 2), x.shape)
 

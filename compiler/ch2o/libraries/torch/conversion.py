@@ -10,6 +10,7 @@ from collections.abc import Callable
 from ch2o.errors import Unsupported
 from ch2o.graph.ir import BOOL, FLOAT32, FLOAT64, INT64
 from ch2o.interpreter import registry
+from ch2o.interpreter.objects import native_calls
 from ch2o.interpreter.registry import Memory, attribute
 from ch2o.interpreter.state.signals import holds
 from ch2o.libraries.torch.attributes import Size
@@ -19,13 +20,16 @@ from ch2o.libraries.torch.rules import Itself, methods, operator, rule
 from ch2o.libraries.torch.values import (
     Number,
     as_python,
+    cast,
     default_float,
+    filling,
     is_number,
     is_tensor,
     item,
     numpy_dtype,
     promoted,
     sample,
+    torch_dtype,
 )
 from ch2o.pyvalue import PyValue
 from ch2o.tensor import PYTHON, Tensor, TensorList, ops
@@ -49,11 +53,6 @@ _LEGACY_NAMES = {
     "Double": torch.float64,
     "BFloat16": torch.bfloat16,
 }
-
-
-def cast(x: Tensor, dtype: np.dtype) -> Tensor:
-    """PyTorch makes an unsigned byte of a float through a signed integer, so that -1.0 is 255."""
-    return ops.cast(ops.cast(x, INT64) if x.dtype.kind == "f" and dtype.kind == "u" else x, dtype)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -213,13 +212,13 @@ def _inferred_dtype(data: PyValue) -> np.dtype:
 
 def _assembled(data: PyValue, dtype: np.dtype) -> Tensor:
     if not any(isinstance(each, Tensor | TensorList) for each in leaves(data)):
-        return cast(as_tensor(np.array(data)), dtype)
+        return as_tensor(native_calls.run(torch.tensor, data, dtype=torch_dtype(dtype)).numpy())
     if isinstance(data, TensorList):
         if is_tensor(data.at(0)) and data.element.shape:
             data = data.map(lambda each: ops.reshape(each, []))
         return cast(data.stack() if data.element.shape else data.as_vector(), dtype)
     if isinstance(data, Tensor):
-        return cast(data, dtype)
+        return filling(data, dtype) if is_number(data) else cast(data, dtype)
     # Inside a list, a tensor is read as a number.
     items = [as_tensor(item(each)) if is_tensor(each) else each for each in data]
     return ops.stack(alike([_assembled(each, dtype) for each in items]), 0)

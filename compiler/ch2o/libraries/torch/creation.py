@@ -4,33 +4,20 @@ from __future__ import annotations
 
 from ch2o.graph.ir import FLOAT64, INT64
 from ch2o.interpreter.registry import Memory
-from ch2o.libraries.torch.conversion import cast
-from ch2o.libraries.torch.rules import methods, operator, rule
-from ch2o.libraries.torch.values import Number, default_float, expect, expect_rank, number_dtype
-from ch2o.tensor import Int, Operand, Tensor, ops
+from ch2o.libraries.torch.rules import operator
+from ch2o.libraries.torch.values import (
+    Number,
+    default_float,
+    expect,
+    filling,
+    number_dtype,
+)
+from ch2o.tensor import Int, Tensor, ops
 from ch2o.tensor.core import as_tensor
 
 import numpy as np
 
 _NEW = Memory.FRESH_CONTIGUOUS
-
-
-def filling(value: Operand, dtype: np.dtype) -> Tensor:
-    """A number as an element. PyTorch rejects one that overflows the dtype."""
-    x = as_tensor(value)
-    expect_rank(x, 0)
-    if x.dtype != dtype and dtype.kind != "b" and x.dtype.kind != "b":
-        wide = ops.cast(x, FLOAT64)
-        if dtype.kind == "f":
-            size = abs(wide)
-            fits = ~(size > float(np.finfo(dtype).max)) | (size == np.inf)
-        else:  # an unsigned dtype also takes negative numbers, which wrap
-            most = float(np.iinfo(dtype).max)
-            fits = (wide <= most) & (wide >= -most - (dtype.kind == "i"))
-        if dtype.itemsize < 4 or x.const is not None:
-            error = RuntimeError(f"value cannot be converted to type {dtype} without overflow")
-            x = ops.checked(x, fits, error)
-    return cast(x, dtype)
 
 
 @operator("full", memory=_NEW)
@@ -54,7 +41,7 @@ def fill(x: Tensor, value: Number) -> Tensor:
     return full_like(x, value)
 
 
-@rule(*methods("zero_"), memory=Memory.UPDATES_AND_RETURNS)
+@operator("zero_", memory=Memory.UPDATES_AND_RETURNS)
 def zero(x: Tensor) -> Tensor:
     return full_like(x, 0)
 

@@ -18,13 +18,17 @@ from ch2o.libraries.torch.rules import RULES, Function, methods, operator, pytho
 from ch2o.libraries.torch.values import Number, expect, expect_same_dtype, is_known, promoted
 from ch2o.pyvalue import PyValue
 from ch2o.tensor import PYTHON, Tensor, ops, special
-from ch2o.tensor.core import as_tensor
+from ch2o.tensor.core import as_tensor, is_weak
 from ch2o.tensor.elementary import log, log1p, sqrt, trunc
 
 import numpy as np
 import torch
 
 _UFUNCS = arithmetic.FUNCTIONS | transcendental.FUNCTIONS
+
+
+def _working(result: np.dtype) -> np.dtype:
+    return np.promote_types(result, FLOAT32) if result.kind == "f" else result
 
 
 def elementwise(*names: str) -> Callable[[Function], Function]:
@@ -38,13 +42,12 @@ def elementwise(*names: str) -> Callable[[Function], Function]:
         parameters = signature.parameters
 
         def in_one_dtype(result: np.dtype, **arguments: PyValue) -> object:
-            work = np.promote_types(result, FLOAT32) if result.kind == "f" else result
             for name, value in arguments.items():
                 if (
                     value is not None
                     and parameters[name].kind is not inspect.Parameter.KEYWORD_ONLY
                 ):
-                    arguments[name] = as_tensor(value, work)
+                    arguments[name] = as_tensor(value, _working(result))
             return function(**arguments)
 
         last = inspect.Parameter("result", inspect.Parameter.KEYWORD_ONLY)
@@ -103,7 +106,6 @@ for _name in "erf erfc erfinv digamma".split():
     _unary(f"{_name} special_{_name}", getattr(special, _name))
 for _name in "erfcx ndtr ndtri log_ndtr".split():
     _unary(f"special_{_name}", getattr(special, _name))
-_unary("lgamma special_gammaln", special.lgamma)
 _unary("special_psi", special.digamma)
 _unary("floor", _of_floats(_UFUNCS[np.floor]))
 _unary("ceil", _of_floats(_UFUNCS[np.ceil]))
@@ -124,6 +126,11 @@ _unary("special_entr", lambda x: ops.where(x < 0, -math.inf, ops.where(x == 0, 0
 _binary("ldexp", lambda x, other: x * 2**other)
 _binary("special_zeta", special.zeta)
 _binary("special_xlog1py", lambda x, y: ops.where((x == 0) & ~is_nan(y), 0, x * log1p(y)))
+
+
+@elementwise("lgamma", "special_gammaln")
+def lgamma(x: Tensor) -> Tensor:
+    return ops.where(x == -math.inf, math.inf, special.lgamma(x))
 
 
 @elementwise("xlogy", "special_xlogy")
@@ -172,8 +179,11 @@ _binary("remainder", lambda x, other: x % _divisor(x, other))
 _binary("fmod", lambda x, other: ops.fmod(x, _divisor(x, other)))
 
 
-@elementwise("pow", "float_power")
-def power(x: Tensor, exponent: Tensor) -> Tensor:
+@sampled("pow", "float_power")
+def power(x: Number, exponent: Number, result: np.dtype) -> Tensor:
+    if result.kind != "f" and is_weak(exponent):
+        expect(exponent >= 0, "integers to negative integer powers are not allowed")
+    x, exponent = (as_tensor(each, _working(result)) for each in (x, exponent))
     if x.dtype.kind == "f":
         if is_known(exponent, -0.5):
             return ops.unary("Reciprocal", sqrt(x))
@@ -254,7 +264,7 @@ def polygamma(x: Tensor, n: int, result: np.dtype) -> Tensor:
 def mvlgamma(x: Tensor, p: int) -> Tensor:
     expect(p >= 1, "p has to be greater than or equal to 1")
     (x, _), count = promoted(x, 0.5), int(p)
-    terms = special.lgamma(ops.unsqueeze(x, -1) - as_tensor(np.arange(count) / 2, x.dtype))
+    terms = lgamma(ops.unsqueeze(x, -1) - as_tensor(np.arange(count) / 2, x.dtype))
     return ops.reduce("Sum", terms, -1) + count * (count - 1) * math.log(math.pi) / 4
 
 

@@ -7,7 +7,7 @@ from ch2o.interpreter.registry import Memory, replacement
 from ch2o.libraries.numpy.arguments import on_axis, resized
 from ch2o.libraries.numpy.arithmetic import is_nan
 from ch2o.libraries.torch import shapes
-from ch2o.libraries.torch.creation import filling, offsets
+from ch2o.libraries.torch.creation import offsets
 from ch2o.libraries.torch.elementwise import scaled
 from ch2o.libraries.torch.rules import methods, operator, rule
 from ch2o.libraries.torch.values import (
@@ -15,14 +15,17 @@ from ch2o.libraries.torch.values import (
     along,
     as_ranked,
     expect,
+    expect_floats,
     expect_rank,
     expect_same_dtype,
     expect_shape,
+    filling,
     number_dtype,
     promoted,
 )
+from ch2o.pyvalue import PyValue
 from ch2o.tensor import Int, Tensor, ops
-from ch2o.tensor.arrangement import at_least, flatten, unstack
+from ch2o.tensor.arrangement import at_least, flatten, owners, unstack
 from ch2o.tensor.core import as_tensor, is_weak
 from ch2o.tensor.indexing import get_item, set_item
 
@@ -47,6 +50,14 @@ def places(index: Tensor) -> Tensor:
     if counting and all(ops.is_size(ops.dim_of(Tensor(each))) for each in counting.inputs[::2]):
         return index
     return ops.where(index < 0, _FAR, index)
+
+
+def _is_surely_empty(index: Tensor) -> bool:
+    """PyTorch takes an empty index of any dtype."""
+    if index.dtype in (INT64, np.int32):
+        return 0 in index.dims
+    expect(index.size == 0, "expected dtype int32 or int64 for an index")
+    return True
 
 
 def _expect_mask(mask: Tensor) -> None:
@@ -102,7 +113,7 @@ def masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
 @operator("gather")
 def gather(x: Tensor, dim: int, index: Tensor) -> Tensor:
     rows, axis = along(x, dim)
-    if 0 in index.dims:
+    if _is_surely_empty(index):
         return ops.full_like(index, 0, x.dtype)
     expect_rank(at_least(index, 1), rows.ndim)
     return as_ranked(ops.gather_elements(rows, places(at_least(index, 1)), axis), index)
@@ -196,7 +207,7 @@ def scatter(
 ) -> Tensor:
     expect_same_dtype(x, src)
     rows, axis = along(x, dim)
-    if 0 in index.dims:
+    if _is_surely_empty(index):
         return x
     index = places(at_least(index, 1))
     expect_rank(index, rows.ndim)
@@ -270,3 +281,49 @@ def diagonal_scatter(
         raise RuntimeError("expected src to have a size equal to the diagonal's")
     diagonal.copy_(src)
     return result
+
+
+def _bags(
+    weight: Tensor,
+    indices: Tensor,
+    starts: Tensor,
+    mode: int,
+    scales: Tensor | None,
+    has_end: bool,
+    padding_idx: Int | None,
+) -> Tensor:
+    """The rows from each start to the next, combined. An empty bag gives zeros."""
+    expect_floats(weight, scales)
+    expect_rank(indices, 1)
+    starts, count = ops.cast(starts, INT64), starts.size - has_end
+    ends = ops.pad(starts, [(0, 1)], indices.size)[1:]
+    valid = ops.reduce("Min", starts[:1] == 0) & ops.reduce("Min", starts <= ends)
+    expect(valid, "offsets must start at 0, and rise to at most the length of the input")
+    rows, bags = embedding(weight, indices, -1, False), owners(ends - starts, indices.size)
+    if scales is not None:
+        rows = rows * ops.unsqueeze(scales, 1)
+    if padding_idx is not None:  # what is left out goes to one more bag, which is dropped
+        bags = ops.where(indices == padding_idx % ops.length(weight, 0), count, bags)
+    empty = ops.full([count + 1, ops.length(weight, 1)], 0, weight.dtype)
+    reduce = ("sum", "mean", "amax")[mode]
+    return index_reduce(empty, 0, ops.where(starts.size > 0, bags, 0), rows, reduce, False)[:count]
+
+
+rule(_bags)(_bags)
+
+
+@replacement(torch.embedding_bag)
+def embedding_bag(
+    weight: PyValue,
+    indices: PyValue,
+    offsets: PyValue,
+    scale_grad_by_freq: bool = False,
+    mode: int = 0,
+    sparse: bool = False,
+    per_sample_weights: PyValue = None,
+    include_last_offset: bool = False,
+    padding_idx: int | None = None,
+) -> tuple[Tensor, None, None, None]:
+    """The other three results serve only the backward pass."""
+    options = mode, per_sample_weights, include_last_offset, padding_idx
+    return _bags(weight, indices, offsets, *options), None, None, None

@@ -9,10 +9,16 @@ from __future__ import annotations
 from ch2o.graph.ir import BOOL, INT64
 from ch2o.interpreter.registry import Memory
 from ch2o.libraries.torch.binding import number
-from ch2o.libraries.torch.conversion import cast
-from ch2o.libraries.torch.creation import filling
 from ch2o.libraries.torch.rules import methods, operator, rule
-from ch2o.libraries.torch.values import Number, expect, expect_same_dtype, is_number, is_tensor
+from ch2o.libraries.torch.values import (
+    Number,
+    cast,
+    expect,
+    expect_same_dtype,
+    filling,
+    is_number,
+    is_tensor,
+)
 from ch2o.pyvalue import PyValue
 from ch2o.tensor import Tensor, TensorList, ops
 from ch2o.tensor.assembly import assemble, leaves

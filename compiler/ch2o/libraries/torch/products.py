@@ -149,14 +149,21 @@ def einsum(equation: str, tensors: Parts) -> Tensor:
 @operator("tensordot")
 def tensordot(x: Tensor, other: Tensor, dims_self: list[int], dims_other: list[int]) -> Tensor:
     expect_same_dtype(x, other)
+    for a, b in zip(dims_self, dims_other, strict=True):  # an axis of size 1 is broadcast
+        x, other = _stretched(x, a, ops.length(other, b)), _stretched(other, b, ops.length(x, a))
     return contraction.tensordot(x, other, (dims_self, dims_other))
+
+
+def _stretched(x: Tensor, dim: int, size: Int) -> Tensor:
+    return ops.broadcast_to(x, [size, *[1] * (x.ndim - ops.normalize_axis(dim, x.ndim) - 1)])
 
 
 @operator("inner")
 def inner(x: Tensor, other: Tensor) -> Tensor:
     if not x.ndim or not other.ndim:
         return ops.multiply(*promoted(x, other))
-    return tensordot(x, other, [-1], [-1])
+    expect_same_dtype(x, other)
+    return contraction.tensordot(x, other, ([-1], [-1]))
 
 
 @operator("linalg_vecdot")
@@ -273,18 +280,14 @@ def dist(x: Tensor, other: Tensor, p: Number) -> Tensor:
     return p_norm(difference, p)
 
 
-def _distances(differences: Tensor, p: Number) -> Tensor:
-    """Unlike a norm, the largest difference passes over NaN."""
-    if holds(p == math.inf):
-        differences = ops.where(is_nan(differences), 0, differences)
-    return p_norm(differences, p, -1)
-
-
 @operator("cdist")
 def cdist(x1: Tensor, x2: Tensor, p: Number) -> Tensor:
     expect_floats(x1, x2)
     expect(ops.length(x1, -1) == ops.length(x2, -1), "X1 and X2 must have the same columns")
-    return _distances(ops.unsqueeze(x1, -2) - ops.unsqueeze(x2, -3), p)
+    differences = ops.unsqueeze(x1, -2) - ops.unsqueeze(x2, -3)
+    if holds(p == math.inf):  # unlike a norm, this passes over NaN
+        differences = ops.where(is_nan(differences), 0, differences)
+    return p_norm(differences, p, -1)
 
 
 @operator("pdist")
@@ -292,7 +295,7 @@ def pdist(x: Tensor, p: Number) -> Tensor:
     expect_floats(x)
     expect_rank(x, 2)
     first, second = ops.nonzero(offsets(x.shape[0], x.shape[0]) > 0)
-    return _distances(ops.take(x, first, 0) - ops.take(x, second, 0), p)
+    return p_norm(ops.take(x, first, 0) - ops.take(x, second, 0), p, -1)
 
 
 @operator("pairwise_distance")

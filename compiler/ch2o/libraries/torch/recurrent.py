@@ -13,11 +13,17 @@ from ch2o.errors import Unsupported
 from ch2o.graph.ir import INT64
 from ch2o.interpreter.registry import Memory
 from ch2o.libraries.torch.activations import relu, sigmoid, tanh
-from ch2o.libraries.torch.creation import filling
 from ch2o.libraries.torch.products import linear
 from ch2o.libraries.torch.random import dropout as dropped
 from ch2o.libraries.torch.rules import operator
-from ch2o.libraries.torch.values import Number, expect, expect_floats, expect_rank, expect_shape
+from ch2o.libraries.torch.values import (
+    Number,
+    expect,
+    expect_floats,
+    expect_rank,
+    expect_shape,
+    filling,
+)
 from ch2o.tensor import Int, Tensor, TensorList, nn, ops, static
 from ch2o.tensor.arrangement import Parts, swap_axes
 from ch2o.tensor.indexing import get_item, set_item

@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 from ch2o.errors import Unsupported
 from ch2o.graph.ir import BOOL, FLOAT64, INT64
+from ch2o.interpreter.registry import Memory
 from ch2o.interpreter.state.signals import holds
 from ch2o.libraries.numpy import transcendental
 from ch2o.libraries.numpy.arguments import on_axis
@@ -26,6 +27,7 @@ from ch2o.libraries.torch.values import (
     promoted,
 )
 from ch2o.tensor import Int, Tensor, control, ops, static, statistics
+from ch2o.tensor.arrangement import at_least, diagonal
 from ch2o.tensor.core import as_tensor
 from ch2o.tensor.elementary import exp, log, sqrt, widened
 
@@ -106,6 +108,25 @@ def _define_spread(name: str, finish: Callable[[Tensor], Tensor]) -> None:
 
 _define_spread("var", lambda variance: variance)
 _define_spread("std", sqrt)
+
+
+@operator("cov", memory=Memory.FRESH_ANY_LAYOUT)
+def covariance(x: Tensor, correction: Int = 1) -> Tensor:
+    expect(x.ndim < 3 and x.dtype != BOOL, "expected a matrix or a vector of numbers")
+    rows = at_least(promoted(x, 0.5)[0], 2)
+    rows = rows - ops.cast(mean(rows, rows.dtype, 1, True), rows.dtype)
+    freedom = as_tensor(ops.maximum(ops.length(rows, 1) - correction, 0), rows.dtype)
+    y = rows @ ops.transpose(rows) / freedom
+    is_matrix = holds(ops.length(rows, 0) != 1, RuntimeError("there is only one variable"))
+    return y if is_matrix else ops.reshape(y, [])
+
+
+@operator("corrcoef", memory=Memory.FRESH_ANY_LAYOUT)
+def correlation(x: Tensor) -> Tensor:
+    if not (c := covariance(x)).ndim:
+        return c / c
+    spread = sqrt(diagonal(c))
+    return ops.clip(c / spread / ops.unsqueeze(spread, 1), -1, 1)
 
 
 def _define_extreme(op: str, pick: Callable[[Tensor, Tensor], Tensor]) -> None:

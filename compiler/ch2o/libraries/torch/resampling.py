@@ -167,6 +167,8 @@ def grid_sampler(
     expect_rank(x, 4)
     expect_rank(grid, 4)
     expect_shape(grid, [ops.length(x, 0), *grid.shape[1:3], 2])
+    is_finite = ops.reduce("Min", abs(grid) < math.inf)
+    grid = ops.checked(grid, is_finite, ValueError("the grid holds NaN or an infinity"))
     return node(
         "GridSample",
         [x, grid],

@@ -13,6 +13,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import inspect
+import re
 import types
 from collections.abc import Callable, Hashable, Iterator
 from typing import TypeVar
@@ -38,6 +39,7 @@ import torch
 Function = TypeVar("Function", bound=Callable[..., object])
 MemoryOf = Memory | Callable[..., Memory]
 _MOST_GROWTH = 4096  # elements; a larger result is cheaper to compute than to store
+_ABOUT_LAYOUT = re.compile("sparse|strided|storage|nested|mkldnn")  # a constant has lost its own
 _FRESH = (Memory.FRESH, Memory.FRESH_CONTIGUOUS, Memory.FRESH_ANY_LAYOUT)
 
 RULES: dict[str, Rule] = {}  # by the name of the operator
@@ -219,6 +221,8 @@ def python_operator(symbol: str, name: str, reflected: bool = False) -> None:
 
     def unless_foreign(apply: Callable[[Tensor, PyValue], PyValue]) -> Callable[..., PyValue]:
         def method(x: Tensor, other: PyValue) -> PyValue:
+            if not is_tensor(x):
+                raise TypeError(f"`__{symbol}__` of a tensor is applied to something else")
             is_array = isinstance(other, Tensor)  # NumPy's are refused, with advice
             takes = is_tensor(other) or is_number(other) or is_array
             return apply(x, other) if takes else NotImplemented
@@ -241,7 +245,7 @@ def _without_rule(name: str, is_method: bool, /, *args: PyValue, **keywords: PyV
     if any(each.is_repeatable and each.gives_tensors for each in overloads):
         if all(x.value.stored is not None for x in given):
             overload, _ = bind(name, args, keywords, is_method, None)
-            if overload.is_repeatable and overload.gives_tensors and "sparse" not in name:
+            if overload.is_repeatable and overload.gives_tensors and not _ABOUT_LAYOUT.search(name):
                 results = _run_on_constants(_real_function(name, is_method), args, keywords)
                 return Rule(name, _constants, Memory.FRESH, False)._packed(results, overload)
     way_out = "Rewrite it with supported operators, or swap it with `overrides`."
@@ -252,6 +256,6 @@ def _without_rule(name: str, is_method: bool, /, *args: PyValue, **keywords: PyV
 
 for _name in {*private.function_names(), *vars(TENSOR_BASE)}:
     for _target, _is_method in () if _name.startswith("__") else _spellings(_name):
-        registry.rule(_target, memory=Memory.MAYBE_SHARED)(
+        registry.rule(_target, memory=Memory.MAYBE_SHARED_ANY_LAYOUT)(
             functools.partial(_without_rule, _name, _is_method)
         )

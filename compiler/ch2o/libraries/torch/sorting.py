@@ -29,17 +29,7 @@ import numpy as np
 @operator("topk")
 def topk(x: Tensor, k: Int, dim: int, largest: bool, sorted: bool = True) -> list[Tensor]:
     rows, axis = along(x, dim)
-    if largest and x.dtype.kind == "f":  # onnxruntime puts NaN last both ways
-        keys = ops.where(is_nan(rows), math.inf, ops.where(rows == math.inf, _largest(x), rows))
-        order = ops.top_k(keys, k, axis, largest)[1]
-        found = [ops.gather_elements(rows, order, axis), order]
-    else:
-        found = ops.top_k(rows, k, axis, largest)
-    return [as_ranked(each, x) for each in found]
-
-
-def _largest(x: Tensor) -> float:
-    return float(np.finfo(x.dtype).max)
+    return [as_ranked(each, x) for each in ops.top_k(rows, k, axis, largest)]
 
 
 @operator("sort")
@@ -193,6 +183,8 @@ def _distinct(
 def unique(
     x: Tensor, sorted: bool, return_inverse: bool, return_counts: bool, dim: int | None = None
 ) -> list[Tensor]:
+    if dim is not None:
+        ops.require(~ops.reduce("Max", is_nan(x)), ValueError("rows with NaN have no order"))
     rows = (flatten(x) if dim is None else x).of_kind(np.ndarray)
     values, places, tally = sets.unique(rows, False, True, True, dim, equal_nan=False)
     return _distinct(x, [values, flatten(places), tally], dim, return_inverse, return_counts)

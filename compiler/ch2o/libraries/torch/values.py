@@ -77,6 +77,29 @@ def number_dtype(*numbers: Operand) -> np.dtype:
     return default_float() if "f" in kinds or not kinds else BOOL if kinds == {"b"} else INT64
 
 
+def cast(x: Tensor, dtype: np.dtype) -> Tensor:
+    """PyTorch makes an unsigned byte of a float through a signed integer, so that -1.0 is 255."""
+    return ops.cast(ops.cast(x, INT64) if x.dtype.kind == "f" and dtype.kind == "u" else x, dtype)
+
+
+def filling(value: Operand, dtype: np.dtype) -> Tensor:
+    """A number as an element. PyTorch rejects one that overflows the dtype."""
+    x = as_tensor(value)
+    expect_rank(x, 0)
+    if x.dtype != dtype and dtype.kind != "b" and x.dtype.kind != "b":
+        wide = ops.cast(x, FLOAT64)
+        if dtype.kind == "f":
+            size = abs(wide)
+            fits = ~(size > float(np.finfo(dtype).max)) | (size == np.inf)
+        else:  # an unsigned dtype also takes negative numbers, which wrap
+            most = float(np.iinfo(dtype).max)
+            fits = (wide <= most) & (wide >= -most - (dtype.kind == "i"))
+        if dtype.itemsize < 4 or x.const is not None:
+            error = RuntimeError(f"value cannot be converted to type {dtype} without overflow")
+            x = ops.checked(x, fits, error)
+    return cast(x, dtype)
+
+
 def is_known(value: Operand, number: float) -> bool:
     """Whether a scalar is surely this number."""
     known = as_tensor(value).const

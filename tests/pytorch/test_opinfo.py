@@ -1,0 +1,17 @@
+"""One sample of every operator in PyTorch's own table. `python -m pytorch.opinfo` tries more."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+PARTS = 2
+
+
+@pytest.mark.parametrize("part", range(PARTS))
+def test_the_rules_match_pytorch_on_its_own_samples(part):
+    # Importing the table changes PyTorch's global settings, so it has a process of its own.
+    command = [sys.executable, "-m", "pytorch.opinfo", "--quick", "--part", f"{part}/{PARTS}"]
+    done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
+    assert done.returncode == 0 and " match" in done.stdout, done.stdout + done.stderr

@@ -21,7 +21,14 @@ import torch
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils import _pytree as pytree
 
-from pytorch.opinfo_exceptions import FINITE_ONLY, LEFT_OUT, LOOSE_AT_INFINITY, NO_RULE, TIES
+from pytorch.opinfo_exceptions import (
+    FINITE_ONLY,
+    LEFT_OUT,
+    LOOSE_AT_INFINITY,
+    NO_RULE,
+    SAME_SIZES_ONLY,
+    TIES,
+)
 
 DTYPES = (torch.float32, torch.int64, torch.float64, torch.bool, torch.uint8, torch.float16)
 LARGEST = 3000  # elements in a sample
@@ -196,8 +203,9 @@ def judge(op, program, tensors):
     except Exception as error:
         return "crash", repr(error)
     generator = torch.Generator().manual_seed(0)
-    calls = {"as it is": tensors, "longer": list(map(lengthened, tensors))}
-    name = op.name.rpartition(".")[2]
+    calls, name = {"as it is": tensors}, op.name.rpartition(".")[2]
+    if name not in SAME_SIZES_ONLY:
+        calls["longer"] = list(map(lengthened, tensors))
     if name not in FINITE_ONLY:
         calls["spiked"] = [spiked(x, generator) for x in tensors]
     for label, given in calls.items():
@@ -258,18 +266,17 @@ def verdicts(op, plans):
             continue
         verdict, reason = judge(op, program, tensors)
         shown = pytree.tree_map_only(torch.Tensor, lambda x: f"{x.dtype}{list(x.shape)}", sample)
-        yield verdict, name, f"{name} on {shown}: {' '.join(reason.split())}"
+        yield verdict, f"{name} on {shown}: {' '.join(reason.split())}"
 
 
 def faults(op, found):
-    """An operator with a rule may refuse some arguments, but not all."""
-    problems = [f"{verdict}: {text}" for verdict, _, text in found if verdict in FAULTS]
-    plain = {verdict for verdict, name, _ in found if name == "function"}
-    if "refused" in plain and "match" not in plain and op.name not in NO_RULE:
-        problems.append(
-            next(f"refused: {text}" for verdict, _, text in found if verdict == "refused")
-        )
-    return problems
+    """A rule may refuse some arguments. An operator without one must be listed with its reason."""
+    lacking = op.name not in NO_RULE
+    return [
+        f"{verdict}: {text}"
+        for verdict, text in found
+        if verdict in FAULTS or (verdict == "refused" and lacking and "has no rule" in text)
+    ]
 
 
 def main():
@@ -288,11 +295,11 @@ def main():
         if options.words and op.name.rpartition(".")[2] not in options.words:
             continue
         found = list(verdicts(op, one_call(op) if options.quick else many_calls(op, options.most)))
-        counts.update(verdict for verdict, _, _ in found)
+        counts.update(verdict for verdict, _ in found)
         problems = faults(op, found)
         failing += bool(problems)
         if options.refusals and op.name not in NO_RULE:
-            problems += [f"refused: {text}" for verdict, _, text in found if verdict == "refused"]
+            problems += [f"refused: {text}" for verdict, text in found if verdict == "refused"]
         for problem in problems[:3]:
             print(f"{op.full_name}: {problem[:400]}", flush=True)
     print(", ".join(f"{count:,} {verdict}" for verdict, count in counts.most_common()))

@@ -53,12 +53,14 @@ NO_RULE = _names(
             native_group_norm native_layer_norm slice grid_sampler_3d hash_tensor
         """,
         "rare in models": """
-            frexp histogram histogramdd mode nonzero_static linalg.vander
+            frexp gradient histogram histogramdd mode nonzero_static linalg.vander
             nn.functional.multi_margin_loss nn.functional.multilabel_margin_loss
             nn.functional.ctc_loss
         """,
     }
 )
+
+SAME_SIZES_ONLY = _names({"with a row repeated, its offsets would fall": "embedding_bag"})
 
 # The position of a result that PyTorch may take from any of several equal elements.
 TIES = dict.fromkeys("kthvalue median nanmedian topk sort".split(), 1) | {"argsort": 0}

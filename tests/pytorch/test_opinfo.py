@@ -1,5 +1,6 @@
 """One sample of every operator in PyTorch's own table. `python -m pytorch.opinfo` tries more."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -14,4 +15,5 @@ def test_the_rules_match_pytorch_on_its_own_samples(part):
     # Importing the table changes PyTorch's global settings, so it has a process of its own.
     command = [sys.executable, "-m", "pytorch.opinfo", "--quick", "--part", f"{part}/{PARTS}"]
     done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
-    assert done.returncode == 0 and " match" in done.stdout, done.stdout + done.stderr
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert int(re.search(r"(\d+) match", done.stdout)[1]) > 480 / PARTS

@@ -54,6 +54,7 @@ def elementwise(*names: str) -> Callable[[Function], Function]:
         vars(in_one_dtype)["__signature__"] = signature.replace(
             parameters=[*parameters.values(), last]
         )
+        in_one_dtype.__module__ = function.__module__  # the manual lists operators by it
         sampled(*names)(in_one_dtype)
         return function
 

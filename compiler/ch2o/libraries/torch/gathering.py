@@ -9,6 +9,7 @@ from ch2o.libraries.numpy.arithmetic import is_nan
 from ch2o.libraries.torch import shapes
 from ch2o.libraries.torch.creation import offsets
 from ch2o.libraries.torch.elementwise import scaled
+from ch2o.libraries.torch.reductions import p_norm
 from ch2o.libraries.torch.rules import methods, operator, rule
 from ch2o.libraries.torch.values import (
     Number,
@@ -156,6 +157,15 @@ def embedding(weight: Tensor, indices: Tensor, padding_idx: Int, sparse: bool) -
     """The last two options only shape the gradient."""
     expect_rank(weight, 2)
     return ops.take(weight, places(indices), 0)
+
+
+@operator("embedding_renorm_", memory=Memory.UPDATES_AND_RETURNS)
+def embedding_renorm(x: Tensor, indices: Tensor, max_norm: Number, norm_type: Number) -> Tensor:
+    rows = ops.take(x, flatten(indices), 0)
+    size = p_norm(rows, norm_type, 1, True)
+    return set_item(
+        x, flatten(indices), rows * ops.where(size > max_norm, max_norm / (size + 1e-7), 1)
+    )
 
 
 @operator("one_hot")

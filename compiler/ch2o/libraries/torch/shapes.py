@@ -275,7 +275,7 @@ def chunk(x: Tensor, chunks: Int, dim: int) -> Parts:
     if not sizes.at_most(ops.dim_of(size) * wanted, ops.dim_of(whole)):
         fits = (as_tensor(size * (count - 1)) < whole) & (size * count >= whole)
         error = ShapeMismatch(f"`chunk` gives other than the {count} chunks of the example")
-        ops.require(fits | ((whole == 0) & (count == wanted)), error)
+        size = ops.checked_size(size, fits | ((whole == 0) & (count == wanted)), error)
     return _parts_of(x, ops.normalize_axis(dim, x.ndim), size, count)
 
 

@@ -33,11 +33,13 @@ def operators() -> dict[str, set[str]]:
             own = next(filter(None, map(registry.definition_of, targets)), None)
         function = own and getattr(own.function, "func", own.function)
         subject = getattr(function, "__module__", "").rpartition(".")[2]
-        if subject in SUBJECTS and not name.startswith("_") and not name.endswith("_copy"):
+        is_twin = name.endswith("_copy") and subject == "shapes"
+        if subject in SUBJECTS and name[0] != "_" and not is_twin and name not in REFUSING:
             found[subject].add(re.sub(r"^(fft|linalg|special)_", r"\1.", name))
     return found
 
 
+REFUSING = ("bfloat16", "cuda")  # their rules only say why not
 SUBJECTS = {
     "attributes": "Inspection",
     "conversion": "Conversion",

@@ -66,3 +66,12 @@ def test_a_write_to_a_read_only_attribute_fails_the_run():
         return x + table[1]
 
     assert_matches(function, [floats(2)], [floats(3)])
+
+
+def test_a_view_of_an_empty_constant_can_be_written():
+    def function(x):
+        table = np.identity(0)
+        table[..., ::2][:] = x.max()
+        return table
+
+    assert_matches(function, [floats(2)], [floats(3)])

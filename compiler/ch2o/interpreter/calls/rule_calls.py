@@ -311,7 +311,12 @@ def call_natively(
 
 def _is_view(result: PyValue, source: np.ndarray) -> bool:
     parts = result if type(result) in (tuple, list) else [result]
-    return all(isinstance(part, np.ndarray) and np.may_share_memory(part, source) for part in parts)
+    # An empty view shares no memory, but it has a base.
+    return all(
+        isinstance(part, np.ndarray)
+        and (np.may_share_memory(part, source) if part.size else part.base is not None)
+        for part in parts
+    )
 
 
 def _as_tensors(result: PyValue) -> PyValue:

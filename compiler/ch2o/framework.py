@@ -27,6 +27,9 @@ class Framework(Protocol):
     tensor_class: type
     records_writes: bool  # whether a change in place has a gradient
     takes_arrays: bool  # whether its layers take NumPy arrays as they are
+    opens_objects: bool  # whether an object that holds its tensors is an input, array by array
+    pins_options: bool  # whether a model's **kwargs are pinned where they choose what it does
+    holds_parts_in_dicts: bool  # whether a layer's buffers are entries, and not attributes
 
     def to_array(self, tensor: PyValue) -> np.ndarray | None:
         """The tensor's own memory, or None if it is a lazy parameter that has none yet."""

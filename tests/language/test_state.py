@@ -152,21 +152,22 @@ def test_state_is_carried_between_calls(cls):
     assert signature(assert_matches(cls(), *calls, stateful=True))["state"]
 
 
-def test_only_the_entries_that_change_are_state():
+def test_every_entry_of_a_changed_dict_is_state():
     class Model(chainer.Link):
         def __init__(self):
             super().__init__()
             self.add_persistent("start", vec(1, 2))
-            self.table = {"axis": 0, "total": self.start, "calls": 0, "fixed": vec(3, 4)}
+            self.table = {"total": self.start, "calls": 0, "fixed": vec(3, 4)}
 
         def forward(self, x):
             table = self.table
-            table["total"] = table["total"] + x.sum(table["axis"]) * table["fixed"]
+            table["total"] = table["total"] + x.sum() * table["fixed"]
             table["calls"] += 1
             return table["total"] / table["calls"]
 
     proto = assert_matches(Model(), [vec(1)], [vec(2, 3)], [vec(4)], stateful=True)
-    assert [state["name"] for state in signature(proto)["state"]] == ["/start", "/table/calls"]
+    names = [state["name"] for state in signature(proto)["state"]]
+    assert names == ["/table/total", "/table/calls", "/table/fixed"]
 
 
 @pytest.mark.parametrize("start", [2**62 - 2, 2**63 - 2, 2**63, -(2**63), 2**70])

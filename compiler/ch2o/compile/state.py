@@ -5,8 +5,9 @@ A place that is older than the call is state if the call both reads what it held
     self.total = self.total + x.sum()      evaluation 1: `total` is 0, and is left a float32
                                            evaluation 2: it is an int or a float32, and stays so
 
-Evaluation restarts with such places as inputs, until their types settle. While a dict's keys stay
-the same, each of its entries is a place of its own.
+Evaluation restarts with such places as inputs, until their types settle. A dict is one place, and
+all its entries are inputs. But where layers hold their buffers in dicts, each entry is a place of
+its own for as long as the keys stay the same.
 """
 
 from __future__ import annotations
@@ -19,7 +20,7 @@ from collections.abc import Hashable, Iterable, Iterator
 
 from ch2o.compile.options import unique
 from ch2o.errors import Unsupported
-from ch2o.framework import framework_of
+from ch2o.framework import framework_of, frameworks_of
 from ch2o.graph.builder import current
 from ch2o.graph.ir import Type, Value
 from ch2o.interpreter.joins import forms, slots
@@ -205,7 +206,8 @@ class KeptPlaces:
         if not entries and place not in heap.inherited_reads:
             return
         first, last = heap.original(place), heap.peek(place)
-        if type(first) is type(last) is Entries and _same(tuple(first), tuple(last)):
+        has_same_keys = type(first) is type(last) is Entries and _same(tuple(first), tuple(last))
+        if has_same_keys and any(each.holds_parts_in_dicts for each in frameworks_of(self._model)):
             yield from (_Kept(owner, key, k) for k in first if not _same(first[k], last[k]))
         elif not _same(first, last):
             for each in entries:
@@ -230,6 +232,8 @@ def _holds_huge_int(form: Form) -> bool:
 
 
 def _same(a: PyValue, b: PyValue) -> bool:
+    if type(a) is type(b) is Entries:
+        return _same(tuple(a.items()), tuple(b.items()))
     if isinstance(a, tuple) and type(a) is type(b) and len(a) == len(b):
         return all(map(_same, a, b))
     return identical(a, b)

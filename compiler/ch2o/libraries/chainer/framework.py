@@ -22,6 +22,7 @@ class Chainer:
     tensor_class: type = chainer.Variable
     records_writes = False
     takes_arrays = True
+    holds_parts_in_dicts = opens_objects = pins_options = False
 
     def to_array(self, tensor: PyValue) -> np.ndarray | None:
         array: np.ndarray | None = tensor.array

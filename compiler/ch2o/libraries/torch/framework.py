@@ -29,6 +29,7 @@ class Torch:
     tensor_class: type = torch.Tensor
     records_writes = True
     takes_arrays = False
+    holds_parts_in_dicts = opens_objects = pins_options = True
 
     def to_array(self, tensor: PyValue) -> np.ndarray | None:
         _expect_plain(tensor)

@@ -136,6 +136,65 @@ def test_writes_that_backward_does_not_see():
     assert_gradients_match(Net(writes_that_backward_does_not_see), *calls())
 
 
+def filling_rows(net, x, n):
+    rows, total = np.ones((n + 1, len(x), 3), "f"), 0
+    for t in range(n):
+        h = F.tanh(net.a(rows[t]) + x)
+        rows[t + 1] = h.array
+        total = total + h
+    return total
+
+
+def filling_columns(net, x, n):
+    words, total = np.zeros((len(x), 4), np.int32), 0
+    for t in range(n):
+        if t:
+            words[:, t] = total.array.argmax(1)
+        total = total + net.embed(words[:, t]) * x + net.a(chainer.Variable(x.array))
+    return total
+
+
+def filling_after_a_prefix(net, x, n):
+    weights, total = np.full(4, np.nan, "f"), x
+    for t in range(3):
+        weights[t] = n + t
+        total = total + F.sum(net.a.b[: t + 1] * weights[: t + 1].reshape(-1))
+    return total
+
+
+@pytest.mark.parametrize("body", [filling_rows, filling_columns, filling_after_a_prefix])
+def test_writes_beside_the_elements_that_backward_reads(body):
+    assert_gradients_match(Net(body), *calls())
+
+
+@pytest.mark.parametrize("in_a_loop", [False, True])
+def test_a_run_fails_if_it_changes_an_element_that_backward_reads(in_a_loop):
+    def body(net, x, n):
+        rows, total = np.ones((4, 1, 3), "f"), 0
+        for t in range(len(x)) if in_a_loop else [0, 1]:
+            rows[n] += 1
+            if x.array.size:
+                total = total + net.a(rows[t])
+        return total
+
+    compiled = ch2o_runtime.load(ch2o.compile_gradients(Net(body), [calls()[0][0], 3]))
+    compiled(floats(2, 3), 1)
+    with pytest.raises(ch2o_runtime.Error, match=r"test_history.py:\d+.*backward pass"):
+        compiled(floats(2, 3), 0)
+
+
+def test_forgetting_layers_that_keep_statistics():
+    def body(net, x, n):
+        for _ in range(n):
+            x = F.forget(lambda h: net.norm(net.a(h)) * h, F.concat([x, x * x], 0))
+        return x
+
+    net = Net(body)
+    with net.init_scope():
+        net.norm = L.BatchNormalization(3)
+    assert_gradients_match(net, *calls()[::2], train=True, tolerance=1e-2)
+
+
 REFUSED = {}
 
 
@@ -224,9 +283,40 @@ def mask_in_a_loop(net, x, n):
 @refused("backward pass")
 def indices_through_a_view(net, x, n):
     words = np.zeros((2, 2), np.int32)
-    y = net.embed(words[0])
+    y = net.embed(words.reshape(-1))
     words.T[0] += n
     return y
+
+
+@refused("backward pass")
+def part_kept_and_all_changed(net, x, n):
+    rows = np.ones((2, 1, 3), "f") * n
+    y = net.a(rows[0])
+    rows *= 2
+    return y
+
+
+@refused("backward pass")
+def part_kept_in_a_branch(net, x, n):
+    if n > 1:
+        rows = np.ones((2, 1, 3), "f")
+        x = x + net.a(rows[0])
+    else:
+        rows = np.zeros((2, 1, 3), "f")
+    rows[0] = n
+    return x
+
+
+@refused("other random numbers")
+def forgetting_a_draw(net, x, n):
+    return F.forget(lambda h: F.gaussian(h, h), x)
+
+
+@refused("`backward` of an earlier function")
+def forgetting_a_variable_of_the_loop(net, x, n):
+    for factor in (2, 3):
+        x = F.forget(lambda h: h * factor, x)  # noqa: B023
+    return x
 
 
 @refused("backward pass")

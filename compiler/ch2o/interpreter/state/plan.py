@@ -32,6 +32,7 @@ class Plan:
     shared_iterators: set[Hashable] = dataclasses.field(default_factory=set)
     has_large_ints: bool = False
     fails_if_degenerate: bool = False
+    tracks_kept_elements: bool = False  # of arrays, for the backward pass
     has_merged_calls: bool = False  # see `objects/keywords.py`
     splits_calls: bool = False
     initialised: list[str] = dataclasses.field(default_factory=list)  # paths of lazy parameters

@@ -25,7 +25,20 @@ from ch2o.tensor.core import as_tensor
 import numpy as np
 
 REBOUND = Key("array")  # the array that was assigned to a framework tensor
-RETAINED = Marker("retained")  # an alias of each array whose memory the backward pass may read
+
+
+class Retained(Marker):
+    """An alias of each array whose memory the backward pass may read."""
+
+    def expect_unharmed(self, root: Array, new: Tensor) -> None:
+        """Called before the array's contents are replaced."""
+        raise Unsupported(
+            "this changes an array in place that the backward pass may still read",
+            "Give the function that used it a copy, or make a new array.",
+        )
+
+
+RETAINED = Retained("retained")
 
 
 def storage(heap: Heap, array: Array) -> Array:
@@ -82,11 +95,9 @@ def overwrite(heap: Heap, array: Array, new: Tensor) -> None:
             heap.write(array, CONTENTS, new.of_kind(array.tensor.kind))
             written = ops.where(array.is_view(), written, before)
         new, array = written, array.parent
-    if id(RETAINED) in heap.aliases(array):
-        raise Unsupported(
-            "this changes an array in place that the backward pass may still read",
-            "Give the function that used it a copy, or make a new array.",
-        )
+    for alias in heap.aliases(array).values():
+        if isinstance(alias, Retained):
+            alias.expect_unharmed(array, new)
     has_history = array.tensor.kind is not np.ndarray and array.tensor.dtype.kind == "f"
     if has_history and current().differentiable:
         raise Unsupported(
@@ -149,6 +160,17 @@ def _strides(heap: Heap, array: Array) -> layouts.Strides | None:
     return layouts.strides_after(strides, _contents(heap, array.parent), _contents(heap, array))
 
 
+def places(heap: Heap, array: Array) -> Tensor:
+    """For each element, its position in the flattened root."""
+    if array.parent is None:
+        return _numbered(_contents(heap, array))
+    return array.read(places(heap, array.parent))
+
+
+def _numbered(whole: Tensor) -> Tensor:
+    return ops.reshape(ops.arange(0, whole.size), whole.shape).of_kind(whole.kind)
+
+
 def _write_back(read: Callable[[Tensor], Tensor], whole: Tensor, part: Tensor) -> Tensor:
     """Find where a view's elements come from, by taking the same view of their positions."""
     seen = read(whole).value
@@ -157,8 +179,7 @@ def _write_back(read: Callable[[Tensor], Tensor], whole: Tensor, part: Tensor) -
             return ops.reshape(part, whole.shape)
         if node.op == "Transpose":
             return ops.transpose(part, np.argsort(node.attributes["perm"]).tolist())
-    numbered = ops.reshape(ops.arange(0, whole.size), whole.shape).of_kind(whole.kind)
-    places = ops.reshape(read(numbered), [part.size])
+    taken = ops.reshape(read(_numbered(whole)), [part.size])
     flat = ops.reshape(whole, [whole.size])
-    written = ops.scatter_elements(flat, places, ops.reshape(part, [part.size]), 0)
+    written = ops.scatter_elements(flat, taken, ops.reshape(part, [part.size]), 0)
     return ops.reshape(written, whole.shape)

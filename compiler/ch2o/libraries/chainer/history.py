@@ -6,6 +6,8 @@ A function keeps its operands by reference, and its backward pass reads them as 
     mask[:] = 0         and Chainer's is zero, so the write is refused
 
 So each array that a function keeps is marked, and the mark follows it through branches and loops.
+If it keeps only a view, as in `rows[t + 1] = layer(rows[t]).array`, the graph notes which elements
+those are, and the run fails if a write changes one.
 
 `unchain` cuts a Variable from its creator, for the functions that have used it already too. A
 graph can only stop the gradient from there on, so it is refused unless the Variable is unused.
@@ -18,15 +20,18 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from ch2o.errors import Unsupported
+from ch2o.graph import sizes
 from ch2o.graph.builder import current
 from ch2o.graph.control import Loop
-from ch2o.graph.ir import Graph, Value
+from ch2o.graph.ir import INT64, Graph, Value
 from ch2o.interpreter.registry import intrinsic, member
 from ch2o.interpreter.state import views
-from ch2o.interpreter.state.heap import CONTENTS, Changes, Heap
+from ch2o.interpreter.state.heap import CONTENTS, Changes, Heap, Key
+from ch2o.interpreter.state.signals import Restart
 from ch2o.interpreter.state.values import Array, Marker, identical
 from ch2o.pyvalue import PyValue
 from ch2o.tensor import Tensor, ops
+from ch2o.tensor.core import as_tensor
 
 import chainer
 import numpy as np
@@ -53,10 +58,11 @@ def keeping(kept: Kept | None, indexes: bool) -> Callable[[Call, list[PyValue], 
         has_gradient = call.shared or any(map(_is_float_variable, roots.values()))
         if not (chainer.config.enable_backprop and has_gradient):
             return
+        for key in list(roots) if kept is None else map(id, call.run(kept)):
+            if key in roots:
+                _retain_elements(call.vm, views.storage(heap, call.arrays[key]))
         if kept is None:
-            _retain(heap, [*roots.values(), *call.shared])
-        else:
-            _retain(heap, [roots[id(x)] for x in call.run(kept) if id(x) in roots])
+            _retain(heap, call.shared)
         if kept is None and isinstance(result, tuple):  # such as the mask that `F.dropout` returns
             _retain(heap, [part for part in result if isinstance(part, Array)])
         for place in [(id(each), CONTENTS) for each in _lists(given)] if indexes else ():
@@ -92,6 +98,63 @@ def _retain(heap: Heap, owners: Iterable[object]) -> None:
         for alias in heap.aliases(owner).values():
             if not isinstance(alias, Marker) and not _is_float_variable(alias):
                 heap.link(alias, [views.RETAINED])
+
+
+class _RetainedInPart(views.Retained):
+    """Marks one root, which has a place in the heap for the flags of its kept elements."""
+
+    def __init__(self, vm: Interpreter, root: Array) -> None:
+        super().__init__("retained in part")
+        self.vm, self.root = vm, root
+        self.place = id(root), Key("kept", as_tensor(np.zeros(1, bool)))
+
+    def add(self, view: Array) -> None:
+        heap, size = self.vm.heap, self.vm.contents(self.root).size
+        taken = ops.reshape(views.places(heap, view), [self.vm.contents(view).size])
+        none, each = ops.full([size], False, bool), ops.full_like(taken, True, bool)
+        heap.put(self.place, heap.peek(self.place) | ops.scatter_elements(none, taken, each, 0))
+
+    def expect_unharmed(self, root: Array, new: Tensor) -> None:
+        # What a join has made of the root inherits the mark, but not the flags.
+        if root is not self.root or _is_all_new(new.value):
+            super().expect_unharmed(root, new)
+        if not self.vm.plan.tracks_kept_elements:
+            self.vm.plan.tracks_kept_elements = True
+            raise Restart("an array is written after the backward pass has kept a part of it")
+        old = self.vm.contents(root)
+        differs = (old != new) & ((old == old) | (new == new))  # NaN may stay NaN
+        spoilt = ops.reshape(differs, [old.size]) & self.vm.heap.peek(self.place)
+        is_safe = ops.reduce("Sum", ops.cast(spoilt, INT64)) == 0
+        if current().truth(is_safe.value) is False:
+            super().expect_unharmed(root, new)
+        ops.require(is_safe, RuntimeError("this changes elements that the backward pass reads"))
+
+
+def _is_all_new(contents: Value) -> bool:
+    op = contents.node.op if contents.node else None
+    return op in ("Add", "Div", "Expand", "Mul", "Sub")
+
+
+def _retain_elements(vm: Interpreter, array: Array) -> None:
+    heap, root = vm.heap, array.root
+    if _is_float_variable(root) or not _is_surely_a_part(array):
+        return _retain(heap, [root])
+    aliases = heap.aliases(root).values()
+    mark = next((m for m in aliases if isinstance(m, _RetainedInPart) and m.root is root), None)
+    mark = mark or _RetainedInPart(vm, root)
+    for alias in aliases:
+        if not isinstance(alias, Marker):
+            heap.link(alias, [mark])
+    if vm.plan.tracks_kept_elements:
+        mark.add(array)
+
+
+def _is_surely_a_part(array: Array) -> bool:
+    """Whether it is a view on every run, and may be smaller than its root."""
+    size = sizes.product(array.tensor.dims)
+    while array.parent is not None and array.is_view is None:
+        array = array.parent
+    return array.parent is None and size != sizes.product(array.tensor.dims)
 
 
 def keep_places(heap: Heap, reads: Changes) -> None:

@@ -70,6 +70,7 @@ def test_another_container_is_taken_where_it_gives_the_same(model, example, othe
         (lambda m, p: m * p.x - p.y, Point(1, 2), collections.namedtuple("Other", "y x")(3, 4)),
         (lambda m, p: m * p.x - p.y, Point(1, 2), (3, 4)),
         (lambda m, index: m[copy.deepcopy([index])[0]], [0, 1], (0, 1)),
+        (lambda m, xs: m * (tuple(xs) is xs), [V], (V,)),
         (matched, [0, 1], (0, 1)),
         (chosen, [0, 1], (0, 1)),
     ],

@@ -267,6 +267,14 @@ def chainers_type_check(x, n):
         return x
 
 
+@collected(CAUGHT)
+def loss_without_classes(x, n):
+    try:
+        return F.softmax_cross_entropy(np.zeros((0, len(x)), "f"), np.zeros(0, "i"))
+    except ValueError:
+        return x
+
+
 @pytest.mark.parametrize("function", RIGHT)
 def test_gives_pythons_answer(function):
     assert_matches(function, *CALLS)

@@ -505,6 +505,29 @@ def clean_up_at_an_unknown_time(n):
     return n + len(log)
 
 
+class Opened:
+    def __init__(self, items):
+        self.items, self.times = items, 0
+
+    def __iter__(self):
+        self.times += 1
+        return iter(self.items)
+
+
+def test_itertools_opens_an_iterable_at_once():
+    def function(x):
+        given = Opened(x)
+        itertools.accumulate(given), itertools.pairwise(given), itertools.dropwhile(bool, given)
+        positive = itertools.takewhile(lambda item: item > 0, given)
+        return list(itertools.islice(given, 0)), given.times, len(list(positive))
+
+    assert_matches(function, *calls_of(function))
+
+
+def looks_into_an_iterator(x):
+    return hasattr(iter(x), "__length_hint__")
+
+
 def configuration_leaks_from_a_generator(x):
     def training():
         with chainer.using_config("train", True):
@@ -518,6 +541,7 @@ def configuration_leaks_from_a_generator(x):
     [
         (length_is_not_where_it_ends, "IndexError"),
         (reads_what_a_generator_returns, "not kept"),
+        (looks_into_an_iterator, "looked into"),
         (clean_up_at_an_unknown_time, "left suspended"),
         (configuration_leaks_from_a_generator, "context manager"),
     ],

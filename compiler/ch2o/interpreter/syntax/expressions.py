@@ -16,6 +16,7 @@ from ch2o.interpreter.state.values import (
     Poison,
     Series,
     Super,
+    type_of,
 )
 from ch2o.interpreter.syntax import assignment
 from ch2o.interpreter.syntax.nodes import OPERATORS, condition, evaluate, handles
@@ -126,6 +127,9 @@ def _compare(vm: Interpreter, frame: Frame, node: gast.AST) -> PyValue:
         op, right = node.ops[position], evaluate(vm, frame, node.comparators[position])
         vm.at(frame, node)
         if isinstance(op, gast.Is | gast.IsNot):
+            for one, other in ((left, right), (right, left)):
+                if type_of(other) in (list, tuple):  # as in `tuple(one) is one`
+                    vm.containers.note(one)
             result = operators.is_same(vm, left, right)
         elif isinstance(op, gast.In | gast.NotIn):
             result = operators.contains(vm, right, left)

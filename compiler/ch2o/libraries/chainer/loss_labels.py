@@ -59,6 +59,7 @@ def softmax_cross_entropy(
     expect_choice("reduce", reduce, "mean", "no")
     expect_choice("soft_target_loss", soft_target_loss, "cross-entropy", "kl-divergence")
     log_y = ops.unary("LogSoftmax", x, axis=ops.normalize_axis(1, x.ndim))
+    t = unless_empty(t, x, 1, ValueError("there are no classes"))
     if t.dtype.kind == "f":
         return _soft_target_loss(x, ops.stop_gradient(t), log_y, reduce, soft_target_loss)
     t = labels_for(t, x)

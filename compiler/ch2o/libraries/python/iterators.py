@@ -6,14 +6,15 @@ import dataclasses
 import functools
 import itertools
 import operator
-from collections.abc import Iterator
+import types
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from ch2o.errors import Unsupported
 from ch2o.graph import sizes
 from ch2o.interpreter.objects import attributes, iteration, lists, lookahead, native_calls
 from ch2o.interpreter.objects.iteration import END, Cursor, Generator, Indexed, Stream
-from ch2o.interpreter.registry import intrinsic, member, replacement
+from ch2o.interpreter.registry import Function, attribute, intrinsic, member, replacement
 from ch2o.interpreter.state.signals import holds
 from ch2o.interpreter.state.values import (
     UNKNOWN,
@@ -46,6 +47,14 @@ def _until(function: PyValue, sentinel: PyValue) -> Iterator[PyValue]:
 
 
 intrinsic(next, member(Cursor, "__next__"), member(Generator, "__next__"))(iteration.advance)
+
+
+@intrinsic(
+    *(attribute(Cursor, name) for name in ("__length_hint__", "__setstate__")),
+    *(attribute(Generator, name) for name in dir(types.GeneratorType) if name.startswith("gi_")),
+)
+def _insides(vm: Interpreter, iterator: PyValue) -> None:
+    raise Unsupported("the state of an iterator cannot be looked into", "Keep a count of your own.")
 
 
 @intrinsic(member(Generator, "close"))
@@ -245,16 +254,34 @@ def islice(iterable: PyValue, *bounds: PyValue) -> Iterator[PyValue]:
     start, stop, step = index.start or 0, index.stop, 1 if index.step is None else index.step
     if start < 0 or step < 1 or (stop is not None and stop < 0):
         raise ValueError("the indices of islice() must not be negative")
+    return _islice(iter(iterable), start, stop, step)
+
+
+def _islice(iterator: PyValue, start: int, stop: int | None, step: int) -> Iterator[PyValue]:
     if stop is not None and max(start, stop) == 0:
         return
-    for i, item in enumerate(iterable):
+    for i, item in enumerate(iterator):
         if i >= start and (i - start) % step == 0 and (stop is None or i < stop):
             yield item
         if stop is not None and i + 1 >= max(start, stop):
             return
 
 
-@replacement(itertools.takewhile)
+def _opens(target: PyValue, position: int) -> Callable[[Function], Function]:
+    """Define `target` by a generator, but call `iter` on one argument at once, as it does."""
+
+    def define(generator: Function) -> Function:
+        def start(vm: Interpreter, *args: PyValue, **keywords: PyValue) -> PyValue:
+            opened = [vm.call(iter, [a]) if i == position else a for i, a in enumerate(args)]
+            return vm.call(generator, opened, keywords)
+
+        intrinsic(*filter(None, [target]))(start)
+        return generator
+
+    return define
+
+
+@_opens(itertools.takewhile, 1)
 def take_while(predicate: PyValue, iterable: PyValue) -> Iterator[PyValue]:
     for item in iterable:
         if not predicate(item):
@@ -262,7 +289,7 @@ def take_while(predicate: PyValue, iterable: PyValue) -> Iterator[PyValue]:
         yield item
 
 
-@replacement(itertools.dropwhile)
+@_opens(itertools.dropwhile, 1)
 def drop_while(predicate: PyValue, iterable: PyValue) -> Iterator[PyValue]:
     dropping = True
     for item in iterable:
@@ -271,7 +298,7 @@ def drop_while(predicate: PyValue, iterable: PyValue) -> Iterator[PyValue]:
             yield item
 
 
-@replacement(itertools.accumulate)
+@_opens(itertools.accumulate, 0)
 def accumulate(
     iterable: PyValue, func: PyValue = None, *, initial: PyValue = None
 ) -> Iterator[PyValue]:
@@ -283,7 +310,7 @@ def accumulate(
         yield total
 
 
-@replacement(itertools.pairwise)
+@_opens(itertools.pairwise, 0)
 def pairwise(iterable: PyValue) -> Iterator[PyValue]:
     previous = END
     for item in iterable:
@@ -342,7 +369,7 @@ for _target in (itertools.permutations, itertools.combinations_with_replacement)
     intrinsic(_target)(functools.partial(_by_position, _target))
 
 
-@replacement(*filter(None, [getattr(itertools, "batched", None)]))
+@_opens(getattr(itertools, "batched", None), 0)
 def batched(iterable: PyValue, n: int) -> Iterator[tuple[PyValue, ...]]:
     if n < 1:
         raise ValueError("n must be at least one")

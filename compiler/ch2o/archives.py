@@ -45,12 +45,21 @@ def open_archive(path: str) -> Iterator[Archive]:
             f"{path} is a pickle, and ch2o never unpickles. If you trust it, load it in Python "
             "and write it again with chainer.serializers.save_npz"
         )
-    if not start.startswith((_ZIP, _HDF5)):
+    if not start.startswith(_ZIP) and not _is_hdf5(path):
         raise BadFile(f"{path} is {'neither an npz nor an HDF5 file' if start else 'empty'}")
     with contextlib.ExitStack() as scope:
         with reading(path):
             entries = (_zip_entries if start.startswith(_ZIP) else _hdf5_entries)(path, scope)
         yield {name: reading(f"{name} in {path}")(read) for name, read in entries.items()}
+
+
+def _is_hdf5(path: str) -> bool:
+    """Its signature is at the start, or after a user block of 512 bytes times a power of two."""
+    with open(path, "rb") as stream:
+        offset = 0
+        while (found := stream.read(len(_HDF5))) not in (_HDF5, b""):
+            offset = stream.seek(2 * offset or 512)
+    return bool(found)
 
 
 def first_bytes(path: str) -> bytes:
@@ -98,11 +107,19 @@ def _hdf5_entries(path: str, scope: contextlib.ExitStack) -> Archive:
         raise BadFile(f"{path} is an HDF5 file: run `pip install h5py` to read it") from None
     entries: Archive = {}
 
-    def note(name: str, item: object) -> None:
-        if isinstance(item, h5py.Dataset):
-            entries[name] = lambda: None if item.shape is None else np.asarray(item)
+    def read(dataset: h5py.Dataset) -> np.ndarray | None:
+        return None if dataset.shape is None else np.asarray(dataset)
 
-    scope.enter_context(h5py.File(path, "r")).visititems(note)
+    def visit(prefix: str, group: h5py.Group, above: list[h5py.Group]) -> None:
+        # `visititems` would give a linked array under only one of its names.
+        for name, item in group.items():
+            if isinstance(item, h5py.Dataset):
+                entries[prefix + name] = functools.partial(read, item)
+            elif isinstance(item, h5py.Group) and item not in above:
+                visit(f"{prefix}{name}/", item, [*above, item])
+
+    file = scope.enter_context(h5py.File(path, "r"))
+    visit("", file, [file["/"]])
     return entries
 
 

@@ -14,7 +14,7 @@ from ch2o.tensor import Tensor, control, nn, ops
 from ch2o.tensor.core import node as emit
 
 _ACTIVATIONS = {"LSTM": ["Sigmoid", "Tanh", "Tanh"], "GRU": ["Sigmoid", "Tanh"], "RNN": ["Tanh"]}
-_ATTRIBUTES = {"activations", "direction", "hidden_size", "linear_before_reset"}
+_ATTRIBUTES = {"activations", "direction", "hidden_size", "linear_before_reset", "never_empty"}
 
 
 def expand_recurrent(active: set[Value]) -> Pass:

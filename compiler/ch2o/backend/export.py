@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Hashable, Sequence
 
 from ch2o.errors import Unsupported
-from ch2o.graph.builder import SMALL_CONSTANT
+from ch2o.graph.builder import SMALL_CONSTANT, current
 from ch2o.graph.ir import Graph, Node, Value
 from ch2o.graph.sizes import Dim
 
@@ -47,6 +47,17 @@ def _check_nesting(graph: Graph, depth: int) -> None:
             _check_nesting(subgraph, depth + 1)
 
 
+def _returnable(graph: Graph) -> set[Value]:
+    """The values that may be outputs as they are. Any other goes through an `Identity`.
+
+    Some runtimes refuse a graph that returns its input, or whose subgraph reads its output. They
+    have no sequences either, and copying one on each trip would be slow.
+    """
+    read_inside = {x for node in graph.nodes for inner in node.subgraphs for x in inner.captures()}
+    made = {value for node in graph.nodes for value in node.outputs}
+    return {value for value in made if value.sequence or value not in read_inside}
+
+
 def _element_type(dtype: np.dtype) -> int:
     return helper.np_dtype_to_tensor_dtype(dtype)
 
@@ -78,8 +89,9 @@ class _Writer:
         for value in graph.inputs:
             self.names[value] = self.unique(value.name)
         self.taken.update(output_names)
+        returnable = _returnable(graph)
         for value, name in zip(graph.outputs, output_names, strict=True):
-            if value.node is not None:
+            if value in returnable:
                 self.names.setdefault(value, name)
         self.write(graph, self.main, output_names)
         self.main.name = "main"
@@ -92,11 +104,9 @@ class _Writer:
         for node in graph.nodes:
             self.write_node(node, proto, small)
 
-        # onnxruntime counts the trips in place, so a body must return a copy of its first input.
-        own = {*graph.inputs[1:], *(value for node in graph.nodes for value in node.outputs)}
+        own = _returnable(graph)
         for position, value in enumerate(graph.outputs):
-            name = self.use(value, proto, small)
-            # A subgraph must make each of its results, and the main graph must use given names.
+            name = self.use_as_data(value, proto, small)
             if name != wanted[position] if wanted else value not in own:
                 copy = wanted[position] if wanted else self.unique(None)
                 location = value.node.location if value.node else None
@@ -128,6 +138,18 @@ class _Writer:
             _store(array, home.initializer.add(name=names[value]))
         return names[value]
 
+    def use_as_data(
+        self, value: Value | None, proto: onnx.GraphProto, small: dict[Value, str]
+    ) -> str:
+        """OpenVINO reads an empty initializer as a scalar, so an empty constant is computed."""
+        if value is None or value.const is None or value.const.size:
+            return self.use(value, proto, small)
+        shape = current().constant(np.array(value.const.shape, np.int64))
+        node = Node("ConstantOfShape", [shape], {"value": np.zeros(1, value.dtype)}, None)
+        node.outputs = [Value(value.type, node)]
+        self.write_node(node, proto, small)
+        return self.names[node.outputs[0]]
+
     def label(self, node: Node) -> str:
         """`link|file.py:line|what`, from which the runtime explains a failure."""
         where = f"{node.location.link}|{node.location.user}" if node.location else "|"
@@ -136,7 +158,8 @@ class _Writer:
         return f"{where}|{node.op}_{next(self.numbers)}"
 
     def write_node(self, node: Node, graph: onnx.GraphProto, small: dict[Value, str]) -> None:
-        inputs = [self.use(value, graph, small) for value in node.inputs]
+        use = self.use_as_data if node.op in ("Concat", "Loop") else self.use
+        inputs = [use(value, graph, small) for value in node.inputs]
         while inputs and not inputs[-1] and node.op != "Loop":
             inputs.pop()
         proto = graph.node.add(op_type=node.op, name=self.label(node), input=inputs)

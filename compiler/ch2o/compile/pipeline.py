@@ -9,6 +9,7 @@ from collections.abc import Callable
 from ch2o.backend.checks import lower_guards
 from ch2o.backend.export import export
 from ch2o.backend.legalize import legalize
+from ch2o.backend.packing import pack_weights
 from ch2o.compile.binding import Examples
 from ch2o.compile.evaluation import Evaluation, evaluate
 from ch2o.compile.options import Options, unique
@@ -88,6 +89,7 @@ def _finish(
         apply_passes(evaluation, _made_by("differentiate"), PRUNE)
     if options.optimize:
         run_passes(graph, *PASSES)
+    run_passes(graph, Pass("pack_weights", pack_weights))
     guarded = lower_guards(graph)
     if not graph.outputs:  # ONNX needs one, even if the result is constant
         graph.outputs, guarded = [as_tensor(0).value], True

@@ -57,6 +57,7 @@ _EVALUATORS: dict[str, _Evaluator] = {
     "Not": np.logical_not,
     "Or": np.logical_or,
     "Range": np.arange,
+    "ReduceL1": _reduction(lambda x, **options: np.sum(np.abs(x), **options)),
     "ReduceMax": _reduction(np.max),
     "ReduceMin": _reduction(np.min),
     "ReduceProd": _reduction(np.prod),

@@ -235,6 +235,7 @@ def _having(trait: Trait) -> frozenset[str]:
     return frozenset(name for name, operator in OPERATORS.items() if trait in operator.traits)
 
 
+RECURRENT = frozenset({"GRU", "LSTM", "RNN"})
 RANDOM = _having(Trait.RANDOM)
 ELEMENTWISE = _having(Trait.ELEMENTWISE)
 COMMUTATIVE = _having(Trait.COMMUTATIVE)

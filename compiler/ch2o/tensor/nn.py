@@ -149,6 +149,7 @@ def recurrent(
     """ONNX's LSTM, GRU or RNN on [time, batch, features], in both directions if `w` has two.
 
     Gives y[time, direction, batch, hidden], and each last state as [direction, batch, hidden].
+    With `never_empty=True`, the caller has made the run fail on an input without rows or steps.
     """
     directions, hidden = w.dims[0], int(static(ops.length(r, 2), "the size of a hidden state"))
     if isinstance(features := w.dims[2], int):

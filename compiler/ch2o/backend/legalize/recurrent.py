@@ -18,6 +18,7 @@ from collections.abc import Sequence
 from ch2o.backend.legalize.editing import operand, values
 from ch2o.backend.legalize.nans import marks
 from ch2o.graph.ir import Node, Type, Value
+from ch2o.graph.operators import RECURRENT
 from ch2o.tensor import Tensor, control, ops
 from ch2o.tensor.core import as_tensor, nodes
 
@@ -25,12 +26,13 @@ _BIAS, _LENGTHS, _HIDDEN = 3, 4, 5  # the places of operands; the other states f
 
 
 def mend_recurrent(node: Node) -> Sequence[Value] | None:
-    if node.op not in ("GRU", "LSTM", "RNN"):
+    if node.op not in RECURRENT:
         return None
     x = Tensor(node.inputs[0])
     # The kernels abort the process on an empty input. Lengths are given only for sequences that
     # exist, and are at least 1.
-    is_filled = operand(node, _LENGTHS) is not None or as_tensor(x.shape[0] * x.shape[1]) > 0
+    is_checked = node.attributes.pop("never_empty", False) or operand(node, _LENGTHS) is not None
+    is_filled = is_checked or as_tensor(x.shape[0] * x.shape[1]) > 0
     return values(control.cond(is_filled, lambda: _filled(node), lambda: _empty(node)))
 
 

@@ -93,7 +93,9 @@ def _layers(
         if layer:
             x, w = _dropped(x, w, ratio)
         firsts = [s if s is None else ops.slice_axis(s, 0, own.start, own.stop) for s in states]
-        y, *last = nn.recurrent(cell.op, x, w, r, b, batch.lengths, firsts, **attributes)
+        y, *last = nn.recurrent(
+            cell.op, x, w, r, b, batch.lengths, firsts, never_empty=True, **attributes
+        )
         lasts.append(last)
         if directions == 1:
             x = ops.squeeze(y, 1)

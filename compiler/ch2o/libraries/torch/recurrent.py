@@ -27,7 +27,6 @@ from ch2o.libraries.torch.values import (
 from ch2o.tensor import Int, Tensor, TensorList, nn, ops, static
 from ch2o.tensor.arrangement import Parts, swap_axes
 from ch2o.tensor.indexing import get_item, set_item
-from ch2o.tensor.minimums import at_least
 
 _ANY_LAYOUT = Memory.FRESH_ANY_LAYOUT
 # For each gate in ONNX's order, its place in PyTorch's.
@@ -179,8 +178,9 @@ def _layers(
     present = None if batch_sizes is None else _present(batch_sizes)
     y = (swap_axes(x, 0, 1) if batch_first else x) if present is None else _padded(x, present, 0)
     expect_rank(y, 3)
-    for axis in 0, 1:  # onnxruntime's kernels abort the process on an empty batch
-        y = at_least(y, axis, 1, RuntimeError("a recurrent layer cannot take an empty input"))
+    # onnxruntime's kernels abort the process on an empty batch. Checking `y` would copy it.
+    empty = RuntimeError("a recurrent layer cannot take an empty input")
+    starts[0] = ops.checked(starts[0], ops.length(y, 0) * ops.length(y, 1) > 0, empty)
     lengths = None if present is None else _lengths(present)
     activations = ["Relu"] * ways if is_relu else None
     resets_late = 1 if op == "GRU" else None
@@ -198,6 +198,7 @@ def _layers(
             bias,
             lengths,
             states,
+            never_empty=True,
             activations=activations,
             linear_before_reset=resets_late,
         )

@@ -32,6 +32,15 @@ def unstacked(items: Value) -> Tensor | None:
     return None if node.attributes.get("keepdims", 1) else Tensor(node.inputs[0])
 
 
+def _stacked(items: Value) -> Tensor | None:
+    """As `unstacked`, if the tensor was cut along any axis. It may emit a `Transpose`."""
+    node = items.made_by("SplitToSequence")
+    if node is None or len(node.inputs) > 1 or node.attributes.get("keepdims", 1):
+        return None
+    whole, axis = Tensor(node.inputs[0]), node.attributes["axis"]
+    return ops.transpose(whole, [axis, *(i for i in range(whole.ndim) if i != axis)])
+
+
 def split_rows(items: Value) -> tuple[Tensor, Tensor] | None:
     """The tensor that was cut along axis 0 to give the list, and the lengths of the parts."""
     node = items.made_by("SplitToSequence")
@@ -99,7 +108,7 @@ def _rows(items: Value) -> Tensor | None:
             return None
         (before if len(node.inputs) > 2 else after).append(node.inputs[1])
         items = node.inputs[0]
-    rows = unstacked(items)
+    rows = _stacked(items)
     if rows is None or any(item.shape != rows.dims[1:] for item in before + after):
         return None
     first, last = ([ops.unsqueeze(Tensor(x), 0) for x in part] for part in (before, after[::-1]))

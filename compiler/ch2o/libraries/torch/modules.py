@@ -67,7 +67,10 @@ class _Context:
     mark_non_differentiable = set_materialize_grads = _ignore
 
 
-@replacement(vars(torch.autograd.Function)["apply"].__func__)
+_APPLY = vars(torch.autograd.Function)["apply"]  # a class method, in Python or in C++ by release
+
+
+@replacement(getattr(_APPLY, "__func__", _APPLY))
 def apply_function(cls: PyValue, *args: PyValue, **keywords: PyValue) -> PyValue:
     with torch.no_grad():
         if cls.setup_context is not torch.autograd.Function.setup_context:

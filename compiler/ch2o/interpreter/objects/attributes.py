@@ -12,6 +12,7 @@ A library's definition of a member takes the place of the real one.
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import types
 from collections.abc import Callable
@@ -236,6 +237,7 @@ def plain_get(vm: Interpreter, instance: PyValue, name: str, has_fallback: bool 
     """What `object.__getattribute__` gives, or UNSET."""
     cls = type_of(instance)
     if isinstance(instance, Super) and name != "__class__":
+        instance = dataclasses.replace(instance, instance=vm.decide(instance.instance))
         cls, subject = _class_behind(instance), instance.instance
         found = lookup(vm, cls, name, instance.after)
         return bind(vm, found, UNSET if cls is subject else subject, cls)

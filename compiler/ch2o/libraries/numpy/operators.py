@@ -62,6 +62,8 @@ def _defers(other: object) -> bool:
 
 def _define_pair(name: str, function: Callable[[ArrayLike, ArrayLike], object]) -> None:
     def declines(self: Tensor, other: ArrayLike) -> bool:
+        if self.kind is SCALAR and is_foreign(other):  # a framework takes it for a number
+            return True
         repeats = name == "mul" and isinstance(other, list | tuple | TensorList)
         return _defers(other) or repeats and self.kind is SCALAR
 

@@ -37,7 +37,7 @@ def _pure_callables() -> dict[int, object]:
     found += [os.path.basename, os.path.join, os.path.splitext, inspect.isclass]
     found += [collections.namedtuple, dataclasses.field, typing.get_args, typing.get_origin]
     found += [enum.EnumType.__call__, enum.EnumType.__getitem__, enum.EnumType.__iter__]
-    found += [type.__or__, type.__ror__, types.UnionType.__or__, type.mro]
+    found += [type.__or__, type.__ror__, types.UnionType.__or__, type.mro, type.__subclasses__]
     return {id(each): each for each in found if callable(each)}
 
 

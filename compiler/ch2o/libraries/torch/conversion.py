@@ -152,7 +152,12 @@ def legacy_type(x: Tensor, dtype: PyValue = None, non_blocking: bool = False) ->
     return sample(x).type() if dtype is None else to(x, _legacy_dtype(dtype)).result()
 
 
-@rule(*methods("detach"), torch.detach, attribute(torch.Tensor, "data"), memory=Memory.VIEW)
+@rule(
+    *methods("detach", "__copy__"),
+    torch.detach,
+    attribute(torch.Tensor, "data"),
+    memory=Memory.VIEW,
+)
 def detach(input: Tensor) -> Tensor:
     return input
 
@@ -165,6 +170,22 @@ def itself(x: Tensor) -> Itself:
 
 
 operator("alias_copy")(detach)
+
+
+@rule(torch.autograd.Variable, memory=Memory.VIEW)
+def variable(data: Tensor, requires_grad: bool = False) -> Tensor:
+    return data
+
+
+@registry.replacement(type(torch.autograd.Variable).__instancecheck__)
+def is_variable(cls: type, instance: PyValue) -> bool:
+    return isinstance(instance, torch.Tensor)
+
+
+@registry.replacement(type(torch.FloatTensor).__instancecheck__)
+def is_of_legacy_type(cls: PyValue, instance: PyValue) -> bool:
+    is_dense = not cls.is_cuda and not cls.is_sparse
+    return isinstance(instance, torch.Tensor) and is_dense and instance.dtype == cls.dtype
 
 
 @rule(torch.nn.Parameter, memory=Memory.VIEW)

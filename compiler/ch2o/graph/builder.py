@@ -83,6 +83,7 @@ class Builder:
         self.minimums: dict[tuple[Value, int], tuple[int, Location | None]] = {}  # of input axes
         self.starts_as: dict[Value, Value] = {}  # each loop variable's value on the first trip
         self.warnings: dict[str, None] = {}
+        self.idle_steps = 0  # the interpreter's, since the last node
         self._constants: dict[Hashable, Value] = {}
         self._emitted = 0
 
@@ -197,6 +198,7 @@ class Builder:
         if key is not None and (outputs := RESULTS.get(key)) is not None:
             return outputs
         self._emitted += 1
+        self.idle_steps = 0
         if self._emitted > MOST_NODES:
             raise Unsupported(
                 f"the graph grew past {MOST_NODES:,} nodes",

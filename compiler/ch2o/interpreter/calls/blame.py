@@ -24,6 +24,7 @@ from ch2o.interpreter import registry
 from ch2o.interpreter.calls import dispatch
 from ch2o.interpreter.joins.forms import Leaf
 from ch2o.interpreter.objects import native_calls
+from ch2o.interpreter.state import budget
 from ch2o.interpreter.state.heap import CONTENTS
 from ch2o.interpreter.state.signals import Fault, Raised, Signal, signal_of
 from ch2o.interpreter.state.values import (
@@ -78,6 +79,7 @@ def call(
 ) -> PyValue:
     """Make a call, and check who is to blame if it raises."""
     verdict: Raised | Fault
+    budget.take_step()
     try:
         return dispatch.call(vm, function, args, keywords)
     except Fault as fault:

@@ -23,6 +23,7 @@ from ch2o.interpreter.joins.branching import fail_if
 from ch2o.interpreter.joins.forms import Fixed, Form
 from ch2o.interpreter.joins.paths import Path
 from ch2o.interpreter.joins.widening import Widening
+from ch2o.interpreter.state import budget
 from ch2o.interpreter.state.frames import Frame, LoopScope
 from ch2o.interpreter.state.plan import LoopRecord
 from ch2o.interpreter.state.signals import LimitExceeded
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
 SHORT = 64  # trips that emit nodes, counted over all enclosing unrolled loops
 MOST_TRIPS = 20_000
 _MOST_STATIC_TRIPS = 2_000  # before trying a Loop
+_MOST_NESTED_TRIPS = 50_000  # of loops inside one another, in all
 _MOST_LAYERS = 512  # trips that take objects from a static list with `next`
 _MOST_ROUNDS = 40
 
@@ -124,12 +126,14 @@ def _run_trips(vm: Interpreter, loop: Repetition, eager: bool) -> bool:
             return True
         known = count if isinstance(count, int) else i + 1
         emits = len(builder.scope.graph.nodes) > emitted
-        long = known * outer_copies > SHORT if emits else known > _MOST_STATIC_TRIPS
+        long = known * outer_copies > (SHORT if emits else _MOST_NESTED_TRIPS)
+        long = long or known > _MOST_STATIC_TRIPS or budget.is_low()
         if going is not True and not (eager and _is_bounded(count)):
             return False
         takes_layers = vm.static_steps > steps and known <= _MOST_LAYERS
         if long and known > 1 and not (eager or takes_layers):
             return False
+        _count_trip(vm, eager)
         vm.trips = (outer_trips, i)
         vm.copies = outer_copies if loop.unrolls else outer_copies * known
         going = negate(as_flag(vm.branch(going, functools.partial(loop.trip, i), lambda: True)))
@@ -138,6 +142,18 @@ def _run_trips(vm: Interpreter, loop: Repetition, eager: bool) -> bool:
         "Make it shorter, or keep what must be static out of its variables.",
         location,
     )
+
+
+def _count_trip(vm: Interpreter, forced: bool) -> None:
+    budget.take_step()
+    if forced and vm.frames:
+        vm.frames[-1].forced_trips += 1
+        if vm.frames[-1].forced_trips > _MOST_NESTED_TRIPS:
+            raise LimitExceeded(
+                f"these loops have to be unrolled, and make more than {_MOST_NESTED_TRIPS:,} trips",
+                "Make them shorter, or loop over arrays or ranges.",
+                current().location,
+            )
 
 
 def as_flag(value: PyValue) -> Flag:
@@ -220,7 +236,8 @@ def _evaluate_trip(
         return vm.attempt(run)
 
     vm.open_loops.append(record)
-    copies, vm.copies = vm.copies, 1
+    copies = vm.copies
+    vm.copies = 1 if copies <= SHORT else copies  # the rest of a large nest is not unrolled either
     try:
         return Path(vm, carried.before.since, body.scope).run(start_and_run)
     finally:

@@ -13,6 +13,7 @@ from ch2o.errors import Unsupported
 from ch2o.graph.builder import current
 from ch2o.interpreter import registry
 from ch2o.interpreter.objects import lists, namespaces
+from ch2o.interpreter.state import budget
 from ch2o.interpreter.state.heap import CONTENTS
 from ch2o.interpreter.state.signals import Raised
 from ch2o.interpreter.state.values import (
@@ -60,11 +61,15 @@ class NotStatic(Exception):
 def run(function: Callable[..., _Result], /, *args: PyValue, **keywords: PyValue) -> _Result:
     try:
         with quiet(), np.errstate(all="ignore"):
-            return function(*args, **keywords)
-    except (MemoryError, RecursionError):
+            result = function(*args, **keywords)
+    except MemoryError:
+        raise budget.exceeded("this static value does not fit in memory") from None
+    except RecursionError:
         raise
     except Exception as error:
         raise Raised(error, current().location, "python") from None
+    budget.check_result(result)
+    return result
 
 
 def is_inert(value: PyValue) -> bool:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from ch2o.errors import Unsupported
 from ch2o.graph.ir import BOOL, Type, Value
 from ch2o.interpreter.objects import attributes, native_calls
-from ch2o.interpreter.state import views
+from ch2o.interpreter.state import budget, views
 from ch2o.interpreter.state.heap import Heap
 from ch2o.interpreter.state.values import (
     ATOMS,
@@ -93,6 +93,7 @@ def binary(vm: Interpreter, name: str, a: PyValue, b: PyValue, in_place: bool = 
 
 
 def _natively(name: str, a: PyValue, b: PyValue) -> PyValue:
+    budget.check_operands(name, a, b)
     return native_calls.run(divmod if name == "divmod" else getattr(operator, f"__{name}__"), a, b)
 
 

@@ -63,6 +63,7 @@ class Frame:
     caller: Location | None
     link: str
     loops: list[LoopScope] = dataclasses.field(default_factory=list)
+    forced_trips: int = 0  # of its loops that have to be unrolled
     outlives_return: bool = False  # a closure or a `finally` may read its names afterwards
     on_yield: Callable[[PyValue], Flag] | None = None
     suspended_at: Location | None = None  # in the outermost: see `iteration.close_locals`

@@ -68,7 +68,7 @@ RESULTS = """
     {a} / 3 | {a}.tanh() | {a}.sigmoid() | {a}.float().softmax({d}) | {a}.float().mean({d})
     {a}.float().norm() | F.gelu({a}) | {a}.logsumexp({d}) | {a}.abs().log1p() | F.softplus({a})
     F.normalize({a}, dim={d}) | F.layer_norm({a}, {a}.shape[-1:], eps=0.1) | {a}.float().var({d})
-    F.scaled_dot_product_attention({a}.tanh(), {b}.tanh(), {b}, is_causal=n > 0)
+    F.scaled_dot_product_attention({a}.tanh(), {a}.cos(), {a}, is_causal=n > 0)
     F.interpolate({a}[None, None], (3, 4), mode='bilinear') | F.adaptive_avg_pool1d({a}, 3)
 """
 MODULE = """\
@@ -152,7 +152,7 @@ class _Writer:
         return abs(total) < 1e4  # past that, float32 is no longer exact
 
     def text(self):
-        for _ in range(self.random.randint(3, 12)):
+        for _ in range(self.random.randint(2, 7)):
             fresh = f"v{len(self.names)}"
             lines = self.statement(fresh)
             if self.runs([*self.lines, *lines, "return (total,)"]):

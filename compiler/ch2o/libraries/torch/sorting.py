@@ -29,6 +29,9 @@ import numpy as np
 @operator("topk")
 def topk(x: Tensor, k: Int, dim: int, largest: bool, sorted: bool = True) -> list[Tensor]:
     rows, axis = along(x, dim)
+    if not x.ndim:  # its one element comes back even if none is asked for
+        expect((as_tensor(k) == 0) | (k == 1), "selected index k out of range")
+        k = 1
     return [as_ranked(each, x) for each in ops.top_k(rows, k, axis, largest)]
 
 

@@ -22,9 +22,10 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from ch2o import source
 from ch2o.errors import Location, Unsupported
 from ch2o.graph.builder import current
+from ch2o.graph.dependence import sources
 from ch2o.graph.ir import Node, Value
 from ch2o.interpreter.calls import blame, container_uses
-from ch2o.interpreter.joins import branching
+from ch2o.interpreter.joins import branching, sparse
 from ch2o.interpreter.joins.widening import Guess
 from ch2o.interpreter.objects import attributes, iteration, operators
 from ch2o.interpreter.state import views
@@ -98,6 +99,8 @@ class Interpreter:
         self.sites: dict[Hashable, PyValue] = {}
         self.trips: Hashable = ()  # which trip of each unrolled loop this is
         self.copies = 1  # how many times those loops repeat the current code
+        self.options: set[Value] = set()  # the numbers that the model takes through `**kwargs`
+        self.conditions: dict[Value, Location | None] = {}  # where each was last branched on
         self.order_matters: set[int] = set()  # the ids of dicts that were iterated over
         self.last_return: Location | None = None  # where faults of the result are reported
 
@@ -144,6 +147,9 @@ class Interpreter:
 
     def refuse(self, refusal: Unsupported) -> PyValue:
         refusal.location = refusal.location or current().location
+        if sparse.MISUSED.cause in refusal.cause:
+            self.plan.make_lists_dense()
+        self.plan.split_calls()
         if isinstance(refusal, NeedsStatic):
             self.plan.make_static(refusal.sources, self.loops, refusal.location)
         if isinstance(refusal, LimitExceeded):
@@ -171,6 +177,13 @@ class Interpreter:
             if self.plan.initialised and id(value) in self.heap.names
             else value
         )
+
+    def pin_options(self, value: PyValue) -> None:
+        """Start again with options pinned, if they alone tell what a choice is."""
+        if self.options and isinstance(value := narrow(value), Choice):
+            needed = sources(*((flag.value, "value") for flag, _ in value.options))
+            if all(source in self.options for source, _ in needed):
+                self.plan.make_static(needed, [], current().location)
 
     def any_option(self, value: PyValue, test: Callable[[PyValue], Flag]) -> Flag:
         """A test of a value's type, answered from a choice's own flags."""
@@ -205,6 +218,8 @@ class Interpreter:
     def branch(
         self, condition: Flag, then: Callable[[], PyValue], otherwise: Callable[[], PyValue]
     ) -> PyValue:
+        if isinstance(condition, Tensor):
+            self.conditions[condition.value] = current().location
         try:
             return branching.branch(self, condition, then, otherwise)
         except (Signal, Unsupported):

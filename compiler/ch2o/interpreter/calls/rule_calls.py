@@ -13,7 +13,7 @@ from ch2o.interpreter.calls import conversions
 from ch2o.interpreter.objects import lists, native_calls
 from ch2o.interpreter.registry import Definition, Memory, Style
 from ch2o.interpreter.state import layouts, views
-from ch2o.interpreter.state.heap import OVERLAP
+from ch2o.interpreter.state.heap import overlap
 from ch2o.interpreter.state.values import (
     ATOMS,
     Array,
@@ -199,7 +199,7 @@ class Call:
             run = lists.of_tensors(self.vm, result)
             self._share(run.cell)
             if self.memory not in _FRESH and not result.value.made_by("SplitToSequence"):
-                heap.link(run.cell, [OVERLAP])
+                heap.link(run.cell, [overlap(Array)])
             return heap.new(list, run) if result.container is list else run
         if isinstance(result, conversions.Convertible):
             return result.value

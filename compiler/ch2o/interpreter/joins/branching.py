@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING
 from ch2o.graph.builder import Scope, current
 from ch2o.graph.ir import BOOL, Graph, Type, Value
 from ch2o.graph.rewriting import defined_in
-from ch2o.interpreter.joins import forms, slots
+from ch2o.interpreter.joins import forms, slots, sparse
 from ch2o.interpreter.joins.forms import Slot
 from ch2o.interpreter.joins.packing import unpack
 from ch2o.interpreter.joins.paths import Aliasing, Path, store
@@ -142,6 +142,13 @@ def _merge(vm: Interpreter, condition: Tensor, paths: tuple[Path, Path]) -> PyVa
             values.append({**path.values(places), _RESULT: path.result})
             inherited |= path.inherits(places)
 
+    kept: dict[Place, tuple[tuple[PyValue, ...], list[Place]]] = {}  # of sparse lists
+    for place in places:
+        if found := sparse.split(vm, place, [held[place] for held in values]):
+            kept[place] = found[0], [(place[0], i) for i in range(len(found[1]))]
+            for held, items in zip(values, zip(*found[1])):
+                held |= {**dict(zip(kept[place][1], items)), place: None}
+
     # Places that hold the same objects on both paths go on sharing one.
     spokesmen: dict[tuple[int, int], Place] = {}
     spokesman = {
@@ -171,7 +178,11 @@ def _merge(vm: Interpreter, condition: Tensor, paths: tuple[Path, Path]) -> PyVa
     }
     aliasing.link(heap, cells)
     for place in places:
-        store(heap, place, merged[spokesman[place]], place in inherited)
+        value = merged[spokesman[place]]
+        if place in kept:
+            before, added = kept[place]
+            value = sparse.Sparse(items=(*before, *(merged[spokesman[key]] for key in added)))
+        store(heap, place, value, place in inherited)
     return merged[spokesman[_RESULT]]
 
 

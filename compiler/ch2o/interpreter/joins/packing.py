@@ -23,7 +23,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ch2o.graph.ir import INT64, Value
 from ch2o.graph.sizes import Size, Symbol
-from ch2o.interpreter.joins import forms, slots
+from ch2o.interpreter.joins import forms, slots, sparse
 from ch2o.interpreter.joins.forms import (
     Broken,
     Captured,
@@ -39,7 +39,7 @@ from ch2o.interpreter.joins.forms import (
 from ch2o.interpreter.joins.slots import EMPTY, Filling
 from ch2o.interpreter.state import views
 from ch2o.interpreter.state.frames import Frame
-from ch2o.interpreter.state.heap import CONTENTS, OVERLAP, Heap, Key
+from ch2o.interpreter.state.heap import CONTENTS, Elements, Heap, Key, Overlap, classes_of, overlap
 from ch2o.interpreter.state.values import (
     CONTAINERS,
     DEAD,
@@ -75,6 +75,10 @@ _KEPT_FUNCTION = Poison(
     "this function is made by one call of the model, and kept for the next",
     "Keep its data instead, or define it beforehand.",
 )
+_YOUNG_IN_SERIES = Poison(
+    "this list has a run-time length, and holds functions or iterators made in a branch or loop",
+    "Make them before it, or keep their data in the list instead.",
+)
 _PARENT = Key("parent")  # stands for the attribute of a frame
 _CODE = (gast.AST, types.FunctionType)
 
@@ -104,6 +108,8 @@ def leaves(value: PyValue) -> Iterator[PyValue]:
     """The objects and scalars that a value holds without the heap's help."""
     if isinstance(value, Choice):
         parts = tuple(option for _, option in value.options)
+    elif isinstance(value, sparse.Sparse):
+        parts = value.items
     elif isinstance(value, Series):
         parts = value.cell, *value.tail
     elif (found := _parts(value)) is not None:
@@ -145,6 +151,8 @@ class Packer:
         self.vm.containers.note_remade(value)
         if value is DEAD:
             return forms.NOTHING
+        if isinstance(value, sparse.Sparse):
+            return Broken(sparse.MISUSED)
         if isinstance(value, Poison) or depth > _DEEPEST:
             return Broken(value if isinstance(value, Poison) else _TOO_DEEP)
         if isinstance(value, Tensor):
@@ -161,9 +169,18 @@ class Packer:
         if isinstance(value, Series):
             if poison := self.heap.staleness(value.cell):
                 return Broken(poison)
+            if self._holds_young(value.element):
+                return Broken(_YOUNG_IN_SERIES)
             tail = [self.describe(item, depth + 1) for item in value.tail]
             return forms.many(value.container, [value.element, *tail], value.order)
         return self._describe_mutable(value, depth)
+
+    def _holds_young(self, form: Form) -> bool:
+        """Whether a form refers to an object that does not outlive the path."""
+        if isinstance(form, Fixed):
+            return self.heap.age_of(id(form.value)) >= max(self.since, 0)
+        inner = [form.element] if isinstance(form, Many) else form.children
+        return any(map(self._holds_young, inner))
 
     def _describe_mutable(self, value: PyValue, depth: int) -> Form:
         age = self.heap.age_of(id(value))
@@ -331,13 +348,35 @@ class Packer:
 
 
 def held_together(heap: Heap, groups: list[list[PyValue]]) -> list[PyValue]:
-    """The objects that a series may hold, with OVERLAP if two of the groups may share one."""
+    """The objects that a series may hold, with an `Overlap` if two groups may share one."""
     seen: dict[int, PyValue] = {}
     for group in groups:
-        if any(not seen.keys().isdisjoint(heap.aliases(origin)) for origin in group):
-            seen[id(OVERLAP)] = OVERLAP
-        seen |= {id(origin): origin for origin in group}
+        marks = [
+            overlap(cls)
+            for origin in group
+            for identity in seen.keys() & heap.aliases(origin).keys()
+            for cls in classes_of(origin) & classes_of(seen[identity])
+        ]
+        seen |= {id(origin): origin for origin in (*group, *marks)}
     return list(seen.values())
+
+
+def new_cell(heap: Heap, element: Form) -> Elements:
+    """For a series whose elements have this form."""
+    return heap.born(Elements(frozenset(_cell_classes(element))))
+
+
+def _cell_classes(form: Form) -> Iterator[type]:
+    if isinstance(form, Instance) or (isinstance(form, Leaf) and form.mutable):
+        yield form.cls if isinstance(form, Instance) else Array
+    for child in [form.element] if isinstance(form, Many) else form.children:
+        yield from _cell_classes(child)
+
+
+def overlapping(heap: Heap, series: Series) -> set[type]:
+    """The classes of which a series may hold one object twice."""
+    marks = [each for each in heap.aliases(series.cell).values() if isinstance(each, Overlap)]
+    return {cls for mark in marks for cls in mark.classes}
 
 
 def _layout(form: Form) -> tuple[object, ...]:
@@ -361,7 +400,7 @@ def unpack(heap: Heap, form: Form, row: Sequence[Value], cells: list[PyValue]) -
     if isinstance(form, Many):
         if row[-1].symbolic is None and row[-1].const is None:
             row[-1].symbolic = Size.of(Symbol(row[-1], None, (0, math.inf)))
-        cell = heap.born(object())
+        cell = new_cell(heap, form.element)
         cells += [cell] * form.cells
         length = from_tensor(Tensor(row[-1], PYTHON))
         order = form.order or object()
@@ -425,6 +464,7 @@ def element_at(
     cells = [] if cells is None else cells
     element = unpack(heap, series.element, row, cells)
     shared = heap.aliases(series.cell) if cells else {}
+    repeated = overlapping(heap, series)
     for cell in cells:
-        heap.link(cell, [*shared.values(), *(cells if id(OVERLAP) in shared else ())])
+        heap.link(cell, [*shared.values(), *(cells if classes_of(cell) & repeated else ())])
     return element

@@ -21,10 +21,10 @@ from typing import TYPE_CHECKING, NoReturn, TypeVar
 
 from ch2o.errors import Unsupported
 from ch2o.graph.builder import current
-from ch2o.interpreter.joins import loops, packing
+from ch2o.interpreter.joins import loops, packing, sparse
 from ch2o.interpreter.objects import attributes, lists, prelude, references, subscripting
 from ch2o.interpreter.state.frames import RESULT, STOPPED, Frame, names_of
-from ch2o.interpreter.state.heap import CONTENTS, Key
+from ch2o.interpreter.state.heap import CONTENTS, Key, refuse
 from ch2o.interpreter.state.signals import Raised, Restart
 from ch2o.interpreter.state.values import (
     NUMBERS,
@@ -46,7 +46,7 @@ from ch2o.interpreter.state.values import (
     type_of,
 )
 from ch2o.pyvalue import PyValue
-from ch2o.tensor import Int, Tensor, ops
+from ch2o.tensor import Int, Tensor, ops, static
 
 import gast
 
@@ -57,6 +57,7 @@ END = Marker("end")  # in place of an item, and the state of a generator that ha
 CLAIMED = Marker("claimed")
 _SPENT = 2**40  # a position past any end: an exhausted iterator stays so, even if its list grows
 _OWED = Key("owed", 0)  # of the outermost frame: how many generators have a clean-up pending
+_RUNNING = Key("running", False)  # of a generator
 WRITTEN = (types.FunctionType, Closure)  # methods that are compiled from source
 
 Consumer = Callable[[PyValue], Flag]  # takes an item, and tells whether to stop
@@ -267,6 +268,8 @@ def checked(items: Indexed, check: Callable[[], object]) -> Indexed:
 
 def append(vm: Interpreter, items: list[PyValue], item: PyValue) -> bool:
     def write() -> None:
+        if held := sparse.contents(vm, items):
+            return vm.heap.write(items, CONTENTS, sparse.Sparse(items=(*held.items, item)))
         vm.heap.write(items, CONTENTS, lists.extended(lists.run_of(vm, items), (item,)))
 
     vm.attempt(write)
@@ -297,7 +300,21 @@ def _consume(vm: Interpreter, iterator: PyValue, body: Consumer) -> None:
     elif isinstance(iterator, Generator):
         _push(vm, iterator, body)
     else:
-        _index(vm, stream_of(vm, iterator).open(vm), body)
+        stream = stream_of(vm, iterator)
+        is_whole_list = stream.opener is over_items and identical(stream.start, 0)
+        if is_whole_list and (held := sparse.contents(vm, stream.operands[0])):
+            return _over_sparse(vm, stream.operands[0], held, body)
+        _index(vm, stream.open(vm), body)
+
+
+def _over_sparse(vm: Interpreter, owner: PyValue, held: sparse.Sparse, body: Consumer) -> None:
+    def visit(item: PyValue) -> Flag:
+        stop = vm.branch(sparse.is_absent(vm, item), lambda: False, lambda: body(narrow(item)))
+        if sparse.contents(vm, owner) is not held:
+            raise refuse(sparse.MISUSED)
+        return loops.as_flag(stop)
+
+    _index(vm, Indexed(lambda: len(held.items), lambda i: held.items[static(i)], True), visit)
 
 
 def _index(vm: Interpreter, items: Indexed, body: Consumer) -> None:
@@ -452,11 +469,16 @@ def resume(vm: Interpreter, made: Generator, closing: bool = False) -> PyValue:
         return END if state is END else state.resume(vm, made, state, closing)
 
     _position(vm, made)
+    if vm.heap.peek(running := (id(made), _RUNNING)):
+        raise Unsupported("this generator advances itself", "Advance it only from outside.")
+    vm.heap.put(running, True)
     try:
         item = vm.attempt(run)
     except Raised as raised:
         _finish(vm, made)
         raise _escaping(raised) from None
+    finally:
+        vm.heap.put(running, False)
     if item is END:
         _finish(vm, made)
     return item

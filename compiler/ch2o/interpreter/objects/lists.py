@@ -18,14 +18,23 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ch2o.errors import Unsupported
+from ch2o.framework import framework_of
 from ch2o.graph import sizes
 from ch2o.graph.ir import INT64, Type, Value
 from ch2o.interpreter.joins import forms, slots
 from ch2o.interpreter.joins.forms import Broken, Fixed, Form, Leaf, Many
 from ch2o.interpreter.joins.loops import as_flag
-from ch2o.interpreter.joins.packing import Packed, Packer, element_at, held_together, unpack
+from ch2o.interpreter.joins.packing import (
+    Packed,
+    Packer,
+    element_at,
+    held_together,
+    new_cell,
+    overlapping,
+    unpack,
+)
 from ch2o.interpreter.objects import attributes
-from ch2o.interpreter.state.heap import CONTENTS, OVERLAP, refuse
+from ch2o.interpreter.state.heap import CONTENTS, classes_of, refuse
 from ch2o.interpreter.state.signals import holds
 from ch2o.interpreter.state.values import (
     CONTAINERS,
@@ -86,7 +95,7 @@ def of_tensors(vm: Interpreter, tensors: TensorList, dense: bool = False) -> Ser
     element = Leaf(tensors.kind, tensors.dtype, len(tensors.value.shape), mutable, dense)
     cls = Items if tensors.container is list else tuple
     length = from_tensor(tensors.length)
-    return Series(cls, element, (tensors.value,), length, vm.heap.born(object()))
+    return Series(cls, element, (tensors.value,), length, new_cell(vm.heap, element))
 
 
 def _form(vm: Interpreter, run: Run, *more: PyValue) -> Form:
@@ -172,8 +181,9 @@ def item(vm: Interpreter, run: Run, index: Int, owner: PyValue = None) -> PyValu
     cells: list[PyValue] = []
     element = element_at(vm.heap, whole, index, cells)
     if cells and isinstance(owner, CONTAINERS) and isinstance(run, Series):
-        back = _WriteBack(vm, owner, whole, given, index, element, cells)
-        vm.heap.write_backs.update(dict.fromkeys(map(id, cells), back))
+        for cell in cells:
+            back = _WriteBack(vm, owner, whole, given, index, element, cells, cell)
+            vm.heap.write_backs[id(cell)] = back
     return element
 
 
@@ -188,15 +198,16 @@ class _WriteBack:
     index: Int
     element: PyValue
     cells: list[PyValue]
+    changed: PyValue  # the one of them whose changes this follows
 
     def run(self) -> Series | None:
-        """The list's contents, if the element is surely in that one position of them."""
+        """The list's contents, if what changed is surely in that one position of them."""
         heap = self.vm.heap
         run = narrow(heap.peek((id(self.owner), CONTENTS)))
         if not isinstance(run, Series) or run.order is not self.source.order:
             return None
         unsure = heap.staleness(run.cell) or heap.staleness(self.owner)
-        return None if unsure or id(OVERLAP) in heap.aliases(run.cell) else run
+        return None if unsure or classes_of(self.changed) & overlapping(heap, run) else run
 
     def __call__(self) -> None:
         vm, run = self.vm, self.run()
@@ -207,7 +218,7 @@ class _WriteBack:
         packed = Packer(vm, vm.heap.now).pack_element(self.element, whole.element)
         shorter = [TensorList(column, 0).erase(index).value for column in whole.columns]
         result = dataclasses.replace(
-            whole, columns=_with_row(shorter, packed, index), cell=vm.heap.born(object())
+            whole, columns=_with_row(shorter, packed, index), cell=new_cell(vm.heap, whole.element)
         )
         own = {id(cell) for cell in self.cells}
         new = [[origin for origin in cell if id(origin) not in own] for cell in packed.origins]
@@ -255,7 +266,8 @@ def inserted(vm: Interpreter, run: Run, index: Int, new: PyValue) -> Run:
     whole = stored(vm, run, new)
     packed = Packer(vm, vm.heap.now).pack_element(new, whole.element)
     columns = _with_row(whole.columns, packed, index)
-    result = Series(Items, whole.element, columns, whole.stored + 1, vm.heap.born(object()))
+    cell = new_cell(vm.heap, whole.element)
+    result = Series(Items, whole.element, columns, whole.stored + 1, cell)
     _share(vm, result, held_together(vm.heap, [[whole.cell], *packed.origins]))
     return result
 
@@ -320,8 +332,16 @@ def _promoted(vm: Interpreter, run: Series, leaves: list[Leaf]) -> TensorList:
     """Elements of several dtypes, in the one that holds all that are present."""
     assert isinstance(run.element, forms.Union)
     flags, counts, offsets = _flags(run), _counts(run), run.element.offsets
-    present = [i for i, count in enumerate(counts) if holds(count > 0)] or [0]
-    dtype = np.result_type(*(leaves[i].dtype for i in present))
+    framework = framework_of(leaves[-1].kind)
+    floats = [i for i, leaf in enumerate(leaves) if leaf.dtype.kind == "f"]
+    if framework is None or framework.takes_arrays or len(floats) == len(leaves):
+        floats = []  # otherwise integers take the dtype of the floats, and do not widen it
+    absent = [count <= 0 if i in floats else None for i, count in enumerate(counts)]
+    vm.usually_true.update(flag.value for flag in absent if flag is not None)
+    tests = [count > 0 if none is None else ~none for count, none in zip(counts, absent)]
+    present = [i for i, test in enumerate(tests) if holds(test)] or [0]
+    deciding = [i for i in present if i in floats] or present
+    dtype = np.result_type(*(leaves[i].dtype for i in deciding))
 
     def element(i: Tensor) -> Tensor:
         payloads = [TensorList(run.columns[offset], 0).at(i) for offset in offsets]

@@ -21,6 +21,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import dataclasses
+import functools
 import itertools
 import operator
 import threading
@@ -69,7 +70,6 @@ class Key:
 CONTENTS = Key("contents")
 STALE = Key("stale")  # a Poison, once the owner may have been changed through another name
 MOVED = Key("moved", ())  # the attributes that went to the end of the order, or a Poison
-OVERLAP = Marker("overlap")  # an alias of each series that may hold one object twice
 _ABSENT = Marker("absent")
 _NO_ATTRIBUTES: Mapping[str, PyValue] = types.MappingProxyType({})
 # The classes, other than the built-in ones, whose instances need their own `__new__`.
@@ -82,6 +82,29 @@ class Inherited:
     """An entry that, on some paths, is still what the place held before the call."""
 
     value: PyValue
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Elements:
+    """Stands for the mutable objects in the columns of a series, in questions of aliasing."""
+
+    classes: frozenset[type]
+
+
+class Overlap(Marker):
+    """An alias of each series that may hold one object of a class twice."""
+
+    def __init__(self, cls: type) -> None:
+        super().__init__("overlap")
+        self.classes = frozenset([cls])
+
+
+overlap = functools.lru_cache(256)(Overlap)
+
+
+def classes_of(owner: PyValue) -> frozenset[type]:
+    """Those of the objects that it stands for. Only objects of one class can be aliases."""
+    return owner.classes if isinstance(owner, Elements | Overlap) else frozenset([type(owner)])
 
 
 def refuse(poison: Poison) -> Exception:
@@ -180,7 +203,7 @@ class Heap:
                 raise refuse(self._frozen[identity])
         self.put((id(owner), key), value)
         linked = self._partners.get(id(owner), {})
-        partners = [identity for identity, each in linked.items() if type(each) is not Marker]
+        partners = [identity for identity, each in linked.items() if not isinstance(each, Marker)]
         if id(owner) in self.write_backs:
             self.write_backs[id(owner)]()
         if partners:
@@ -259,7 +282,8 @@ class Heap:
     def names_in_order(self, owner: PyValue) -> list[str]:
         """The names that may be set on an instance itself, in the order of its `__dict__`."""
         written = [key for key in self._keys.get(id(owner), ()) if isinstance(key, str)]
-        names = dict.fromkeys([*_real_namespace(owner), *slot_names(type(owner)), *written])
+        real = () if type(owner) is dict else _real_namespace(owner)
+        names = dict.fromkeys([*real, *slot_names(type(owner)), *written])
         moved = narrow(self.peek((id(owner), MOVED)))
         for name in moved if type(moved) is tuple else ():
             names[name] = names.pop(name, None)
@@ -318,7 +342,8 @@ class Heap:
     def link(self, owner: PyValue, others: Iterable[PyValue]) -> None:
         """Note that `owner` may be any of `others`."""
         for other in others:
-            if other is not owner and not self._exclude_each_other(owner, other):
+            is_alike = type(other) is Marker or classes_of(owner) & classes_of(other)
+            if is_alike and other is not owner and not self._exclude_each_other(owner, other):
                 self.owners[id(owner)], self.owners[id(other)] = owner, other
                 self._partners.setdefault(id(owner), {})[id(other)] = other
                 if not isinstance(other, Marker):  # it only marks its aliases

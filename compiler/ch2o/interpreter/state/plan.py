@@ -31,6 +31,7 @@ class Plan:
     unrolled: set[Hashable] = dataclasses.field(default_factory=set)
     shared_iterators: set[Hashable] = dataclasses.field(default_factory=set)
     has_large_ints: bool = False
+    has_dense_lists: bool = False  # see `joins/sparse.py`
     fails_if_degenerate: bool = False
     tracks_kept_elements: bool = False  # of arrays, for the backward pass
     has_merged_calls: bool = False  # see `objects/keywords.py`
@@ -50,6 +51,11 @@ class Plan:
         if type(number) is int and abs(number) >= LARGE_INT and not self.has_large_ints:
             self.has_large_ints = True
             raise Restart("an int is near the limit of 64 bits, so every sum is to be checked")
+
+    def make_lists_dense(self) -> None:
+        if not self.has_dense_lists:
+            self.has_dense_lists = True
+            raise Restart("a list with items that may be absent is needed as a whole")
 
     def exclude_degenerate(self, met: Collection[Value]) -> None:
         """Start again without the degenerate cases, if those met may be what does not compile."""

@@ -22,7 +22,7 @@ from ch2o.interpreter.calls import source_calls
 from ch2o.interpreter.joins.forms import Fixed, Form, Instance, Many
 from ch2o.interpreter.objects import attributes, namespaces, native_calls
 from ch2o.interpreter.registry import intrinsic, member, replacement
-from ch2o.interpreter.state.heap import CONTENTS, MOVED, slot_names
+from ch2o.interpreter.state.heap import CONTENTS, MOVED, Elements, slot_names
 from ch2o.interpreter.state.values import (
     CONTAINERS,
     Array,
@@ -153,8 +153,8 @@ class _Copier:
     def _note(self, original: PyValue, made: PyValue) -> PyValue:
         """The copies of objects that may be one object may be one too."""
         for alias in self.heap.aliases(original).values():
-            if type(alias) is Marker:
-                self.heap.link(made, [alias] if type(original) is object else [])
+            if isinstance(alias, Marker):
+                self.heap.link(made, [alias] if isinstance(original, Elements) else [])
             elif _address(alias) in self.made:
                 self.heap.link(made, [self.made[_address(alias)]])
         self.made[_address(original)] = made
@@ -174,7 +174,7 @@ class _Copier:
                 "Copy each item in a loop.",
             )
         self.heap.expect_current(series.cell)
-        cell = self._note(series.cell, self.heap.born(object()))
+        cell = self._note(series.cell, self.heap.born(copy.copy(series.cell)))
         return dataclasses.replace(series, cell=cell, tail=self.copy(series.tail), order=object())
 
     def _by_protocol(self, value: PyValue) -> PyValue:

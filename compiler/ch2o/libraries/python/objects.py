@@ -96,6 +96,7 @@ def is_callable(vm: Interpreter, value: PyValue) -> PyValue:
 
 
 def _name(vm: Interpreter, name: PyValue) -> str:
+    vm.pin_options(name)
     name = native_calls.static_value(vm, name, "an attribute's name")
     if not isinstance(name, str):
         raise TypeError("an attribute's name must be a string")

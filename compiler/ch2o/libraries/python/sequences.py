@@ -9,7 +9,7 @@ import operator
 from typing import TYPE_CHECKING
 
 from ch2o.errors import Unsupported
-from ch2o.interpreter.joins import loops
+from ch2o.interpreter.joins import loops, sparse
 from ch2o.interpreter.objects import iteration, lists, native_calls, operators
 from ch2o.interpreter.objects.lists import run_of
 from ch2o.interpreter.registry import Member, intrinsic, member, replacement
@@ -88,6 +88,9 @@ def initialise(vm: Interpreter, items: PyValue, iterable: PyValue = ()) -> None:
 
 @intrinsic(*_of_all("__len__"))
 def length(vm: Interpreter, items: PyValue) -> PyValue:
+    if held := sparse.contents(vm, items):
+        absent = [sparse.is_absent(vm, item) for item in held.items]
+        return vm.binary("sub", len(absent), vm.call(sum, [tuple(absent)]))
     return lists.length(run_of(vm, items))
 
 
@@ -231,20 +234,26 @@ def _is_at_hand(iterable: PyValue) -> bool:
 @intrinsic(member(list, "extend"))
 def extend(vm: Interpreter, items: PyValue, iterable: PyValue) -> None:
     items = vm.decide(items)
-    if not _is_at_hand(iterable):  # it may look at the list as it grows
+    is_sparse = any(sparse.contents(vm, each) for each in (items, narrow(iterable)))
+    if is_sparse or not _is_at_hand(iterable):  # it may look at the list as it grows
         return vm.for_each(iterable, lambda item: iteration.append(vm, items, item))
     more = iteration.collect(vm, iterable)
 
-    def join() -> None:
+    def joined() -> PyValue:
         run, new = run_of(vm, items), vm.decide(more)
         if isinstance(new, Items):
-            _store(vm, items, lists.extended(run, new))
-        elif isinstance(run, Items) and not run:
-            _store(vm, items, new)
-        else:
-            vm.for_each(lists.retyped(new, tuple), lambda item: iteration.append(vm, items, item))
+            return lists.extended(run, new)
+        if isinstance(run, Items) and not run:
+            return new
+        longer = vm.heap.new(list, run)
+        vm.for_each(lists.retyped(new, tuple), lambda item: iteration.append(vm, longer, item))
+        return vm.heap.read(longer, CONTENTS)
 
-    vm.attempt(join)
+    # One write, outside any branch or loop, can follow `items` back into a list that holds it.
+    if type(more) is Items:
+        vm.attempt(lambda: vm.heap.write(items, CONTENTS, joined()))
+    else:
+        vm.heap.write(items, CONTENTS, vm.attempt(joined))
 
 
 @intrinsic(*_of_mutable("clear"))
@@ -351,8 +360,8 @@ def _is_simple(*values: PyValue) -> bool:
 
 @intrinsic(*_of_all("__contains__"))
 def contains(vm: Interpreter, items: PyValue, value: PyValue) -> PyValue:
-    run = run_of(vm, items)
-    if isinstance(run, Series) or not _is_simple(value, *run):
+    run = sparse.contents(vm, items) or run_of(vm, items)
+    if isinstance(run, Series | sparse.Sparse) or not _is_simple(value, *run):
         return vm.call(_search, [items, value])
     misses = (loops.negate(matches(vm, item, value)) for item in run)
     return loops.negate(loops.every(misses))

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from ch2o.interpreter.machine import Interpreter
 
 _KEYED = ("add", "discard", "remove", "__contains__")
+_TESTS = ("issubset", "issuperset", "isdisjoint")
 _OPERATORS = "and or sub xor rand ror rsub rxor eq ne lt le gt ge".split()
 
 
@@ -62,8 +63,16 @@ def _edit(items: list[PyValue], name: str, *args: PyValue) -> PyValue:
         return len(items)
     if name == "__contains__":
         return args[0] in items
+    if name in _TESTS:
+        (other,) = [set(each) for each in args]
+        if name == "issuperset":
+            return all(item in items for item in members(other))
+        if name == "issubset":
+            return all(item in other for item in items)
+        return not any(item in other for item in items)
     if name in ("add", "update"):
-        for item in args if name == "add" else [item for each in args for item in each]:
+        listed = [members(each) if isinstance(each, set) else each for each in args]
+        for item in args if name == "add" else [item for each in listed for item in each]:
             if item not in items:
                 items.append(item)
     elif args[0] in items:
@@ -128,10 +137,12 @@ def _operand(vm: Interpreter, name: str, arg: PyValue) -> PyValue:
 
 def _apply(name: str, vm: Interpreter, own: PyValue, *args: PyValue) -> PyValue:
     listed = isinstance(lists.run_of(vm, own), Items | Series) or _is_dynamic(args)
-    if listed and name in (*_KEYED, "update", "__len__"):
+    for arg in args if name in (*_TESTS, "update") else ():
+        listed |= isinstance(vm.decide(arg), set | list) and _is_dynamic(lists.run_of(vm, arg))
+    if listed and name in (*_KEYED, *_TESTS, "update", "__len__"):
         items = _members(vm, own)
         result = vm.call(_edit, [items, name, *args])
-        if not name.startswith("__"):
+        if not name.startswith(("__", "is")):
             vm.heap.write(own, CONTENTS, vm.heap.read(items, CONTENTS))
         return result
     if name.startswith("__") and name not in _KEYED:

@@ -1,0 +1,162 @@
+"""Lists of steps that conditions choose, and lists inside lists of run-time length."""
+
+import ch2o
+
+import pytest
+
+from language.programs import Programs, calls_of
+from support import assert_matches
+
+program = Programs()
+
+
+class Scale:
+    def __init__(self, factor):
+        self.factor, self.calls = factor, 0
+
+    def __call__(self, x):
+        self.calls += 1
+        return x * self.factor + self.calls
+
+
+def chosen(n, t, flag):
+    steps = []
+    if n > 0:
+        steps.append(Scale(n))
+        if t > 1:
+            steps.append(abs)
+    steps.append(Scale(2))
+    if flag:
+        steps += [Scale(t), lambda x: x - n]
+    else:
+        steps.append(Scale(-1))
+    return steps
+
+
+@program
+def steps_keep_their_state(x, n, t, flag, k):
+    steps = chosen(n, t, flag)
+    for _ in range(k):
+        for step in steps:
+            x = step(x)
+    has_new = Scale(1) in chosen(n, 0, flag)
+    return x, len(steps), has_new, any(isinstance(step, Scale) for step in steps)
+
+
+@program
+def steps_are_copied_and_left_early(x, n, t, flag):
+    steps = [abs]
+    steps.extend(chosen(n, t, flag))
+    for step in steps:
+        x = step(x)
+        if x.sum() > 30:
+            break
+    else:
+        x = -x
+    return x
+
+
+@program
+def steps_are_indexed(x, n, t, flag):
+    steps = chosen(n, t, flag)
+    return steps[0](x), len(steps[1:])
+
+
+@program
+def steps_are_numbered(x, n):
+    steps = [abs]
+    if n > 1:
+        steps.append(Scale(3))
+    for i, step in enumerate(steps):
+        x = step(x) + i
+    return x
+
+
+@program
+def steps_grow_while_they_run(x, n):
+    steps = []
+    if n > 1:
+        steps.append(Scale(3))
+    for step in steps:
+        x = step(x)
+        if step is not abs:
+            steps.append(abs)
+    return x
+
+
+@program
+def steps_are_chosen_in_a_loop(x, ns):
+    steps = []
+    for number in ns:
+        if number > 1:
+            steps.append(Scale(number))
+    for step in steps:
+        x = step(x)
+    return x
+
+
+@program
+def steps_are_chosen_on_one_path(x, n, t, flag):
+    steps = chosen(n, t, False) if flag else [abs]
+    for step in steps:
+        x = step(x)
+    return x
+
+
+@program
+def an_inner_list_is_extended(m, ns, k):
+    buckets = [[] for _ in range(k)]
+    for i, row in enumerate(m):
+        parts = [{"row": row, "number": number} for number in ns if number > i]
+        buckets[i % k] += parts
+    return [sum(part["row"].sum() * part["number"] for part in each) + 0.5 > 3 for each in buckets]
+
+
+@program
+def run_time_sets_are_compared(ns, n):
+    some, few = set(ns), {n, 2}
+    return few.issubset(some), some.issuperset(few), {7}.isdisjoint(some), {1, 2}.issubset(ns)
+
+
+test_programs = program.test()
+
+
+def test_chosen_steps_need_no_loop():
+    def run(x, n, t, flag):
+        for step in chosen(n, t, flag):
+            x = step(x)
+        return x
+
+    graph = ch2o.compile_model(run, calls_of(run)[0]).graph
+    assert "Loop" not in str(graph)
+    assert_matches(run, *calls_of(run))
+
+
+def closures_cross_two_joins(x, n, t, flag):
+    for step in chosen(n, t, flag) if t > 0 else [abs]:
+        x = step(x)
+    return x
+
+
+def test_a_list_of_closures_whose_variables_would_be_lost_is_refused():
+    with pytest.raises(ch2o.CompileError, match="functions or iterators"):
+        ch2o.compile_model(closures_cross_two_joins, calls_of(closures_cross_two_joins)[0])
+
+
+def one_list_twice(ns, k):
+    buckets = [[0]] * k
+    buckets[0] += ns
+    return len(buckets[-1])
+
+
+def one_array_in_two_lists(y, k):
+    buckets = [[y + 1] for _ in range(k)]
+    buckets[0] += buckets[-1]
+    buckets[0][-1] += 1
+    return buckets[-1][0]
+
+
+@pytest.mark.parametrize("function", [one_list_twice, one_array_in_two_lists])
+def test_a_change_to_what_a_list_may_hold_twice_is_refused(function):
+    with pytest.raises(ch2o.CompileError, match="may share memory"):
+        ch2o.compile_model(function, calls_of(function)[0])

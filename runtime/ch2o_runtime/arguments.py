@@ -14,6 +14,7 @@ from ch2o_runtime.errors import Error
 from ch2o_runtime.signature import (
     ConstantSpec,
     DictSpec,
+    Holder,
     LeafSpec,
     NumberSpec,
     ObjectSpec,
@@ -149,6 +150,8 @@ class Binder:
         keys, any_order = list(items), spec.get("any_order", False)
 
         def feed_dict(value: PyValue, feed: Feed) -> None:
+            if "object" in spec and type(value) is not dict:
+                value = _data_of(value, spec["object"], label)
             if not isinstance(value, Mapping) or value.keys() != items.keys():
                 raise Error(f"argument `{label}` must have the keys {keys}, not be {_brief(value)}")
             if not any_order and list(value) != keys:
@@ -157,6 +160,17 @@ class Binder:
                 feeder(value[key], feed)
 
         return feed_dict
+
+
+def _data_of(value: PyValue, holder: Holder, label: str) -> dict[str, PyValue]:
+    """An object's attributes, but for those that were compiled in."""
+    if type(value).__qualname__ != holder["type"]:
+        raise Error(f"argument `{label}` must be a {holder['type']} or a dict, not {_brief(value)}")
+    data = dict(vars(value))
+    for name, digest in holder["others"]:
+        if name not in data or fingerprint(data.pop(name)) != digest:
+            raise Error(f"`{label}.{name}` was compiled in, and differs: compile again")
+    return data
 
 
 def _constant_feeder(spec: ConstantSpec | ObjectSpec, label: str) -> _Feeder:

@@ -55,10 +55,18 @@ class TupleSpec(TypedDict):
     strict: NotRequired[bool]
 
 
+class Holder(TypedDict):
+    """The class of an object that may be passed for a dict, and its attributes' fingerprints."""
+
+    type: str
+    others: list[tuple[str, str]]
+
+
 class DictSpec(TypedDict):
     kind: Literal["dict"]
     items: list[tuple[Constant, Spec]]
     any_order: NotRequired[bool]
+    object: NotRequired[Holder]
 
 
 class EachSpec(TypedDict):

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
+import os
 from collections.abc import Mapping, Sequence
 
 from ch2o.compile.options import unique
 from ch2o.errors import CompileError
-from ch2o.framework import FRAMEWORKS
+from ch2o.framework import FRAMEWORKS, frameworks_of
 from ch2o.pyvalue import PyValue
 
 Examples = Sequence[PyValue] | Mapping[str, PyValue]
@@ -25,6 +26,7 @@ class Argument:
     passed: str  # "position", "keyword" or "default"
     keyword_only: bool = False
     starred: bool = False  # one of `*args`, so its name is ours to choose
+    option_of: str | None = None  # for one of `**kwargs`, the file and line of the function
 
 
 def entry_point(model: PyValue) -> PyValue:
@@ -66,8 +68,8 @@ def bind(model: PyValue, inputs: Examples) -> list[Argument]:
                 label = name if len(items) == 1 else unique(f"{name}_{i}", taken)
                 arguments.append(Argument(label, item, "position", starred=True))
         elif parameter.kind is _Parameter.VAR_KEYWORD:
-            extra = bound.arguments.get(name, {})
-            arguments += [Argument(key, item, "keyword", True) for key, item in extra.items()]
+            extra, at = bound.arguments.get(name, {}), _taker_of_options(model)
+            arguments += [Argument(k, v, "keyword", True, option_of=at) for k, v in extra.items()]
         elif name in bound.arguments:
             arguments.append(
                 Argument(name, given, "keyword" if by_name else "position", keyword_only)
@@ -75,6 +77,13 @@ def bind(model: PyValue, inputs: Examples) -> list[Argument]:
         else:
             arguments.append(Argument(name, given, "default", keyword_only))
     return arguments
+
+
+def _taker_of_options(model: PyValue) -> str | None:
+    code = getattr(inspect.unwrap(entry_point(model)), "__code__", None)
+    if code is None or not any(each.pins_options for each in frameworks_of(model)):
+        return None
+    return f"{os.path.basename(code.co_filename)}:{code.co_firstlineno}"
 
 
 def signature_of(model: PyValue) -> inspect.Signature:

@@ -8,6 +8,7 @@ import math
 from collections.abc import Collection, Iterable, Mapping
 from typing import Literal, NamedTuple
 
+from ch2o.compile import holders
 from ch2o.compile.binding import Argument
 from ch2o.compile.options import Options, unique
 from ch2o.errors import CompileError
@@ -82,6 +83,11 @@ class Inputs:
         self._containers: list[_Container] = []
         self._swapped = swapped
         self._mutables: list[tuple[str, PyValue]] = []
+        self._argument = Argument("", None, "default")  # the one that is being converted
+        self._holders: list[PyValue] = []  # the outermost is first while one is being converted
+        self._opened: set[int] = set()  # the ids of the examples' holders and what they hold
+        self._changed: dict[int, str] = {}  # the labels of the changed holders, by their ids
+        self.returned: set[int] = set()  # the ids of the objects in the result
         self._unused_axes = set(options.dynamic_axes or ())
         self._reserved = {argument.name for argument in arguments}
 
@@ -93,7 +99,7 @@ class Inputs:
         self._check_names(arguments)
 
     def _add(self, argument: Argument) -> None:
-        name, example = argument.name, argument.example
+        self._argument, name, example = argument, argument.name, argument.example
         spec: Spec
         if argument.passed == "default" or name in self.options.fixed:
             value, spec = self.vm.heap.wrap(example), constant_spec(example)
@@ -124,6 +130,9 @@ class Inputs:
         for mapping, spec in self._dicts:
             spec["any_order"] = id(mapping) not in self.vm.order_matters
         builder = current()
+        for identity, label in self._changed.items():
+            if identity not in self.returned:
+                builder.warn(f"the argument `{label}` is changed, but {_NOT_WRITTEN}")
         for label, mutable in self._mutables:
             stale = self.vm.heap.staleness(mutable)
             if stale and not any(f"`{label}`, but" in note for note in builder.warnings):
@@ -145,6 +154,10 @@ class Inputs:
                 spec["fields"] = list(value._fields)
 
     def _watch_writes(self, mutable: PyValue, label: str) -> PyValue:
+        if self._holders:
+            note = functools.partial(self._changed.setdefault, id(self._holders[0]))
+            self.vm.heap.write_backs[id(mutable)] = functools.partial(note, self._argument.name)
+            return mutable
         warning = f"this changes the argument `{label}`, but {_NOT_WRITTEN}"
         self.vm.heap.write_backs[id(mutable)] = functools.partial(current().warn, warning)
         self._mutables.append((label, mutable))
@@ -160,6 +173,10 @@ class Inputs:
         if tensor := _as_array(example):
             value = self._declare(label, [tensor[0]])
             return self._array(Tensor(value, tensor[1]), label), self._spec("tensor", value)
+        if holders.is_plain_object(example) and (self._holders or holders.leads_to_tensor(example)):
+            return self._holder(example, label)
+        if self._holders and type(example) is bool:
+            return example, constant_spec(example)
         if type(example) in NUMBERS:
             return self._number(example, label)
         if type(example) is list or isinstance(example, tuple):
@@ -174,17 +191,40 @@ class Inputs:
         example = str(example) if isinstance(example, np.str_) else example
         return self._watch_writes(heap.wrap(example), label), constant_spec(example)
 
+    def _holder(self, example: PyValue, label: str) -> tuple[PyValue, Spec]:
+        if id(example) in self._opened:
+            raise CompileError(
+                f"input `{label}` is an object that the inputs hold twice\n"
+                "  Pass it once, or compile it in with `fixed`."
+            )
+        self._opened.add(id(example))
+        heap, cls = self.vm.heap, type(example)
+        spec: DictSpec = {"kind": "dict", "items": [], "any_order": True}
+        spec["object"] = {"type": cls.__qualname__, "others": []}
+        self._holders.append(holder := heap.new(cls))
+        for key, item in vars(example).items():
+            if holders.is_data(item):
+                value, inner = self._convert(item, f"{label}_{key}")
+                spec["items"].append((key, inner))
+            else:
+                value = heap.wrap(item)
+                spec["object"]["others"].append((key, fingerprint(item)))
+            heap.put((id(holder), key), value)
+        self._watch_writes(holder, label)
+        return self._holders.pop(), spec
+
     def _container(self, example: PyValue, label: str) -> tuple[PyValue, Spec]:
         run: lists.Run
         spec: TensorSpec | NumberSpec | TupleSpec
         is_list = isinstance(example, list)
-        if is_list and (uniform := self._uniform_list(example, label)):
+        if is_list and not self._holders and (uniform := self._uniform_list(example, label)):
             run, spec = uniform
         else:
             pairs = [self._convert(item, f"{label}_{i}") for i, item in enumerate(example)]
             run = tuple(item for item, _ in pairs)
             spec = {"kind": "list" if is_list else "tuple", "items": [each for _, each in pairs]}
-        if is_list != (len(self._containers) in self._swapped):
+        is_strict = bool(self._holders or self._argument.option_of)  # a trial would cost too much
+        if is_list != (not is_strict and len(self._containers) in self._swapped):
             value = self._watch_writes(self.vm.heap.new(list, lists.retyped(run, Items)), label)
         elif isinstance(run, Series):
             value = lists.retyped(run, tuple)
@@ -192,13 +232,22 @@ class Inputs:
             value = retuple(tuple if is_list else type(example), list(run))
         if isinstance(run, Series):
             self._mutables.append((label, run.cell))
-        self._containers.append(_Container(label, value, spec))
-        self.vm.containers.watched.add(id(value))
+        if is_strict:
+            spec["strict"] = True
+            if spec["kind"] == "tuple" and hasattr(value, "_fields"):
+                spec["fields"] = list(value._fields)
+        else:
+            self._containers.append(_Container(label, value, spec))
+            self.vm.containers.watched.add(id(value))
         return value, spec
 
     def _number(self, example: PyValue, label: str) -> tuple[PyValue, Spec]:
         value = self._declare(label, [_numbers(example, label)])
         spec: Spec = {"kind": "scalar", "name": str(value.name), "type": type(example).__name__}
+        if (source := self._argument.option_of) and not self._holders:
+            self.vm.options.add(value)
+            if type(example) is bool:
+                self.vm.plan.pins.setdefault((str(value.name), "value"), source)
         return example if self._pin_value(value, example) else Tensor(value, PYTHON), spec
 
     def _uniform_list(

@@ -6,6 +6,7 @@ import json
 from collections.abc import Hashable, Sequence
 from typing import Literal
 
+from ch2o.compile import holders
 from ch2o.compile.inputs import Inputs, constant_spec
 from ch2o.compile.options import unique
 from ch2o.compile.usual_run import usual_truth
@@ -33,8 +34,10 @@ class _ResultPacker(Packer):
     def __init__(self, vm: Interpreter, result: PyValue) -> None:
         super().__init__(vm, -1)
         self._returned = result
+        self.seen: set[int] = set()
 
     def describe(self, value: PyValue, depth: int = 0) -> Form:
+        self.seen.add(id(value))
         return super().describe(self._listed(value), depth)
 
     def pack(self, value: PyValue, form: Form) -> Packed:
@@ -68,8 +71,10 @@ class Outputs:
         self._flags: dict[str, Value] = {}
         self._taken, self._axis_names = inputs.taken, inputs.axis_names
         self._usually_true = vm.usually_true
+        self._in_holder = False
         packer = _ResultPacker(vm, result)
-        form = forms.loosened(packer.describe(result))
+        form = forms.loosened(holders.with_constants(packer.describe(result)))
+        inputs.returned |= packer.seen
         fillings = zip(form.slots, packer.pack(result, form).slots)
         row = [slots.filled(each, slots.common_type(slot, [], set())) for slot, each in fillings]
         self.spec = self._lay_out(form, row, "output", False)
@@ -111,7 +116,7 @@ class Outputs:
             return whole
         if isinstance(form, Instance | Group) and (_is_nested(form) or form.cls is Entries):
             items = self._parts(form, form.keys, row, label, in_list)
-            if items or not _is_nested(form):
+            if items or self._in_holder or not _is_nested(form):
                 return {"kind": "dict", "items": [(_key(key), item) for key, item in items.items()]}
         if isinstance(form, Fixed) and (spec := constant_spec(form.value))["kind"] == "constant":
             return spec
@@ -124,11 +129,14 @@ class Outputs:
     def _parts(
         self, form: Form, keys: Sequence[Hashable], row: Sequence[Value], label: str, in_list: bool
     ) -> dict[Hashable, Spec]:
-        specs, start = {}, 0
+        specs, start, outer = {}, 0, self._in_holder
+        self._in_holder = outer or (_is_nested(form) and holders.has_tensors(form))
         for key, part in zip(keys, form.children):
             own, start = row[start : start + len(part.slots)], start + len(part.slots)
-            if not _is_nested(form) or _holds_arrays(part) or isinstance(part, Broken):
+            is_data = _holds_arrays(part) or (self._in_holder and holders.is_simple(part))
+            if not _is_nested(form) or is_data or isinstance(part, Broken):
                 specs[key] = self._lay_out(part, own, f"{label}_{key}", in_list)
+        self._in_holder = outer
         return specs
 
     def _series(self, form: Many, row: Sequence[Value], label: str, in_list: bool) -> Spec:

@@ -10,6 +10,7 @@ their masks are stretched alike, so that their ends and their padding stay in pl
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -146,6 +147,10 @@ class _Maker:
         match spec["kind"]:
             case "tuple" | "list":
                 return like(value, [self._vary(*pair) for pair in zip(spec["items"], value)])
+            case "dict" if "object" in spec:
+                varied = copy.copy(value)
+                vars(varied).update({k: self._vary(v, vars(value)[k]) for k, v in spec["items"]})
+                return varied
             case "dict":
                 return {key: self._vary(item, value[key]) for key, item in spec["items"]}
             case "tensor":

@@ -9,10 +9,10 @@ from collections.abc import Callable, Mapping, Sequence
 from ch2o_runtime.arguments import PyValue
 from ch2o_runtime.signature import EachSpec, OneOfSpec, Spec, leaves
 
-Builder = Callable[[Sequence[PyValue]], PyValue]
+Assembler = Callable[[Sequence[PyValue]], PyValue]
 
 
-def builder(spec: Spec, positions: Mapping[str, int]) -> Builder:
+def builder(spec: Spec, positions: Mapping[str, int]) -> Assembler:
     """A function from the outputs, each at its name's position, to the result."""
     match spec["kind"]:
         case "tensor" | "sequence" | "opaque":
@@ -40,7 +40,7 @@ def builder(spec: Spec, positions: Mapping[str, int]) -> Builder:
     raise ValueError(f"unknown kind {spec['kind']!r}")
 
 
-def _each_builder(spec: EachSpec, positions: Mapping[str, int]) -> Builder:
+def _each_builder(spec: EachSpec, positions: Mapping[str, int]) -> Assembler:
     names = list(dict.fromkeys(leaf["name"] for leaf in leaves(spec["item"])))
     columns = [positions[name] for name in names]
     item = builder(spec["item"], {name: i for i, name in enumerate(names)})
@@ -48,7 +48,7 @@ def _each_builder(spec: EachSpec, positions: Mapping[str, int]) -> Builder:
     return lambda outputs: make(map(item, zip(*[outputs[column] for column in columns])))
 
 
-def _one_of_builder(spec: OneOfSpec, positions: Mapping[str, int]) -> Builder:
+def _one_of_builder(spec: OneOfSpec, positions: Mapping[str, int]) -> Assembler:
     options = [
         (
             None if each["when"] is None else positions[each["when"]],

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 
-from ch2o.compile.options import Axes, Options
+from ch2o.compile.options import DynamicAxes, Options
 from ch2o.compile.pipeline import build
 from ch2o.pyvalue import PyValue
 
@@ -15,7 +15,7 @@ def compile_model(
     model: Callable[..., PyValue],
     inputs: Sequence[PyValue] | Mapping[str, PyValue],
     *,
-    dynamic_axes: Mapping[str, Axes] | None = None,
+    dynamic_axes: Mapping[str, DynamicAxes] | None = None,
     fixed: Collection[str] = (),
     input_names: Sequence[str] | None = None,
     output_names: Sequence[str] | None = None,

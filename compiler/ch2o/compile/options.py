@@ -9,12 +9,12 @@ from ch2o.backend.legalize import OPSETS
 from ch2o.errors import CompileError
 from ch2o.pyvalue import PyValue
 
-Axes = Mapping[int, str | None] | Sequence[int]
+DynamicAxes = Mapping[int, str | None] | Sequence[int]
 
 
 @dataclasses.dataclass(frozen=True)
 class Options:
-    dynamic_axes: Mapping[str, Axes] | None = None
+    dynamic_axes: Mapping[str, DynamicAxes] | None = None
     fixed: Collection[str] = ()
     input_names: Sequence[str] | None = None
     output_names: Sequence[str] | None = None

@@ -39,7 +39,7 @@ class Tolerance(NamedTuple):
         return max(self.relative, _ROUNDING_STEPS * float(np.finfo(dtype).eps))
 
 
-class Attributes(dict[str, PyValue]):
+class Fields(dict[str, PyValue]):
     """Those of a returned object that hold arrays. A graph may give others as well."""
 
     optional: frozenset[str] = frozenset()  # it may leave out objects that outlive the call
@@ -75,7 +75,7 @@ def plain(value: PyValue, _enclosing: tuple[int, ...] = ()) -> PyValue:
         array = array_of(value)
         return None if array is None else array.copy()
     if id(value) in _enclosing:
-        return Attributes()
+        return Fields()
     enclosing = (*_enclosing, id(value))
     if isinstance(value, Mapping):
         return {key: plain(item, enclosing) for key, item in value.items()}
@@ -86,7 +86,7 @@ def plain(value: PyValue, _enclosing: tuple[int, ...] = ()) -> PyValue:
     if is_array(value):
         return plain(value)
     held = {k: v for k, v in _fields(value).items() if _leads_to_array(v, set(enclosing))}
-    result = Attributes({name: plain(item, enclosing) for name, item in held.items()})
+    result = Fields({name: plain(item, enclosing) for name, item in held.items()})
     result.optional = frozenset(name for name, item in held.items() if not _has_array(item))
     return result
 
@@ -133,7 +133,7 @@ def compare(
     Floats may differ by `tolerance` times the array's largest magnitude, plus `floor`.
     """
     if isinstance(want, dict) and isinstance(got, dict):
-        enough = isinstance(want, Attributes) and want.keys() - want.optional <= got.keys()
+        enough = isinstance(want, Fields) and want.keys() - want.optional <= got.keys()
         if enough or want.keys() == got.keys():
             for key in filter(got.__contains__, want):
                 yield from compare(want[key], got[key], tolerance, floor, f"{where}[{key!r}]")

@@ -26,7 +26,7 @@ _VISITS = 64  # kept of each line or node, which bounds the memory that a long l
 
 
 @dataclasses.dataclass
-class _Computed:
+class _Intermediate:
     """A value of the graph."""
 
     link: str
@@ -41,7 +41,7 @@ class _Traced:
 
     description: str
     array: np.ndarray
-    could_be: Callable[[_Computed], bool]
+    could_be: Callable[[_Intermediate], bool]
 
 
 def first_divergence(
@@ -51,14 +51,16 @@ def first_divergence(
     feed: Mapping[str, GraphValue],
     tolerance: float,
 ) -> str | None:
-    by_type: dict[tuple[np.dtype, tuple[int, ...]], list[_Computed]] = collections.defaultdict(list)
+    by_type: dict[tuple[np.dtype, tuple[int, ...]], list[_Intermediate]] = collections.defaultdict(
+        list
+    )
     visits: collections.Counter[str] = collections.Counter()
 
     def observe(node: str, value: GraphValue) -> None:
         visits[node] += 1
         if visits[node] <= _VISITS and isinstance(value, np.ndarray):
             link, place, _ = split_node_name(node) or ("", "", "")
-            by_type[value.dtype, value.shape].append(_Computed(link, place, value))
+            by_type[value.dtype, value.shape].append(_Intermediate(link, place, value))
 
     for value in feed.values():
         observe("", value)
@@ -106,7 +108,7 @@ class _Tracer:
         return self._traced
 
     def _record(
-        self, description: str, value: PyValue, could_be: Callable[[_Computed], bool]
+        self, description: str, value: PyValue, could_be: Callable[[_Intermediate], bool]
     ) -> None:
         for _, leaf in flatten(value):
             if is_array(leaf) and self._visits[description] < _VISITS:

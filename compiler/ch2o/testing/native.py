@@ -174,6 +174,3 @@ def _copied(inputs: Arguments) -> Arguments:
         if (array := array_of(leaf)) is not None
     }
     return copy.deepcopy(inputs, tensors)
-
-
-Raised = Failed  # until scripts/zoo_checks.py has moved

@@ -23,8 +23,8 @@ from ch2o.backend.saving import graphs
 from ch2o.graph.operators import RANDOM
 from ch2o.pyvalue import PyValue
 from ch2o.testing.comparison import (
-    Attributes,
     Comparison,
+    Fields,
     Tolerance,
     compare,
     is_numeric,
@@ -36,8 +36,8 @@ from ch2o.testing.stepping import reads
 import numpy as np
 import onnx
 
-Key = tuple[int, str]  # the number of a call, and a path into what it gave
-Sample = dict[Key, PyValue]
+ResultPath = tuple[int, str]  # the number of a call, and a path into what it gave
+Sample = dict[ResultPath, PyValue]
 _Sides = tuple[list[Sample], list[Sample]]  # Python's, and the graph's
 
 FIRST_ROUND = 16
@@ -71,9 +71,9 @@ def parts(value: PyValue, where: str) -> Iterator[tuple[str, PyValue]]:
 def compare_distributions(
     python: Callable[[], Sample],
     graph: Callable[[], Sample],
-    tolerance: Callable[[Key], Tolerance],
+    tolerance: Callable[[ResultPath], Tolerance],
     thorough: bool,
-) -> dict[Key, Comparison]:
+) -> dict[ResultPath, Comparison]:
     """A comparison for each leaf of Python's samples, and for any other part that differs."""
 
     def draw(count: int) -> _Sides:
@@ -98,23 +98,23 @@ def compare_distributions(
 class _Scores:
     """Numbers that each fresh sample gets, by side, sample and score."""
 
-    key: Key
+    key: ResultPath
     names: Sequence[str]
     values: np.ndarray
     slack: np.ndarray | float = 0.0  # how far rounding may move each score
 
 
 def _judge(
-    last: _Sides, fresh: _Sides, tolerance: Callable[[Key], Tolerance]
-) -> tuple[dict[Key, Comparison], bool]:
-    found: dict[Key, Comparison] = {}
+    last: _Sides, fresh: _Sides, tolerance: Callable[[ResultPath], Tolerance]
+) -> tuple[dict[ResultPath, Comparison], bool]:
+    found: dict[ResultPath, Comparison] = {}
     tests: list[_Scores] = []
     leaves: list[_Leaf] = []
     for key in dict.fromkeys(key for sample in last[0] + fresh[0] for key in sample):
         sides: list[list[PyValue]] = [
             [sample.get(key) for sample in a + b] for a, b in zip(last, fresh)
         ]
-        if any(isinstance(each, Attributes) for each in sides[0]):
+        if any(isinstance(each, Fields) for each in sides[0]):
             continue  # the graph may give more of them
         tests.append(_kinds(key, fresh))
         if not any(map(is_numeric, sides[0])):
@@ -144,7 +144,7 @@ def _is_constant(samples: list[PyValue]) -> bool:
     return all(is_numeric(x) and np.array_equal(first, x, equal_nan=True) for x in samples)
 
 
-def _kinds(key: Key, fresh: _Sides) -> _Scores:
+def _kinds(key: ResultPath, fresh: _Sides) -> _Scores:
     """Which type, shape or constant each sample has at a path."""
 
     def kind(sample: Sample) -> str:
@@ -160,7 +160,7 @@ def _kinds(key: Key, fresh: _Sides) -> _Scores:
 class _Leaf:
     """The samples of one array, as rows of one width, by side."""
 
-    def __init__(self, key: Key, last: _Sides, fresh: _Sides, tolerance: Tolerance) -> None:
+    def __init__(self, key: ResultPath, last: _Sides, fresh: _Sides, tolerance: Tolerance) -> None:
         def arrays(sides: _Sides) -> list[list[np.ndarray]]:
             values = [[sample.get(key) for sample in side] for side in sides]
             return [[np.asarray(x if is_numeric(x) else []) for x in side] for side in values]

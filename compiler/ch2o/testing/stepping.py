@@ -20,7 +20,7 @@ import onnx
 from onnx import helper
 
 GraphValue = np.ndarray | list[np.ndarray]
-Observer = Callable[[str, GraphValue], None]  # a node's name, and one of its outputs
+StepObserver = Callable[[str, GraphValue], None]  # a node's name, and one of its outputs
 _Reached = dict[tuple[str, str], bool]  # by a node's line, and the name of its part
 _PARTS = {"then_branch": "then branch", "else_branch": "else branch", "body": "loop body"}
 
@@ -44,7 +44,7 @@ class Stepper:
         self._root = _Block(model.graph, model, self._reached)
 
     def run(
-        self, feed: Mapping[str, GraphValue], observe: Observer = lambda name, value: None
+        self, feed: Mapping[str, GraphValue], observe: StepObserver = lambda name, value: None
     ) -> None:
         """Run to the end, or to the first failure."""
         inputs: list[_Typed] = [
@@ -96,7 +96,7 @@ class _Block:
             else:
                 self._steps.append(_Straight(list(nodes), model))
 
-    def run(self, outer: _Scope, inputs: list[_Typed], observe: Observer) -> list[_Typed]:
+    def run(self, outer: _Scope, inputs: list[_Typed], observe: StepObserver) -> list[_Typed]:
         own: _Scope = {value.name: given for value, given in zip(self.graph.input, inputs)}
         scope = collections.ChainMap(own, self._constants, outer)
         for step in self._steps:
@@ -116,7 +116,7 @@ class _Straight:
         self._inputs = sorted(set().union(*map(reads, nodes)) - set(self._outputs))
         self._loaded: ch2o_runtime.Model | None = None
 
-    def run(self, scope: _Scope, observe: Observer) -> None:
+    def run(self, scope: _Scope, observe: StepObserver) -> None:
         values = [scope[name] for name in self._inputs]
         if self._loaded is None:
             self._loaded = self._load(values)
@@ -154,7 +154,7 @@ class _Control:
             reached.setdefault((self._place, _PARTS[name]), False)
         self._blocks = {name: _Block(graph, model, reached) for name, graph in subgraphs.items()}
 
-    def run(self, scope: _Scope, observe: Observer) -> None:
+    def run(self, scope: _Scope, observe: StepObserver) -> None:
         def enter(part: str, inputs: list[_Typed]) -> list[_Typed]:
             self._reached[self._place, _PARTS[part]] = True
             return self._blocks[part].run(scope, inputs, observe)

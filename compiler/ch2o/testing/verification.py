@@ -353,7 +353,7 @@ class Verifier(contextlib.ExitStack):
         wanted: list[_Observed],
         compared: list[list[state.Pairing]],
         thorough: bool,
-    ) -> dict[randomness.Key, Comparison]:
+    ) -> dict[randomness.ResultPath, Comparison]:
         def sample(observed: list[_Observed], side: int) -> randomness.Sample:
             parts: randomness.Sample = {}
             for i, (each, pairings) in enumerate(zip(observed, compared)):

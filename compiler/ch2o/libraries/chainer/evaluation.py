@@ -18,7 +18,7 @@ from ch2o.tensor.core import as_tensor
 
 import chainer.functions as F
 
-Summary = tuple[Tensor, ...]
+Scores = tuple[Tensor, ...]
 
 
 def _predicted(y: Tensor, t: Tensor) -> tuple[Tensor, Tensor]:
@@ -50,7 +50,7 @@ def classification_summary(
     label_num: Int | None = None,
     beta: Operand = 1.0,
     ignore_label: Int | None = -1,
-) -> Summary:
+) -> Scores:
     predicted, true = map(arrangement.flatten, _predicted(y, t))
     size = statistics.extreme("Max", true) + 1 if label_num is None else label_num
     valid = as_tensor(True) if ignore_label is None else true != ignore_label
@@ -72,21 +72,21 @@ def classification_summary(
 @float_rule(F.precision, keeps=nothing)
 def precision(
     y: Tensor, t: Tensor, label_num: Int | None = None, ignore_label: Int | None = -1
-) -> Summary:
+) -> Scores:
     return classification_summary(y, t, label_num, 1.0, ignore_label)[0::3]
 
 
 @float_rule(F.recall, keeps=nothing)
 def recall(
     y: Tensor, t: Tensor, label_num: Int | None = None, ignore_label: Int | None = -1
-) -> Summary:
+) -> Scores:
     return classification_summary(y, t, label_num, 1.0, ignore_label)[1::2]
 
 
 @float_rule(F.f1_score, keeps=nothing)
 def f1_score(
     y: Tensor, t: Tensor, label_num: Int | None = None, ignore_label: Int | None = -1
-) -> Summary:
+) -> Scores:
     return classification_summary(y, t, label_num, 1.0, ignore_label)[2:]
 
 

@@ -16,7 +16,7 @@ from ch2o.tensor.static import example_size
 
 import numpy as np
 
-Number: TypeAlias = int | float
+PlainNumber: TypeAlias = int | float
 NativeFunction: TypeAlias = Callable[..., object]  # one of NumPy's own, to be called on samples
 
 # The last value of each range within which NumPy 1 promotes a scalar in one way.
@@ -37,7 +37,7 @@ def operand(value: ArrayLike) -> Tensor | int | float:
     return value if isinstance(value, int | float) else array(value)
 
 
-def sample(x: object, number: Number = 1) -> PyValue:
+def sample(x: object, number: PlainNumber = 1) -> PyValue:
     """A tiny stand-in for an operand, of its kind, dtype and rank."""
     if not isinstance(x, Tensor):
         return x
@@ -78,7 +78,7 @@ def resolve(
     varying = {i: x for i, x in enumerate(operands) if _is_varying_scalar(x)}
     typical = {i: _example(x) for i, x in varying.items()}
 
-    def dtype_at(numbers: Mapping[int, Number]) -> np.dtype | None:
+    def dtype_at(numbers: Mapping[int, PlainNumber]) -> np.dtype | None:
         samples = [sample(x, numbers.get(i, 1)) for i, x in enumerate(operands)]
         try:
             return native_dtype(function, *samples)
@@ -99,7 +99,7 @@ def _is_varying_scalar(x: object) -> TypeGuard[Tensor]:
     return isinstance(x, Tensor) and not x.ndim and x.const is None and x.dtype.kind != "b"
 
 
-def _limits(dtype: np.dtype) -> list[Number]:
+def _limits(dtype: np.dtype) -> list[PlainNumber]:
     if dtype.kind == "f":
         most = np.finfo(dtype).max
         inner = [np.nextafter(dtype.type(b), -most) for b in _FLOAT_BOUNDS if b < most]
@@ -108,7 +108,7 @@ def _limits(dtype: np.dtype) -> list[Number]:
     return [limit for limit in _INTEGER_LIMITS if info.min <= limit < info.max] + [info.max]
 
 
-def _within(x: Tensor, limits: list[Number], holds: list[bool], start: int) -> Flag:
+def _within(x: Tensor, limits: list[PlainNumber], holds: list[bool], start: int) -> Flag:
     """Whether `x` is in the run of ranges that hold, around the range `start`."""
     first = start - [*holds[:start][::-1], False].index(False)
     last = start + [*holds[start + 1 :], False].index(False)

@@ -54,7 +54,7 @@ _ON_BOOLS = {
 _SCATTERS = {np.add: "add", np.multiply: "mul", np.maximum: "max", np.minimum: "min"}
 
 
-class Options(TypedDict, total=False):
+class ReductionOptions(TypedDict, total=False):
     keepdims: Flag
     initial: ArrayLike | None
     where: ArrayLike
@@ -184,7 +184,10 @@ def at(ufunc: np.ufunc, a: Tensor, indices: ArrayLike, /, *operands: ArrayLike) 
 
 def _arithmetic(ufunc: np.ufunc) -> Callable[..., Tensor]:
     def reduction(
-        a: ArrayLike, axis: Axes = None, dtype: DType | None = None, **options: Unpack[Options]
+        a: ArrayLike,
+        axis: Axes = None,
+        dtype: DType | None = None,
+        **options: Unpack[ReductionOptions],
     ) -> Tensor:
         return reduce(ufunc, typed_by_items(a), axis, dtype, **options)
 
@@ -192,7 +195,7 @@ def _arithmetic(ufunc: np.ufunc) -> Callable[..., Tensor]:
 
 
 def _of_one_dtype(ufunc: np.ufunc, dtype: DType | None = None) -> Callable[..., Tensor]:
-    def reduction(a: ArrayLike, axis: Axes = None, **options: Unpack[Options]) -> Tensor:
+    def reduction(a: ArrayLike, axis: Axes = None, **options: Unpack[ReductionOptions]) -> Tensor:
         return reduce(ufunc, array(a, dtype), axis, **options)
 
     return reduction
@@ -227,7 +230,7 @@ argmin = rule(*both("argmin"))(_place_of("Min"))
 
 @rule(*both("prod", "product"))
 def prod(
-    a: ArrayLike, axis: Axes = None, dtype: DType | None = None, **options: Unpack[Options]
+    a: ArrayLike, axis: Axes = None, dtype: DType | None = None, **options: Unpack[ReductionOptions]
 ) -> Tensor:
     factors = [array(each) for each in a] if isinstance(a, tuple | list) else []
     is_shape = factors and all(each.value.type == _SIZE for each in factors)

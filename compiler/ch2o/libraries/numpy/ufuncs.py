@@ -18,8 +18,8 @@ from ch2o.tensor.core import as_tensor
 
 import numpy as np
 
-Comparison: TypeAlias = Callable[[Tensor, Tensor], Tensor]
-COMPARISONS: dict[np.ufunc, Comparison] = {
+Comparer: TypeAlias = Callable[[Tensor, Tensor], Tensor]
+COMPARISONS: dict[np.ufunc, Comparer] = {
     np.equal: operator.eq,
     np.greater: operator.gt,
     np.greater_equal: operator.ge,
@@ -46,7 +46,7 @@ def apply(ufunc: np.ufunc, *values: ArrayLike, typed_as: NativeFunction | None =
     return ops.cast(_FUNCTIONS[ufunc](*tensors), dtype)
 
 
-def _compare(compare: Comparison, a: Tensor | float, b: Tensor | float) -> Tensor:
+def _compare(compare: Comparer, a: Tensor | float, b: Tensor | float) -> Tensor:
     if any(isinstance(x, float) or isinstance(x, Tensor) and x.dtype.kind == "f" for x in (a, b)):
         dtype = native_dtype(np.result_type, a, b)
         return compare(array(a, dtype), array(b, dtype))

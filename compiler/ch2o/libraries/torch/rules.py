@@ -42,7 +42,7 @@ _MOST_GROWTH = 4096  # elements; a larger result is cheaper to compute than to s
 _ABOUT_LAYOUT = re.compile("sparse|strided|storage|nested|mkldnn")  # a constant has lost its own
 _FRESH = (Memory.FRESH, Memory.FRESH_CONTIGUOUS, Memory.FRESH_ANY_LAYOUT)
 
-RULES: dict[str, Rule] = {}  # by the name of the operator
+RULES: dict[str, OperatorRule] = {}  # by the name of the operator
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,7 +84,7 @@ def rule(*targets: Hashable, memory: MemoryOf = Memory.FRESH) -> Callable[[Funct
 
 
 @dataclasses.dataclass(frozen=True)
-class Rule:
+class OperatorRule:
     name: str
     function: Callable[..., PyValue]
     memory: MemoryOf
@@ -199,7 +199,7 @@ def operator(
 
     def define(function: Function) -> Function:
         for name in names:
-            own = RULES[name] = Rule(name, function, memory, sampled)
+            own = RULES[name] = OperatorRule(name, function, memory, sampled)
             packets = ((packet, False) for packet in private.available(_packet(name)))
             for target, is_method in (*_spellings(name), *packets):
                 memory_of = functools.partial(own.memory_of, is_method)
@@ -247,7 +247,9 @@ def _without_rule(name: str, is_method: bool, /, *args: PyValue, **keywords: PyV
             overload, _ = bind(name, args, keywords, is_method, None)
             if overload.is_repeatable and overload.gives_tensors and not _ABOUT_LAYOUT.search(name):
                 results = _run_on_constants(_real_function(name, is_method), args, keywords)
-                return Rule(name, _constants, Memory.FRESH, False)._packed(results, overload)
+                return OperatorRule(name, _constants, Memory.FRESH, False)._packed(
+                    results, overload
+                )
     way_out = "Rewrite it with supported operators, or swap it with `overrides`."
     if "sparse" in name or "quantize" in name:
         way_out = "Sparse and quantised tensors are not supported: use dense float tensors."

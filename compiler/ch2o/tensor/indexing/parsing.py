@@ -16,7 +16,7 @@ from ch2o.tensor.sequences import TensorList
 
 import numpy as np
 
-Bounds = tuple[Int | None, Int | None, Int]
+SliceBounds = tuple[Int | None, Int | None, Int]
 _FARTHEST = 2**62  # no axis is longer, and sums of bounds stay in int64
 _INVALID = (
     "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) and integer or boolean "
@@ -33,7 +33,7 @@ class Steps:
 
     flag_axes: list[int] = dataclasses.field(default_factory=list)  # a bool scalar masks a new axis
     scalars: dict[int, Tensor] = dataclasses.field(default_factory=dict)
-    slices: dict[int, Bounds] = dataclasses.field(default_factory=dict)
+    slices: dict[int, SliceBounds] = dataclasses.field(default_factory=dict)
     arrays: dict[int, Tensor] = dataclasses.field(default_factory=dict)  # a mask at its first axis
     place: int = 0  # where the arrays' axes go, in the result without its new axes
     new_axes: list[int] = dataclasses.field(default_factory=list)  # of the result

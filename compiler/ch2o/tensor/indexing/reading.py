@@ -10,7 +10,7 @@ from ch2o.graph.sizes import Dim
 from ch2o.tensor import ops
 from ch2o.tensor.aliases import Index
 from ch2o.tensor.core import Operand, Tensor, as_tensor, node
-from ch2o.tensor.indexing.parsing import Bounds, Steps, parse
+from ch2o.tensor.indexing.parsing import SliceBounds, Steps, parse
 
 
 def get_item(x: Tensor, index: Index) -> Tensor:
@@ -38,7 +38,7 @@ def take_scalars(x: Tensor, scalars: dict[int, Tensor]) -> Tensor:
     return x
 
 
-def cut(x: Tensor, slices: dict[int, Bounds]) -> Tensor:
+def cut(x: Tensor, slices: dict[int, SliceBounds]) -> Tensor:
     """All the slices as one node."""
     cuts = {axis: ops.slice_axis(x, axis, *bounds) for axis, bounds in slices.items()}
     cuts = {axis: each for axis, each in cuts.items() if each.value is not x.value}

@@ -9,7 +9,7 @@ from ch2o.tensor import ops
 from ch2o.tensor.aliases import ArrayLike, Index
 from ch2o.tensor.assembly import assemble, broadcast_exactly
 from ch2o.tensor.core import Int, Tensor, node
-from ch2o.tensor.indexing.parsing import Bounds, Steps, parse
+from ch2o.tensor.indexing.parsing import SliceBounds, Steps, parse
 from ch2o.tensor.indexing.reading import (
     cut,
     mask_error,
@@ -75,7 +75,7 @@ def _scatter_axes(
     return ops.transpose(result, [order.index(axis) for axis in range(x.ndim)])
 
 
-def _paste(x: Tensor, slices: list[tuple[int, Bounds]], update: Tensor) -> Tensor:
+def _paste(x: Tensor, slices: list[tuple[int, SliceBounds]], update: Tensor) -> Tensor:
     """Put back a block that was cut by `slices`."""
     if not slices:
         return update

@@ -33,7 +33,7 @@ NO_RULE = _names(
             linalg.householder_product linalg.inv_ex linalg.ldl_factor linalg.ldl_factor_ex
             linalg.ldl_solve linalg.lstsq linalg.lu linalg.lu_factor linalg.lu_factor_ex
             linalg.lu_solve linalg.matrix_rank linalg.pinv linalg.qr linalg.slogdet linalg.solve_ex
-            linalg.solve_triangular linalg.svd linalg.svdvals linalg.tensorinv linalg.tensorsolve
+            linalg.svd linalg.svdvals linalg.tensorinv linalg.tensorsolve
         """,
         "Bessel functions, incomplete gamma functions and orthogonal polynomials": """
             i0 igamma igammac special.airy_ai special.bessel_j0 special.bessel_j1 special.bessel_y0
@@ -73,7 +73,7 @@ LOOSE_AT_INFINITY = _names(
             conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d group_norm
             instance_norm batch_norm layer_norm interpolate upsample_bilinear var_mean std_mean gelu
             scaled_dot_product_attention multi_head_attention_forward bilinear einsum tensordot
-            logdet det inv solve cholesky matrix_power multi_dot cov corrcoef
+            logdet det inv solve solve_triangular cholesky matrix_power multi_dot cov corrcoef
         """,
         "the run fails, as PyTorch's result is arbitrary": "grid_sample grid_sampler_2d unique",
     }

@@ -207,3 +207,33 @@ def test_gradients_and_training_steps_are_refused():
         ch2o.compile_gradients(model, [torch.ones(2)])
     with pytest.raises(ch2o.CompileError, match="PyTorch"):
         ch2o.compile_training_step(model, torch.optim.SGD(model.parameters()), [torch.ones(2)])
+
+
+def test_a_buffer_that_is_made_anew_when_it_is_too_short():
+    class Positions(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.table = nn.Buffer(torch.arange(3.0), persistent=False)
+
+        def forward(self, x):
+            if len(x) > len(self.table):
+                self.table = nn.Buffer(torch.arange(len(x) + 2.0), persistent=False)
+            return x + self.table[-len(x) :]
+
+    assert_matches(Positions().eval(), *calls((2,), (5,), (6,), (9,)), stateful=True)
+
+
+def test_an_axis_that_follows_a_rank_which_depends_on_the_run():
+    def doubled(x):
+        if x.sum() > 0:
+            x = x[None]
+        return torch.stack((x, -x), dim=x.dim()).flatten()
+
+    assert_matches(doubled, [torch.ones(2, 3)], [-torch.rand(4, 2)])
+
+
+@pytest.mark.parametrize("upper, left, unit", [(1, 1, 0), (0, 1, 1), (0, 0, 0), (1, 0, 1)])
+def test_triangular_systems(upper, left, unit):
+    options = {"upper": bool(upper), "left": bool(left), "unitriangular": bool(unit)}
+    systems = [[torch.rand(2, 1, n, n) + 1, torch.randn(3, n, n)] for n in (3, 5, 1)]
+    assert_matches(lambda a, b: torch.linalg.solve_triangular(a, b, **options), *systems)

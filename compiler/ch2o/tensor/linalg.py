@@ -123,6 +123,15 @@ def solve(a: Tensor, b: Tensor) -> Tensor:
     return with_differential(a, x, lambda da: -(inverse @ da @ coefficient(x))) + by_b
 
 
+def solve_upper(a: Tensor, b: Tensor) -> Tensor:
+    """As `solve`, but only the upper triangle of `a` is read, and it may be singular."""
+    order = _order(a)
+    error = ShapeMismatch("the two sides of the system have unequal heights")
+    order = ops.checked(order, as_tensor(a.shape[-2]) == b.shape[-2], error)
+    right = ops.broadcast_to(_precise(b), [*a.shape[:-2], 1, 1])
+    return ops.cast(_substituted(_precise(a), right, order), a.dtype)
+
+
 def inv(a: Tensor) -> Tensor:
     places = ops.arange(0, _order(a))
     identity = ops.cast(ops.unsqueeze(places, 1) == places, FLOAT64)

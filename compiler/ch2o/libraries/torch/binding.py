@@ -17,7 +17,7 @@ from ch2o.libraries.torch import private
 from ch2o.libraries.torch.private import Formal, Overload
 from ch2o.libraries.torch.values import PYTHON_DTYPES, is_number, is_tensor, item, numpy_dtype
 from ch2o.pyvalue import PyValue
-from ch2o.tensor import Tensor, TensorList, static
+from ch2o.tensor import PYTHON, Tensor, TensorList, static
 from ch2o.tensor.core import as_tensor
 
 import torch
@@ -113,7 +113,8 @@ def _fits(formal: Formal, value: PyValue, takes_numbers: bool) -> bool:
 
 def number(value: PyValue) -> PyValue:
     """A Python number for a NumPy scalar, or for a tensor of one element."""
-    return value if type(value) in PYTHON_DTYPES else item(as_tensor(value))
+    is_run_time_number = isinstance(value, Tensor) and value.kind is PYTHON and value.const is None
+    return value if type(value) in PYTHON_DTYPES or is_run_time_number else item(as_tensor(value))
 
 
 def _converted(formal: Formal, value: PyValue) -> PyValue:
@@ -131,11 +132,17 @@ def _converted(formal: Formal, value: PyValue) -> PyValue:
         value = items * formal.length if len(items) == 1 and formal.length else items
     elif _is_scalar(value) and not (formal.type == "Tensor" and is_tensor(value)):
         value = number(value)
-    return (
-        static(value, f"`{formal.name}`")
-        if formal.name in _AXES and "int" in formal.type
-        else value
-    )
+    return _axis(value, formal.name) if formal.name in _AXES and "int" in formal.type else value
+
+
+def _axis(value: PyValue, name: str) -> PyValue:
+    """One that branches chose among constants, as `x.dim()` may be, is tried each way."""
+    if isinstance(value, list):
+        return [_axis(each, name) for each in value]
+    if isinstance(value, Tensor) and (choice := value.value.made_by("Where")):
+        flag, first, second = choice.operands
+        return _axis(Tensor(first if holds(Tensor(flag)) else second, value.kind), name)
+    return static(value, f"`{name}`")
 
 
 def _matched(

@@ -193,6 +193,12 @@ def parameter(data: Tensor, requires_grad: bool = True) -> Itself:
     return Itself(data.of_kind(torch.nn.Parameter))
 
 
+@registry.replacement(torch.nn.Buffer)
+def buffer(data: PyValue = None, *, persistent: bool = True) -> PyValue:
+    """The class makes no instances: it marks a tensor."""
+    return torch.nn.Buffer.__new__(torch.nn.Buffer, data, persistent=persistent)
+
+
 @rule(*methods("copy_"), memory=Memory.UPDATES_AND_RETURNS)
 def copy_into(x: Tensor, other: Number, non_blocking: bool = False) -> Tensor:
     return broadcast_exactly(cast(as_tensor(other), x.dtype), x.shape)

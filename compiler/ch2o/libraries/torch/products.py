@@ -251,6 +251,20 @@ def solve(a: Tensor, B: Tensor, left: bool) -> Tensor:  # noqa: N803
     return linalg.solve(a, B)
 
 
+@operator("linalg_solve_triangular", memory=_ANY_LAYOUT)
+def solve_triangular(x: Tensor, B: Tensor, upper: bool, left: bool, unitriangular: bool) -> Tensor:  # noqa: N803
+    expect_floats(x, B)
+    expect(min(x.ndim, B.ndim) >= 2, "expected matrices")
+    if not left:
+        a, b = swap_axes(x, -1, -2), swap_axes(B, -1, -2)
+        return swap_axes(solve_triangular(a, b, not upper, True, unitriangular), -1, -2)
+    if unitriangular:
+        x = ops.where(offsets(*x.shape[-2:]) == 0, 1, x)
+    if upper:
+        return linalg.solve_upper(x, B)
+    return linalg.solve_upper(x[..., ::-1, ::-1], B[..., ::-1, :])[..., ::-1, :]
+
+
 @operator("linalg_cholesky", "cholesky", memory=_ANY_LAYOUT)
 def cholesky(x: Tensor, upper: bool) -> Tensor:
     expect_floats(x)

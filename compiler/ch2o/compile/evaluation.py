@@ -25,7 +25,7 @@ from ch2o.errors import (
     report,
 )
 from ch2o.framework import FRAMEWORKS, named_parts
-from ch2o.graph.builder import Builder
+from ch2o.graph.builder import Builder, current
 from ch2o.graph.ir import Value
 from ch2o.interpreter.machine import Interpreter
 from ch2o.interpreter.state.plan import Plan
@@ -166,7 +166,19 @@ def _reporting(vm: Interpreter) -> Iterator[None]:
     mistakes = [mistake.as_refusal(on_every_call=False) for mistake in vm.mistakes]
     if problems := vm.refusals or mistakes + certain:
         vm.plan.exclude_degenerate(vm.usually_true)
+        _pin_for_packages(vm, problems[0].location)
         raise report(problems) from problems[0].__cause__
+
+
+def _pin_for_packages(vm: Interpreter, refused_at: Location | None) -> None:
+    """The user cannot edit an installed package, so start again with less left open, if possible.
+
+    A bool argument may switch off the part that is refused, and a list of known length has no
+    items that may be one another.
+    """
+    pinnable = current().pinnable
+    if refused_at and not refused_at.user.is_users_own:
+        vm.plan.make_static([each for each in pinnable if each[1] == "length"], [], refused_at)
 
 
 def _names(model: PyValue) -> dict[int, str]:

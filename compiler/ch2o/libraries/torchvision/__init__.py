@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
-
-from ch2o.graph.ir import FLOAT32, INT64, Type
+from ch2o.errors import Unsupported
+from ch2o.graph.ir import FLOAT32, FLOAT64, INT64, Type
 from ch2o.interpreter.registry import intrinsic
-from ch2o.libraries.numpy.arithmetic import is_nan
 from ch2o.libraries.torch.private import available
 from ch2o.libraries.torch.rules import operator
+from ch2o.libraries.torch.sorting import sort
 from ch2o.libraries.torch.values import Number, expect_floats, expect_rank, expect_shape
 from ch2o.tensor import Int, Tensor, ops, static
 from ch2o.tensor.core import as_tensor, node
@@ -22,16 +21,26 @@ def nms(dets: Tensor, scores: Tensor, iou_threshold: Number) -> Tensor:
     expect_floats(dets, scores)
     expect_rank(scores, 1)
     expect_shape(dets, [scores.size, 4])
+    if dets.dtype != FLOAT32:
+        raise Unsupported("ONNX suppresses only boxes of float32", "Convert them with `.float()`.")
     # ONNX would turn an inverted box round. To torchvision it is as an empty one.
     boxes = ops.concat([dets[:, :2], ops.maximum(dets[:, 2:], dets[:, :2])], 1)
-    ranks = ops.where(is_nan(scores), math.inf, scores)
+    # Sorting first settles ties and NaN, which ONNX leaves open.
+    order = sort(scores, 0, descending=True)[1]
     operands = [
-        ops.unsqueeze(ops.cast(boxes, FLOAT32), 0),
-        ops.unsqueeze(ops.cast(ranks, FLOAT32), (0, 1)),
+        ops.unsqueeze(ops.take(boxes, order, 0), 0),
+        ops.unsqueeze(ops.cast(ops.arange(scores.size, 0, -1), FLOAT32), (0, 1)),
         ops.int_vector([scores.size]),
-        ops.unsqueeze(as_tensor(iou_threshold, FLOAT32), 0),
+        ops.unsqueeze(_rounded_down(ops.minimum(as_tensor(iou_threshold, FLOAT64), 1.0)), 0),
     ]
-    return ops.take(node("NonMaxSuppression", operands, Type(INT64, (None, 3))), 2, 1)
+    kept = ops.take(node("NonMaxSuppression", operands, Type(INT64, (None, 3))), 2, 1)
+    return ops.take(order, kept, 0)
+
+
+def _rounded_down(limit: Tensor) -> Tensor:
+    """The float32 that another exceeds exactly when it exceeds a positive float64."""
+    nearest = ops.cast(limit, FLOAT32)
+    return ops.where(ops.cast(nearest, FLOAT64) > limit, nearest * (1 - 2**-24), nearest)
 
 
 @operator("torchvision.roi_align")

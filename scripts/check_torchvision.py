@@ -1,8 +1,8 @@
 """Compare torchvision's C++ operators, and its detectors, with the graphs made of them.
 
 The detectors compile whole: resizing, batching, anchors, proposals and suppression. They have small
-backbones and random weights, and are called on images of other sizes than the example's. Their number
-is pinned. Needs `torchvision`, which does not import beside the PyTorch that the tests use.
+backbones and random weights, and run on images of other sizes than the example's. The number of
+images is pinned. Needs `torchvision`, which does not import beside the PyTorch of the tests.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from torch import nn
 from torch_sweeps import compare, main, natively, randomise
 from torchvision import ops
 from torchvision.models import detection
-from torchvision.models.detection import anchor_utils, backbone_utils, mask_rcnn, ssd
+from torchvision.models.detection import anchor_utils, backbone_utils, keypoint_rcnn, mask_rcnn, ssd
 
 
 def _boxes(count: int) -> torch.Tensor:
@@ -120,6 +120,14 @@ def _mask_rcnn() -> nn.Module:
     return detection.MaskRCNN(**_two_stages(), mask_roi_pool=pool, mask_head=head)
 
 
+def _keypoint_rcnn() -> nn.Module:
+    pool = ops.MultiScaleRoIAlign(["0", "1"], 3, 2, canonical_scale=32)
+    head = keypoint_rcnn.KeypointRCNNHeads(32, (512,))
+    return detection.KeypointRCNN(
+        **_two_stages(), keypoint_roi_pool=pool, keypoint_head=head, num_keypoints=2
+    )
+
+
 def _ssd() -> nn.Module:
     anchors = anchor_utils.DefaultBoxGenerator([[2], [2], [2]])
     backbone = _pyramid()
@@ -130,6 +138,7 @@ def _ssd() -> nn.Module:
 DETECTORS: dict[str, Callable[[], nn.Module]] = {
     "faster_rcnn": lambda: detection.FasterRCNN(**_two_stages()),
     "mask_rcnn": _mask_rcnn,
+    "keypoint_rcnn": _keypoint_rcnn,
     "retinanet": lambda: detection.RetinaNet(
         _pyramid(), 3, anchor_generator=_anchors(0.5, 1, 2), **SIZES, **FEW
     ),
@@ -146,9 +155,11 @@ def detector(make: Callable[[], nn.Module]) -> str:
         for name, weight in model.named_parameters():
             if name.endswith("cls_logits.bias"):
                 weight.zero_()  # it starts so low that nothing would be found
+        # The threshold is raised until one of the images has no detection.
+        best = [float(each["scores"].max()) for call in calls for each in model(*call)]
+        getattr(model, "roi_heads", model).score_thresh = sum(sorted(best)[:2]) / 2
         found = [len(each["boxes"]) for call in calls for each in model(*call)]
-    assert min(found), "the comparison needs detections"
-    return f"{sum(found)} detections, {compare(model, calls)}"
+    return f"detections {found}, {compare(model, calls)}"
 
 
 CHECKS: dict[str, Callable[[], str]] = {

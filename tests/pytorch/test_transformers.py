@@ -1,5 +1,7 @@
 """Unmodified `transformers` models, tiny and with random weights, against eager PyTorch."""
 
+import ch2o_runtime
+
 import pytest
 import torch
 import transformers
@@ -40,3 +42,15 @@ def test_images_of_any_size():
     shapes = (2, 3, 12, 20), (1, 3, 16, 16), (3, 3, 24, 8)
     calls = [[torch.randn(shape)] for shape in shapes]
     assert_matches(lambda x: model(x, interpolate_pos_encoding=True), *calls)
+
+
+def test_a_bool_that_decides_the_structure_of_the_result_is_pinned():
+    model = tiny("GPT2LMHeadModel", **TEXT, n_embd=16, n_layer=1, n_head=2)
+
+    def logits(ids, as_dict):
+        return model(ids, use_cache=False, return_dict=as_dict)
+
+    first, second = (padded(*shape)["input_ids"] for shape in [(2, 5), (1, 3)])
+    compiled = ch2o_runtime.load(assert_matches(logits, [first, False], [second, False]))
+    with pytest.raises(ch2o_runtime.Error, match=r"as_dict.*pinned by \w+\.py:\d+"):
+        compiled(first, True)

@@ -26,6 +26,7 @@ from ch2o.errors import (
 )
 from ch2o.framework import FRAMEWORKS, named_parts
 from ch2o.graph.builder import Builder, current
+from ch2o.graph.dependence import sources
 from ch2o.graph.ir import Value
 from ch2o.interpreter.machine import Interpreter
 from ch2o.interpreter.state.plan import Plan
@@ -173,10 +174,16 @@ def _reporting(vm: Interpreter) -> Iterator[None]:
 def _pin_for_packages(vm: Interpreter, refused_at: Location | None) -> None:
     """The user cannot edit an installed package, so start again with less left open, if possible.
 
-    A bool argument may switch off the part that is refused, and a list of known length has no
-    items that may be one another.
+    A bool argument that it tests may switch off the part that is refused. And the items of a list
+    argument are told apart if its length is known.
     """
     pinnable = current().pinnable
+    for flag, place in vm.conditions.items():
+        if place and not place.user.is_users_own:
+            switches = [
+                each for each in sources((flag, "value")) if type(pinnable.get(each)) is bool
+            ]
+            vm.plan.make_static(switches, [], place)
     if refused_at and not refused_at.user.is_users_own:
         vm.plan.make_static([each for each in pinnable if each[1] == "length"], [], refused_at)
 

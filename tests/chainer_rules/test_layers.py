@@ -256,3 +256,7 @@ def test_an_empty_kernel_fails_before_it_reaches_onnxruntime():
     compiled = ch2o_runtime.load(ch2o.compile_model(lambda x, w: F.convolution_1d(x, w), [x, w]))
     with pytest.raises(ch2o_runtime.Error, match="size 1 or more"):
         compiled(x[..., :0], w[..., :0])
+
+
+def test_the_sum_of_a_long_vector_keeps_its_digits():
+    assert_matches(lambda x: F.sum(x), [floats(3)], [np.full(3_000_000, 0.1, "f")], tolerance=1e-6)

@@ -524,6 +524,14 @@ def test_itertools_opens_an_iterable_at_once():
     assert_matches(function, *calls_of(function))
 
 
+def generator_advances_itself(x):
+    def numbers():
+        yield next(made, 5)
+
+    made = numbers()
+    return x * next(made)
+
+
 def looks_into_an_iterator(x):
     return hasattr(iter(x), "__length_hint__")
 
@@ -541,6 +549,7 @@ def configuration_leaks_from_a_generator(x):
     [
         (length_is_not_where_it_ends, "IndexError"),
         (reads_what_a_generator_returns, "not kept"),
+        (generator_advances_itself, "advances itself"),
         (looks_into_an_iterator, "looked into"),
         (clean_up_at_an_unknown_time, "left suspended"),
         (configuration_leaks_from_a_generator, "context manager"),

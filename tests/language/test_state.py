@@ -192,6 +192,22 @@ def test_state_that_starts_as_a_large_int_never_wraps(start, step):
         assert "would raise it too" not in str(error)
 
 
+def test_the_keys_of_a_dict_in_state_are_not_its_attributes():
+    class Model:
+        def __init__(self):
+            self.replaced, self.nested = {"a": 0}, {"n": 0, "inner": {"k": 1.0}}
+
+        def __call__(self, x):
+            self.replaced = {"a": self.replaced["a"] + 1}
+            self.nested["n"] += 1
+            self.nested["inner"]["k"] *= 2
+            return x * self.replaced["a"] + self.nested["n"] * self.nested["inner"]["k"]
+
+    proto = assert_matches(Model(), [vec(1)], [vec(2, 3)], [vec(4)], stateful=True)
+    names = [state["name"] for state in signature(proto)["state"]]
+    assert [name for name in names if name.startswith("/replaced")] == ["/replaced/a"]
+
+
 def test_a_returned_dict_that_is_also_a_dataclass_is_the_dict():
     @dataclasses.dataclass
     class Output(collections.OrderedDict):

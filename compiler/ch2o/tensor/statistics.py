@@ -25,7 +25,7 @@ def accumulated(op: str, x: Tensor, axis: Axes = None, keepdims: bool = False) -
 
     onnxruntime adds in order, not pairwise as NumPy does, and loses digits over a million terms.
     """
-    whole = x.ndim > 1 and len(ops.normalize_axes(axis, x.ndim)) == x.ndim
+    whole = len(ops.normalize_axes(axis, x.ndim)) == x.ndim
     if not whole or x.dtype.kind != "f" or sizes.at_most(sizes.product(x.dims), _FEW_TERMS):
         return ops.reduce(op, x, axis, keepdims)
     return ops.cast(ops.reduce(op, ops.cast(x, FLOAT64), axis, keepdims), x.dtype)

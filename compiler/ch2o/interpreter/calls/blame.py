@@ -52,7 +52,7 @@ _MOST_ELEMENTS = 2**25
 _OF_TYPES = (TypeError, AttributeError)  # errors that no size or contents would avoid
 
 
-class Target(NamedTuple):
+class Callee(NamedTuple):
     """A call of something that a library defines."""
 
     native: PyValue
@@ -64,14 +64,14 @@ class Target(NamedTuple):
         return str(getattr(self.native, "__name__", "this function"))
 
 
-def target_of(function: PyValue, args: list[PyValue]) -> Target | None:
+def target_of(function: PyValue, args: list[PyValue]) -> Callee | None:
     function = narrow(function)
     if isinstance(function, Bound):
         return target_of(function.function, [function.instance, *args])
     if isinstance(function, Defined):
-        return Target(function.native, function.definition, args)
+        return Callee(function.native, function.definition, args)
     definition = registry.definition_of(function)
-    return None if definition is None else Target(function, definition, args)
+    return None if definition is None else Callee(function, definition, args)
 
 
 def call(
@@ -99,7 +99,7 @@ def call(
 
 
 def _check_claim(
-    vm: Interpreter, target: Target, keywords: dict[str, PyValue], raised: Raised
+    vm: Interpreter, target: Callee, keywords: dict[str, PyValue], raised: Raised
 ) -> Exception:
     # Under a run-time condition, more is known of sizes and contents than the samples show. And a
     # None there is mostly what a loop of no trips leaves, and no reason to refuse the model.
@@ -114,7 +114,7 @@ def _check_claim(
 
 
 def _explain_accident(
-    vm: Interpreter, target: Target, keywords: dict[str, PyValue], fault: Fault
+    vm: Interpreter, target: Callee, keywords: dict[str, PyValue], fault: Fault
 ) -> Exception:
     if error := _common(_outcomes(vm, target, keywords)):
         return Raised(error, current().location, "python")
@@ -126,11 +126,11 @@ def _explain_accident(
     return fault
 
 
-def _is_intrinsic(target: Target) -> bool:
+def _is_intrinsic(target: Callee) -> bool:
     return target.definition.style is registry.Style.INTRINSIC
 
 
-def _unsupported(target: Target, error: BaseException) -> Unsupported:
+def _unsupported(target: Callee, error: BaseException) -> Unsupported:
     return Unsupported(
         f"`{target.name}` cannot be compiled with these arguments: {error}",
         "Write it with other arguments or functions.",
@@ -144,7 +144,7 @@ def _common(outcomes: list[Exception | None]) -> Exception | None:
 
 
 def _outcomes(
-    vm: Interpreter, target: Target, keywords: dict[str, PyValue]
+    vm: Interpreter, target: Callee, keywords: dict[str, PyValue]
 ) -> list[Exception | None]:
     """What the real function raises on each sample. Empty if the arguments have no samples."""
     outcomes: list[Exception | None] = []

@@ -127,8 +127,11 @@ class Call:
 
     def run(self, function: Callable[..., PyValue], instead: Tensor | None = None) -> PyValue:
         def operand(given: PyValue) -> PyValue:
-            swap = instead is not None and given is self.tensor
-            return instead.of_kind(given.kind) if swap else given  # type: ignore[union-attr]
+            return (
+                given
+                if instead is None or given is not self.tensor
+                else instead.of_kind(given.kind)
+            )
 
         keywords = {name: operand(given) for name, given in self.keywords.items()}
         try:
@@ -157,10 +160,11 @@ class Call:
         subject = self.subject
         assert subject is not None and self.tensor is not None
         if type(result) in (tuple, list):
-            items = [
-                self._view(item, name, lambda whole, i=i: read(whole)[i])  # type: ignore[misc]
-                for i, item in enumerate(result)
-            ]
+
+            def part(i: int) -> PyValue:
+                return self._view(result[i], name, lambda whole: read(whole)[i])
+
+            items = list(map(part, range(len(result))))
             return self.vm.heap.new_list(items) if isinstance(result, list) else tuple(items)
         if (
             result is self.tensor

@@ -46,4 +46,4 @@ def _keep(vm: Interpreter, places: list[PyValue]) -> None:
             )
         real = native_calls.static_value(vm, value, "what is set beside a lazy parameter")
         remember(vm, owner)
-        vars(owner)[name] = real
+        owner.__dict__[name] = real

@@ -95,7 +95,7 @@ def _is_written_in_python(cls: type) -> bool:
     )
 
 
-class _Copier:
+class _ObjectCopier:
     """One deep copy. `made` is Python's memo: the copy of each object, by the object's id."""
 
     def __init__(self, vm: Interpreter, memo: PyValue) -> None:
@@ -231,7 +231,7 @@ def _fill(
 @intrinsic(copy.deepcopy)
 def deep_copy(vm: Interpreter, x: PyValue, memo: PyValue = None) -> PyValue:
     given = vm.decide(memo)
-    copier = _Copier(vm, vm.heap.new_dict() if given is None else given)
+    copier = _ObjectCopier(vm, vm.heap.new_dict() if given is None else given)
     made = copier.copy(x)
     if given is not None and not _is_unchanging(narrow(x)):
         copier.publish()

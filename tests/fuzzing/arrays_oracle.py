@@ -198,6 +198,11 @@ def _disturbed(line):
     return line
 
 
+def _is_nearly_singular(x):
+    is_square = x.ndim > 1 and x.size and x.shape[-1] == x.shape[-2]
+    return is_square and (np.linalg.cond(x) > 1e15).any()
+
+
 class _Open(Exception):
     """The manual does not promise NumPy's result for this operand."""
 
@@ -222,6 +227,8 @@ class _Noise:
             or accuracy == UNLESS_EMPTY
             and not sizes.size
         ):
+            raise _Open
+        if accuracy == SOLVES and _is_nearly_singular(np.asarray(x, float)):
             raise _Open
         if accuracy in (MAGNIFIES, SOLVES) and np.asarray(x).dtype.kind != "f":
             x = x.astype(float if accuracy == SOLVES else np.result_type(x.dtype, np.float16))
@@ -254,12 +261,18 @@ class _Noise:
         """What another order of the terms may do: cancel other digits, or overflow on the way."""
         sizes = [abs(each[np.isfinite(each) & (each != 0)].astype(float)) for each in self.operands]
         most = [each.max(initial=0) for each in sizes]
+        if widened := re.search(r"astype\('u([248])", code):  # a negative integer becomes large
+            wrapped = 256.0 ** int(widened[1])
+            most = [
+                max(size, wrapped * (each < 0).any()) for size, each in zip(most, self.operands)
+            ]
         unshaken = [size for size, each in zip(most, self.operands) if each.dtype.kind != "f"]
         scale = max(
             [0, *most, np.prod(unshaken) if unshaken and re.search("@|dot|mul", code) else 0]
         )
         error = scale * self._rounding(x)
-        noisy = np.where(abs(noisy) < abs(error) / 2, 0, noisy + error)  # or all digits cancel
+        vanishes = (abs(noisy) < abs(error)) & (self._rounding(x) > 0)
+        noisy = np.where(vanishes, 0, noisy + error)
 
         logs = np.log(np.concatenate([[1], *sizes]))
         reach = 2 * logs.max()  # the logarithm of the largest intermediate result

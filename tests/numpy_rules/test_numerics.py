@@ -64,13 +64,14 @@ def congruential(seeds):
         [(real(6), 2), (real(6), -2), (real(6), 4), (real(6), 0), (real(0), 0), (real(0), 1)],
         lambda x, n: x.reshape(n, 3),
         lambda x, n: x.reshape(n, -1),
+        lambda x, n: x.reshape(n - 3, len(x)),
         lambda x, n: x[::n],
         lambda x, n: len(x[1:1:n]),
     ),
     rows(
         [longs(5, 1), longs(300, 6), longs(-(2**63), 6)],
         lambda k: (np.gcd(k[0], k[1]), np.lcm(k, k[0])),
-        lambda k: np.percentile(k, 25),
+        lambda k: (np.percentile(k, 25), np.quantile(k + 1, 0)),
     ),
     rows(
         [longs(5, 1), longs(300, 6), longs(-1, -200)],

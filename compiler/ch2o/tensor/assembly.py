@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 
 from ch2o.errors import IntOverflow, ShapeMismatch, Unsupported
@@ -59,14 +60,19 @@ def alike(parts: Sequence[Tensor], except_axis: int | None = None) -> list[Tenso
 
 def reshape_exactly(x: Tensor, shape: Sequence[Int]) -> Tensor:
     """NumPy's `reshape`: any negative size is inferred, and none can be beside a size of 0."""
-    if not any(isinstance(dim, int) and dim < 0 for dim in map(ops.dim_of, shape)):
-        return ops.reshape(
-            x, [n if ops.is_size(ops.dim_of(n)) else ops.maximum(n, -1) for n in shape]
-        )
-    for size in shape:
-        if not isinstance(ops.dim_of(size), int):
-            require_at_least(size, 1, ValueError("cannot infer the -1 of a shape with no elements"))
-    return ops.reshape(x, shape)
+    error = ValueError("cannot infer the -1 of a shape with no elements")
+    dims = list(map(ops.dim_of, shape))
+    if any(isinstance(dim, int) and dim < 0 for dim in dims):
+        for size, dim in zip(shape, dims):
+            if not isinstance(dim, int):
+                require_at_least(size, 1, error)
+        return ops.reshape(x, shape)
+    counts = list(shape)
+    for axis, size in enumerate(shape):
+        if not ops.is_size(dims[axis]):  # it may be negative at run time
+            others = math.prod([*shape[:axis], *shape[axis + 1 :]])
+            counts[axis] = ops.checked(ops.maximum(size, -1), (size >= 0) | (others != 0), error)
+    return ops.reshape(x, counts)
 
 
 def python_ints(x: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from ch2o.graph.ir import BOOL, INT64
 from ch2o.libraries.numpy.arguments import along, array, ensure, on_axis, to_rank
-from ch2o.libraries.numpy.promotion import common, native, resolve
+from ch2o.libraries.numpy.promotion import native, resolve
 from ch2o.libraries.numpy.rules import array_rule, both, method, rule
 from ch2o.libraries.numpy.shapes import broadcast_together
 from ch2o.tensor import ArrayLike, Axis, Int, Tensor, ops
@@ -82,7 +82,8 @@ def select(
 def choose(a: ArrayLike, choices: ArrayLike, *, mode: str = "raise") -> Tensor:
     index = indices_of(a)
     if isinstance(choices, list | tuple):
-        table = ops.stack(broadcast_together(*common(*choices)), 0)
+        dtype, operands = resolve(np.result_type, choices)
+        table = ops.stack(broadcast_together(*(ops.cast(array(x), dtype) for x in operands)), 0)
     else:
         table = array(choices)
     index = index_in_mode(index, ops.length(table, 0), mode, from_end=False)

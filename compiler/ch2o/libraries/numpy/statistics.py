@@ -202,7 +202,8 @@ def _define_quantile(function: NativeFunction, whole: int, skips_nan: bool) -> N
 
         def value_at(linear: Tensor, element: Callable[[Tensor], Tensor]) -> Tensor:
             place = _METHODS[method](linear)
-            if method not in ("linear", "midpoint"):
+            is_exact = method == "linear" and whole == 1 and array(q).dtype.kind != "f"
+            if is_exact or method not in ("linear", "midpoint"):
                 return element(place)
             below = ops.unary("Floor", place)
             return _between(element(below), element(ops.unary("Ceil", place)), place - below)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from ch2o import source
 from ch2o.framework import FRAMEWORKS
 from ch2o.graph.builder import current
-from ch2o.interpreter.objects import dataclass_methods, iteration
+from ch2o.interpreter.objects import dataclass_methods, dropping, iteration
 from ch2o.interpreter.objects.keywords import as_contents, is_optional, or_default, settle
 from ch2o.interpreter.state.frames import RESULT, Frame, Home, names_of, parameters
 from ch2o.interpreter.state.signals import Abandoned, LimitExceeded
@@ -103,7 +103,7 @@ def _run(
         frame.on_yield = on_yield
         vm.frames.append(frame)
         run_block(vm, frame, _body(frame.node))
-        iteration.close_locals(vm, frame)
+        dropping.close_locals(vm, frame)
         result = heap.read(frame, RESULT)
         if not frame.outlives_return:
             heap.discard(frame)

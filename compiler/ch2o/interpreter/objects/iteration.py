@@ -7,9 +7,6 @@
 Indexing and pushing *claim* the iterator, as they do not record how far it got. If a claimed
 iterator is used again, evaluation restarts with the site that made it marked as *shared*, and the
 iterators of a shared site are only ever stepped.
-
-CPython closes a suspended generator on dropping the last reference. That moment is known if nothing
-else holds it, or only a local. Otherwise leaving it inside `try`/`finally` or `with` is refused.
 """
 
 from __future__ import annotations
@@ -23,7 +20,7 @@ from ch2o.errors import Unsupported
 from ch2o.graph.builder import current
 from ch2o.interpreter.joins import loops, packing, sparse
 from ch2o.interpreter.objects import attributes, lists, prelude, references, subscripting
-from ch2o.interpreter.state.frames import RESULT, STOPPED, Frame, names_of
+from ch2o.interpreter.state.frames import STOPPED, Frame, names_of
 from ch2o.interpreter.state.heap import CONTENTS, Key, refuse
 from ch2o.interpreter.state.signals import Raised, Restart
 from ch2o.interpreter.state.values import (
@@ -56,7 +53,7 @@ if TYPE_CHECKING:
 END = Marker("end")  # in place of an item, and the state of a generator that has finished
 CLAIMED = Marker("claimed")
 _SPENT = 2**40  # a position past any end: an exhausted iterator stays so, even if its list grows
-_OWED = Key("owed", 0)  # of the outermost frame: how many generators have a clean-up pending
+OWED = Key("owed", 0)  # of the outermost frame: how many generators have a clean-up pending
 _RUNNING = Key("running", False)  # of a generator
 WRITTEN = (types.FunctionType, Closure)  # methods that are compiled from source
 
@@ -489,7 +486,7 @@ def _owe(vm: Interpreter, made: Generator, state: Unstarted) -> None:
         outermost = vm.frames[0]
         outermost.suspended_at = current().location
         vm.heap.write(made, "owes", True)
-        vm.heap.write(outermost, _OWED, vm.binary("add", vm.heap.read(outermost, _OWED), 1))
+        vm.heap.write(outermost, OWED, vm.binary("add", vm.heap.read(outermost, OWED), 1))
 
 
 def _finish(vm: Interpreter, made: Generator) -> None:
@@ -497,26 +494,4 @@ def _finish(vm: Interpreter, made: Generator) -> None:
         vm.heap.write(made, "state", END)
     if narrow(vm.heap.read(made, "owes")) is True:
         vm.heap.write(made, "owes", False)
-        vm.heap.write(vm.frames[0], _OWED, vm.binary("sub", vm.heap.read(vm.frames[0], _OWED), 1))
-
-
-def close_locals(vm: Interpreter, frame: Frame) -> None:
-    """As a call returns, close the generators that die with it."""
-    heap, outermost = vm.heap, vm.frames[0]
-    if outermost.suspended_at is None:
-        return
-    returned = list(packing.leaves(heap.read(frame, RESULT)))
-    for name in heap.attribute_names(frame):
-        made = narrow(heap.entries.get((id(frame), name)))
-        if (
-            isinstance(made, Generator)
-            and narrow(heap.read(made, "owes")) is True
-            and heap.age_of(id(made)) > heap.age_of(id(frame))
-            and name not in frame.names.captured
-            and not references.is_held(heap, made, lambda owner: owner is frame, returned)
-        ):
-            resume(vm, made, closing=True)
-    if frame is outermost and not identical(narrow(heap.read(frame, _OWED)), 0):
-        cause = "this generator may be left suspended inside `try` or `with`"
-        way_out = "When it would clean up is not known: call its `close()`, or run it to its end."
-        vm.refuse(Unsupported(cause, way_out, frame.suspended_at))
+        vm.heap.write(vm.frames[0], OWED, vm.binary("sub", vm.heap.read(vm.frames[0], OWED), 1))

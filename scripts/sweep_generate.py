@@ -26,6 +26,14 @@ FAMILIES = "llama", "t5", "mixtral", "mistral", "mamba", "mamba2", "jamba", "whi
 SEARCHES = {"greedy": 1, "beam": 3}
 # Several tokens end a row, so that random weights stop at varied steps.
 TOKENS = {"pad_token_id": 0, "bos_token_id": 1, "eos_token_id": [2, 9, 23]}
+# What some need in order to run in PyTorch itself, once they are tiny.
+CONFIGS: dict[str, dict[str, Any]] = {
+    "Dots1ForCausalLM": {"n_shared_experts": 1, "n_routed_experts": 4, "num_experts_per_tok": 2},
+    "GPTNeoForCausalLM": {"attention_types": [[["global", "local"], 1]], "window_size": 4},
+    "JambaForCausalLM": {"attn_layer_period": 2, "attn_layer_offset": 1},
+    "Mamba2ForCausalLM": {"head_dim": 16},
+    "NemotronHForCausalLM": {"layers_block_type": ["linear_attention", "full_attention", "moe"]},
+}
 
 
 def prompts(model: Any) -> list[dict[str, torch.Tensor]]:
@@ -41,7 +49,7 @@ def prompts(model: Any) -> list[dict[str, torch.Tensor]]:
 
 def check(class_name: str, task: str) -> str:
     with natively():
-        model = build(class_name)
+        model = build(class_name, **CONFIGS.get(class_name, {}))
         model.generation_config.update(**TOKENS, decoder_start_token_id=1)
         if task == "SPEECH_SEQ_2_SEQ":
             model.generation_config.update(eos_token_id=2, begin_suppress_tokens=None)
@@ -71,4 +79,4 @@ def chosen() -> dict[str, Callable[[], str]]:
 
 
 if __name__ == "__main__":
-    sys.exit(main(__doc__, chosen()))
+    sys.exit(main(__doc__, chosen(), lambda: check("LlamaForCausalLM", TASKS[0])))

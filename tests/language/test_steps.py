@@ -160,3 +160,25 @@ def one_array_in_two_lists(y, k):
 def test_a_change_to_what_a_list_may_hold_twice_is_refused(function):
     with pytest.raises(ch2o.CompileError, match="may share memory"):
         ch2o.compile_model(function, calls_of(function)[0])
+
+
+class Total:
+    def __init__(self):
+        self.value = 0
+
+
+def added(total, number):
+    total = Total() if total is None else total
+    total.value += number
+    return total
+
+
+def an_object_is_kept_or_made_anew(ns):
+    first = last = added(None, 1)
+    for i, number in enumerate(ns):
+        last = added(None if number > 4 else last if i else first, number)
+    return first.value, last.value
+
+
+def test_an_object_that_only_some_paths_replace_keeps_its_identity():
+    assert_matches(an_object_is_kept_or_made_anew, *calls_of(an_object_is_kept_or_made_anew))

@@ -30,7 +30,7 @@ from ch2o.interpreter.joins.widening import Guess
 from ch2o.interpreter.objects import attributes, iteration, operators
 from ch2o.interpreter.state import views
 from ch2o.interpreter.state.frames import Frame
-from ch2o.interpreter.state.heap import Heap, Place, refuse
+from ch2o.interpreter.state.heap import MAY_SHARE, Heap, Place, refuse
 from ch2o.interpreter.state.plan import LoopRecord, Plan
 from ch2o.interpreter.state.signals import (
     Abandoned,
@@ -154,6 +154,8 @@ class Interpreter:
             self.plan.make_static(refusal.sources, self.loops, refusal.location)
         if isinstance(refusal, LimitExceeded):
             raise refusal
+        if MAY_SHARE in refusal.cause:
+            self.plan.keep_objects()
         self.plan.exclude_degenerate(self.usually_true)
         self.plan.unroll(self.open_loops)
         self.refusals.append(refusal)

@@ -198,10 +198,12 @@ class Packer:
             return self._frame(value, depth) if isinstance(value, Frame) else Broken(_LOCAL_CLASS)
         if age >= max(self.since, 0) or (self.since < 0 and self.expands(value)):
             return self._instance(value, depth)
-        if isinstance(value, Unique) or (age < 0 and not isinstance(value, CONTAINERS)):
+        plan, is_container = self.vm.plan, isinstance(value, CONTAINERS)
+        if isinstance(value, Unique) or (not is_container and (age < 0 or plan.keeps_objects)):
             return Fixed(value)
 
         def loosen() -> Form:
+            plan.has_remade_objects |= not is_container
             with self.reenter():
                 return self._instance(value, depth)
 

@@ -70,6 +70,7 @@ class Key:
 CONTENTS = Key("contents")
 STALE = Key("stale")  # a Poison, once the owner may have been changed through another name
 MOVED = Key("moved", ())  # the attributes that went to the end of the order, or a Poison
+MAY_SHARE = "this may share memory"
 _ABSENT = Marker("absent")
 _NO_ATTRIBUTES: Mapping[str, PyValue] = types.MappingProxyType({})
 # The classes, other than the built-in ones, whose instances need their own `__new__`.
@@ -209,7 +210,7 @@ class Heap:
         if partners:
             location = current().location
             poison = Poison(
-                f"this may share memory with what {location and location.user} changed in place",
+                f"{MAY_SHARE} with what {location and location.user} changed in place",
                 "Whether it does is known only at run time. Change a copy, or assign a new value.",
             )
             for identity in partners:

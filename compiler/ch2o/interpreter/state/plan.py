@@ -32,6 +32,8 @@ class Plan:
     shared_iterators: set[Hashable] = dataclasses.field(default_factory=set)
     has_large_ints: bool = False
     has_dense_lists: bool = False  # see `joins/sparse.py`
+    has_remade_objects: bool = False  # a join has merged an older object with a new one
+    keeps_objects: bool = False
     fails_if_degenerate: bool = False
     tracks_kept_elements: bool = False  # of arrays, for the backward pass
     has_merged_calls: bool = False  # see `objects/keywords.py`
@@ -56,6 +58,12 @@ class Plan:
         if not self.has_dense_lists:
             self.has_dense_lists = True
             raise Restart("a list with items that may be absent is needed as a whole")
+
+    def keep_objects(self) -> None:
+        """Start again with older objects as options of their own: more branches, fewer aliases."""
+        if self.has_remade_objects and not self.keeps_objects:
+            self.keeps_objects = True
+            raise Restart("an object that only some paths replace is to keep its identity")
 
     def exclude_degenerate(self, met: Collection[Value]) -> None:
         """Start again without the degenerate cases, if those met may be what does not compile."""

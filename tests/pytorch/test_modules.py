@@ -1,5 +1,7 @@
 """The module system, views, indexing and promotion, against eager PyTorch."""
 
+import copy
+
 import ch2o
 import ch2o_runtime
 
@@ -153,6 +155,9 @@ PROGRAMS = [
     lambda x: x[:, :1].squeeze().sum(0),
     lambda x: [part.sum() for part in x.split(2)],
     lambda x: F.scaled_dot_product_attention(x, x, x, x[:, :1] > 0),
+    lambda x: [isinstance(x, each) for each in (torch.FloatTensor, torch.autograd.Variable)],
+    lambda x: (np.float64(2) * x, copy.copy(x), isinstance(x.long(), torch.FloatTensor)),
+    lambda x: (x[0] if len(x) > 2 else x).unflatten(-1, (1, -1)).sum(),
     lambda x: x.long() // len(x[2:]),
     lambda x: (6 / x, 2**x, 7 // x, 1 - x, x == None),  # noqa: E711
 ]

@@ -15,7 +15,7 @@ from ch2o.errors import Unsupported
 from ch2o.framework import FRAMEWORKS
 from ch2o.interpreter.objects import attributes, native_calls, operators
 from ch2o.interpreter.objects.iteration import Cursor, Generator
-from ch2o.interpreter.registry import intrinsic, member, replacement
+from ch2o.interpreter.registry import definition_of, intrinsic, member, replacement
 from ch2o.interpreter.state.values import (
     CONTAINERS,
     UNSET,
@@ -74,7 +74,8 @@ def _is_instance(vm: Interpreter, value: PyValue, wanted: PyValue, check: PyValu
         value = vm.call(value.reference)
     cls = class_of(vm, value)
     package = getattr(check, "__module__", "abc").partition(".")[0]
-    if package not in ("abc", "typing") and all(package != each.package for each in FRAMEWORKS):
+    is_plain = package in ("abc", "typing") or any(package == each.package for each in FRAMEWORKS)
+    if not is_plain or definition_of(check):
         return cls is wanted or vm.truth(vm.call(check, [wanted, value]))
     if cls is not type(value):
         return bool(native_calls.run(issubclass, cls, wanted))

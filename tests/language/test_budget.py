@@ -46,6 +46,12 @@ def long_list(x):
     return x * len([0] * 10**10)  # here
 
 
+def doubling_list(x):
+    items = [0] * 4_000_000
+    while items:
+        items += items  # here
+
+
 def vast_array(x):
     return x * np.ones((10**7, 10**7)).sum()  # here
 
@@ -74,6 +80,7 @@ def small_budget(monkeypatch):
         (long_text, "10,000,000 items"),
         (doubling_text, "10,000,000 items"),
         (long_list, "10,000,000 items"),
+        (doubling_list, "10,000,000 items"),
         (vast_array, "does not fit in memory"),
         (branching_recursion, "calls and loop trips"),
         (nest_over_tuples, "more than 300 trips"),

@@ -34,6 +34,7 @@ from ch2o.interpreter.joins.packing import (
     unpack,
 )
 from ch2o.interpreter.objects import attributes
+from ch2o.interpreter.state import budget
 from ch2o.interpreter.state.heap import CONTENTS, classes_of, refuse
 from ch2o.interpreter.state.signals import holds
 from ch2o.interpreter.state.values import (
@@ -80,6 +81,7 @@ def length(run: Run) -> Int:
 def extended(run: Run, items: tuple[PyValue, ...]) -> Run:
     if isinstance(run, Series):
         return dataclasses.replace(run, tail=run.tail + items)
+    budget.check_items(len(run) + len(items))
     return (Items if isinstance(run, Items) else tuple)((*run, *items))
 
 

@@ -8,11 +8,11 @@ import functools
 import operator
 from typing import TYPE_CHECKING
 
-from ch2o.errors import Unsupported
 from ch2o.interpreter.joins import loops, sparse
 from ch2o.interpreter.objects import iteration, lists, native_calls, operators
 from ch2o.interpreter.objects.lists import run_of
 from ch2o.interpreter.registry import Member, intrinsic, member, replacement
+from ch2o.interpreter.state import budget
 from ch2o.interpreter.state.heap import CONTENTS
 from ch2o.interpreter.state.values import (
     ATOMS,
@@ -35,7 +35,6 @@ if TYPE_CHECKING:
 
 deque = collections.deque
 _MOST_TRIMMED = 2
-_MOST_ITEMS = 10_000_000
 
 
 def _of_all(*names: str) -> list[Member]:
@@ -290,8 +289,7 @@ def repeat(vm: Interpreter, items: PyValue, times: PyValue) -> PyValue:
     if type_of(times) is np.ndarray or not hasattr(type_of(times), "__index__"):
         return NotImplemented
     if isinstance(times := lists.as_index(vm, times), int) and not isinstance(run, Series):
-        if len(run) * times > _MOST_ITEMS:
-            raise Unsupported(f"this list has more than {_MOST_ITEMS:,} items", "Use an array.")
+        budget.check_items(len(run) * times)
         return _like(vm, items, tuple(run) * times)
     return vm.call(
         tuple if issubclass(type_of(items), tuple) else list, [vm.call(_repeated, [items, times])]

@@ -129,7 +129,15 @@ def test_bad_files_are_named(scaled, tmp_path):
     [
         (lambda signature: json.dumps(signature | {"version": 99}), "format version 99"),
         (lambda signature: json.dumps(signature)[:-9], "signature is corrupt"),
-        (lambda signature: json.dumps(signature | {"result": {"kind": "new"}}), "does not fit"),
+        (lambda signature: json.dumps(signature | {"result": {"kind": "new"}}), "'result'. is"),
+        (lambda signature: '{"version": 1}', "'parameters'. is missing or malformed"),
+        (lambda signature: json.dumps(signature | {"pins": [{"input": "x"}]}), "'what'. is"),
+        (
+            lambda signature: json.dumps(
+                signature | {"result": signature["parameters"][0]["spec"]}
+            ),
+            "not fit",
+        ),
     ],
 )
 def test_bad_signatures_are_named(scaled, change, words):

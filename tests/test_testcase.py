@@ -164,3 +164,19 @@ def test_a_damaged_case_fails_its_replay(tmp_path, damage, words):
     damage(tmp_path)
     (problem,) = replay(tmp_path).problems
     assert words in problem
+
+
+def test_a_data_set_that_has_lost_its_files_fails(tmp_path):
+    ch2o.generate_testcase(lambda x: -x, [floats(2)], None, tmp_path, more_inputs=[[floats(3)]])
+    for file in (tmp_path / "test_data_set_1").iterdir():
+        file.unlink()
+    assert replay(tmp_path).problems == ["test_data_set_1: input_0.pb is missing"]
+
+
+@pytest.mark.parametrize(
+    "text", ['{"tolerance": "1e-3"}', '{"floor": NaN}', '{"random_outputs": 3}', "[]", ""]
+)
+def test_a_damaged_check_file_is_named(tmp_path, text):
+    ch2o.generate_testcase(lambda x: -x, [floats(2)], None, tmp_path)
+    (tmp_path / "ch2o_check.json").write_text(text)
+    assert "ch2o_check.json is corrupt" in replay(tmp_path).problems[0]

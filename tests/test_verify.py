@@ -1,5 +1,6 @@
 """ch2o.verify passes right graphs, and finds and places the fault in wrong ones."""
 
+import concurrent.futures
 import inspect
 import json
 
@@ -304,3 +305,31 @@ def test_a_snapshot_leaves_the_rest_of_an_installed_library_alone(tmp_path, monk
 
     Native(its_model.model).run([[]])
     assert (its_model.calls, its_pool.pool) == ([], [1])
+
+
+def test_sizes_that_are_equal_by_chance_are_varied_apart():
+    def right(image, other):
+        return image.sum() * len(other) + image.shape[1]
+
+    example = [floats(4, 4), floats(4)]
+    assert ch2o.verify(right, example)
+    for wrong in (
+        lambda image, other: image.sum() * len(other) + image.shape[0],
+        lambda image, other: image.sum() * len(image) + image.shape[1],
+    ):
+        assert not ch2o.verify(right, example, ch2o.compile_model(wrong, example))
+
+
+def test_an_input_on_which_python_never_ends_is_passed_over_in_any_thread():
+    def halvings(n):
+        count = 0
+        while n != 0:  # endless below zero
+            try:
+                n, count = n // 2, count + 1
+            except Exception:
+                pass
+        return count
+
+    graph = ch2o.compile_model(lambda n: int(np.log2(2 * n + 1)), [4])
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        assert pool.submit(ch2o.verify, halvings, [4], graph).result()

@@ -39,7 +39,9 @@ class Location:
     caller: Location | None = None
 
     def __str__(self) -> str:
-        return f"{os.path.basename(self.file)}:{self.line}"
+        # It goes into node names, which are UTF-8 whatever the locale and the file's name are.
+        name = os.path.basename(self.file).encode("utf-8", "surrogateescape")
+        return f"{name.decode('utf-8', 'backslashreplace')}:{self.line}"
 
     def stack(self) -> Iterator[Location]:
         frame: Location | None = self

@@ -1,4 +1,4 @@
-"""Settings that Python keeps for the whole process, changed for one thread only."""
+"""Warning filters, the recursion limit and alarms, for one thread and not the whole process."""
 
 from __future__ import annotations
 
@@ -7,7 +7,10 @@ import ctypes
 import sys
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+_Result = TypeVar("_Result")
 
 
 class _ThisThread:
@@ -33,6 +36,33 @@ def quiet() -> Iterator[None]:
     finally:
         with contextlib.suppress(ValueError):  # `warnings.resetwarnings` has removed it
             filters.remove(entry)
+
+
+class _Expired(BaseException):
+    """It is no `Exception`, so that the code that it stops does not catch it."""
+
+
+def within(seconds: float | None, work: Callable[[], _Result]) -> _Result:
+    """Do some work in Python, or stop it with TimeoutError. Unlike an alarm, any thread can."""
+    if seconds is None:
+        return work()
+    thread, ended = ctypes.c_ulong(threading.get_ident()), threading.Event()
+
+    def watch() -> None:
+        while not ended.wait(seconds):
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, ctypes.py_object(_Expired))
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    try:
+        try:
+            watcher.start()
+            return work()
+        finally:
+            ended.set()
+            watcher.join()  # an exception that is on its way arrives by now
+    except _Expired:
+        ended.set()
+        raise TimeoutError(f"no answer in {seconds:.1f} s") from None
 
 
 class Headroom(contextlib.AbstractContextManager["Headroom"]):

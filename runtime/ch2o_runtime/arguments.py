@@ -23,6 +23,7 @@ from ch2o_runtime.signature import (
     Spec,
     TensorSpec,
     TupleSpec,
+    decode,
     describe,
     fingerprint,
     leaves,
@@ -56,6 +57,12 @@ class Binder:
         self._axes: dict[str, list[tuple[str, int, str]]] = collections.defaultdict(list)
         self.feeders = {p["name"]: self._feeder(p["spec"], p["name"]) for p in parameters}
         self.required = [p["name"] for p in parameters if any(leaves(p["spec"]))]
+        self._defaults = {
+            p["name"]: {name: decode(value, None) for name, value in default.items()}
+            for p in parameters
+            if (default := p.get("default"))
+        }
+        self._unfit_defaults = [p["name"] for p in parameters if p.get("default", {}) is None]
         self._positional = [p["name"] for p in parameters if not p["keyword_only"]]
         self._in_order = [self.feeders[name] for name in self._positional]
         self._complete_counts = {
@@ -63,6 +70,11 @@ class Binder:
             for count in range(len(self._positional) + 1)
             if set(self.required) <= set(self._positional[:count])
         }
+        specs = {leaf["name"]: leaf for p in parameters for leaf in leaves(p["spec"])}
+        for least in self._minimums:
+            spec = specs[least["input"]]
+            if spec["kind"] != "tensor" or least["axis"] not in range(len(spec["shape"] or ())):
+                raise ValueError(f"{least['input']} has no axis {least['axis']}")
         self._shared_axes = [(name, uses) for name, uses in self._axes.items() if len(uses) > 1]
 
     def bind(self, args: Sequence[PyValue], kwargs: Mapping[str, PyValue]) -> Feed:
@@ -71,6 +83,8 @@ class Binder:
             for feeder, value in zip(self._in_order, args):
                 feeder(value, feed)
         else:
+            for default in self._defaults.values():
+                feed.update(default)
             for name, value in self.by_name(args, kwargs).items():
                 self.feeders[name](value, feed)
         # onnxruntime trusts equal axis names without checking them.
@@ -103,8 +117,10 @@ class Binder:
             if name in values:
                 raise Error(f"argument `{name}` is given twice")
             values[name] = value
-        if missing := [f"`{name}`" for name in self.required if name not in values]:
-            raise Error(f"missing argument {', '.join(missing)}")
+        if missing := [n for n in self.required if n not in values and n not in self._defaults]:
+            notes = dict.fromkeys(self._unfit_defaults, " (the graph cannot take its default)")
+            listed = ", ".join(f"`{name}`{notes.get(name, '')}" for name in missing)
+            raise Error(f"missing argument {listed}")
         return values
 
     def _feeder(self, spec: Spec, label: str) -> _Feeder:

@@ -3,68 +3,102 @@
 from __future__ import annotations
 
 import copy
+import ctypes
 import os
+import queue
 import secrets
 import threading
-import warnings
+import weakref
 from collections.abc import Mapping, Sequence
-from typing import Protocol, runtime_checkable
 
-from ch2o_runtime import results, signature
+from ch2o_runtime import results, sessions, signature
 from ch2o_runtime.arguments import Binder, Feed, PyValue
 from ch2o_runtime.errors import Error, explain
 from ch2o_runtime.state import StateLayout
 
 import onnxruntime
 
-_ONLY_FATAL = 4  # onnxruntime would also log each failure that it raises
-_OLDEST_TRUSTED = 1, 32  # the release of onnxruntime whose faults the compiler works around
+_FOREVER = threading.TIMEOUT_MAX / 2  # seconds
+_Pickled = tuple[sessions.Origin, dict[str, object], float | None, Feed]
+_loaded: weakref.WeakSet[Model] = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    # onnxruntime takes its seed from the clock once, so forked workers would all draw alike.
+    onnxruntime.set_seed(secrets.randbits(31))
+    for model in list(_loaded):
+        # A session that is freed waits for its threads, which the child lacks. So it never is.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(model.session))
+        model._stand_alone()  # a thread of the parent's may have held its lock
+
 
 if hasattr(os, "register_at_fork"):  # not on Windows
-    # onnxruntime takes its seed from the clock once, so forked workers would all draw alike.
-    os.register_at_fork(after_in_child=lambda: onnxruntime.set_seed(secrets.randbits(31)))
-
-
-@runtime_checkable
-class _Proto(Protocol):
-    """An `onnx.ModelProto`. The runtime does not need the `onnx` package."""
-
-    def SerializeToString(self) -> bytes: ...
-
-
-_Source = str | os.PathLike[str] | bytes | bytearray | memoryview | _Proto
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def _new_run_options() -> onnxruntime.RunOptions:
     options = onnxruntime.RunOptions()
-    options.log_severity_level = _ONLY_FATAL
+    options.log_severity_level = sessions.ONLY_FATAL
     return options
+
+
+def _failed(failure: Exception, options: onnxruntime.RunOptions) -> Error:
+    return Error("the call was cancelled" if options.terminate else explain(failure))
 
 
 class Model:
     """A loaded graph, called as the Python code was. Safe to call from several threads."""
 
-    def __init__(self, session: onnxruntime.InferenceSession) -> None:
-        self.session = session
+    def __init__(
+        self,
+        session: onnxruntime.InferenceSession,
+        origin: sessions.Origin | None = None,
+        timeout: float | None = None,
+    ) -> None:
+        self.session, self._origin, self.timeout = session, origin, timeout
         self.signature = signature.of_session(session)
         self._outputs = [output.name for output in session.get_outputs()]
         positions = {name: i for i, name in enumerate(self._outputs)}
         try:
             self._binder = Binder(self.signature)
             self._build = results.builder(self.signature["result"], positions)
-            self._layout = StateLayout(self.signature, session.get_inputs(), positions)
+            file = origin.file if origin else None
+            self._layout = StateLayout(self.signature, session.get_inputs(), positions, file)
             specs = [parameter["spec"] for parameter in self.signature["parameters"]]
             fed = {leaf["name"] for spec in specs for leaf in signature.leaves(spec)}
         except (KeyError, TypeError, ValueError) as error:
             raise Error(f"the model's signature does not fit its graph: {error!r}") from None
         self._unused = fed - {value.name for value in session.get_inputs()}
-        self._run_options = _new_run_options()
         self._states = self._layout.initial
+        self._stand_alone()
+
+    def _stand_alone(self) -> None:
+        """Make what a model shares with no copy of it."""
         self._lock = threading.Lock()
+        self._run_options = _new_run_options()  # of all the calls that have no limit
+        self._limited: set[onnxruntime.RunOptions] = set()  # of each of the others
+        _loaded.add(self)
+
+    def __copy__(self) -> Model:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        twin._stand_alone()
+        return twin
+
+    def __getstate__(self) -> _Pickled:
+        if self._origin is None:
+            raise Error("only a model that `load` has made can be pickled")
+        settings = sessions.settings_of(self.session.get_session_options())
+        return self._origin.with_contents(), settings, self.timeout, self._states
+
+    def __setstate__(self, pickled: _Pickled) -> None:
+        origin, settings, timeout, states = pickled
+        Model.__init__(self, origin.open(sessions.options_from(settings)), origin, timeout)
+        self._states = states
 
     @property
     def input_names(self) -> list[str]:
-        """The parameters that a call must give, in order. Constants may be left out."""
+        """The parameters that reach the graph, in order. The others are constants."""
         return list(self._binder.required)
 
     def __call__(self, /, *args: PyValue, **kwargs: PyValue) -> PyValue:
@@ -87,7 +121,8 @@ class Model:
         Its state stays as it was. Later calls work, as do those of other streams.
         """
         running, self._run_options = self._run_options, _new_run_options()
-        running.terminate = True
+        for options in [running, *self._limited.copy()]:
+            options.terminate = True
 
     def get_states(self) -> dict[str, PyValue]:
         """A copy of each state, by name."""
@@ -107,8 +142,7 @@ class Model:
     def new_stream(self) -> Model:
         """A model with fresh state of its own, which shares this one's session and weights."""
         stream = copy.copy(self)
-        stream._states, stream._lock = self._layout.initial, threading.Lock()
-        stream._run_options = _new_run_options()
+        stream._states = self._layout.initial
         return stream
 
     def graph_inputs(self, /, *args: PyValue, **kwargs: PyValue) -> Feed:
@@ -118,13 +152,41 @@ class Model:
 
     def run_graph(self, feed: Mapping[str, PyValue]) -> list[PyValue]:
         """Run on the graph's own inputs, state included, and give all its outputs, flat."""
+        if self.timeout is not None:
+            return self._run_within(self.timeout, feed)
         options = self._run_options
         try:
             outputs: list[PyValue] = self.session.run(self._outputs, feed, options)
         except Exception as failure:  # onnxruntime's exceptions share no narrower base
-            cause = "the call was cancelled" if options.terminate else explain(failure)
-            raise Error(cause) from None
+            raise _failed(failure, options) from None
         return outputs
+
+    def _run_within(self, seconds: float, feed: Mapping[str, PyValue]) -> list[PyValue]:
+        """Run in another thread, so that this one is free to see the clock, and Ctrl-C."""
+        options = _new_run_options()
+        outcomes: queue.SimpleQueue[list[PyValue] | Error] = queue.SimpleQueue()
+
+        def run() -> None:
+            try:
+                outcomes.put(self.session.run(self._outputs, feed, options))
+            except Exception as failure:
+                outcomes.put(_failed(failure, options))
+
+        worker = threading.Thread(target=run, name="ch2o_runtime")
+        self._limited.add(options)
+        try:
+            worker.start()
+            outcome = outcomes.get(timeout=seconds if seconds < _FOREVER else None)
+        except queue.Empty:
+            outcome = Error(f"the call was stopped at its time limit of {seconds:g} s")
+        finally:
+            options.terminate = True
+            self._limited.discard(options)
+            if worker.is_alive():
+                worker.join()  # it reads the caller's arrays until its current operator ends
+        if isinstance(outcome, Error):
+            raise outcome
+        return outcome
 
     def _bind(self, args: Sequence[PyValue], kwargs: Mapping[str, PyValue]) -> Feed:
         feed = self._binder.bind(args, kwargs)
@@ -134,66 +196,19 @@ class Model:
 
 
 def load(
-    model: _Source,
+    model: sessions.Source,
     *,
     threads: int | None = None,
-    providers: Sequence[str | tuple[str, Mapping[str, object]]] | None = None,
+    timeout: float | None = None,
+    providers: sessions.Providers | None = None,
     session_options: onnxruntime.SessionOptions | None = None,
 ) -> Model:
     """Load a model from a path, from bytes or from an `onnx.ModelProto`.
 
     `threads` is the number that one call may use; the default is one for each core.
+    `timeout` is the seconds that one call may take. With any, even `math.inf`, Ctrl-C stops it too.
     `providers` (the CPU by default) and `session_options` go to onnxruntime.
     """
-    if tuple(map(int, onnxruntime.__version__.split(".")[:2])) < _OLDEST_TRUSTED:
-        warnings.warn(
-            f"onnxruntime {onnxruntime.__version__} is known to give wrong answers for some "
-            f"graphs, without an error: install {'.'.join(map(str, _OLDEST_TRUSTED))} or later",
-            RuntimeWarning,
-            stacklevel=2,
-        )
-    options = session_options
-    if options is None:
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = _ONLY_FATAL
-    if threads is not None:
-        if not isinstance(threads, int) or threads < 1:
-            raise Error(f"threads must be a positive integer, not {threads!r}")
-        options.intra_op_num_threads = threads
-    providers = list(providers or ["CPUExecutionProvider"])
-    available = onnxruntime.get_available_providers()
-    for provider in providers:
-        # onnxruntime would fall back to the CPU with only a warning.
-        if (name := provider if isinstance(provider, str) else provider[0]) not in available:
-            raise Error(f"provider {name!r} is not available: onnxruntime has {available}")
-
-    source = _path_or_bytes(model)
-    try:
-        session = onnxruntime.InferenceSession(source, options, providers)
-    except Exception as failure:
-        what = source if isinstance(source, str) else "the model"
-        cause = explain(failure)
-        if "protobuf parsing failed" in cause.lower() or "graph was found" in cause.lower():
-            cause = "it is not an ONNX model, or it is truncated or corrupt"
-        raise Error(f"cannot load {what}: {cause}") from None
-    session.disable_fallback()
-    return Model(session)
-
-
-def _path_or_bytes(model: _Source) -> str | bytes:
-    if isinstance(model, str | os.PathLike):
-        path = os.fsdecode(model)
-        if not os.path.isfile(path):
-            raise Error(f"cannot load {path}: no such file")
-        return path
-    if isinstance(model, bytes | bytearray | memoryview):
-        return bytes(model)
-    if not isinstance(model, _Proto):
-        raise Error(f"expected a path, bytes or an onnx.ModelProto, not {type(model).__name__}")
-    try:
-        return model.SerializeToString()
-    except Exception as failure:
-        raise Error(
-            f"cannot serialise the model ({failure}): "
-            "past 2 GB, write it with ch2o.save and load the file"
-        ) from None
+    if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
+        raise Error(f"timeout must be a positive number of seconds, not {timeout!r}")
+    return Model(*sessions.open_session(model, threads, providers, session_options), timeout)

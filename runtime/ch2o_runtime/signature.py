@@ -8,11 +8,14 @@ from __future__ import annotations
 import base64
 import hashlib
 import json
+import math
 import types
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Literal, NotRequired, TypedDict
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, NotRequired, TypedDict, final
 
 from ch2o_runtime.errors import Error
+from ch2o_runtime.validation import misfit
 
 import numpy as np
 
@@ -20,7 +23,7 @@ if TYPE_CHECKING:
     import onnxruntime
 
 KEY = "ch2o.signature"
-VERSION = 1
+VERSION = 2  # the newest; a graph that needs nothing of it says 1
 
 Constant = None | bool | int | float | str
 
@@ -99,23 +102,41 @@ LeafSpec = TensorSpec | NumberSpec | OpaqueSpec
 Spec = LeafSpec | TupleSpec | DictSpec | EachSpec | OneOfSpec | ConstantSpec | ObjectSpec
 
 
-class Parameter(TypedDict):
-    name: str
-    keyword_only: bool
-    spec: Spec
-
-
+@final
 class EncodedArray(TypedDict):
     dtype: str
     shape: list[int]
     base64: str
 
 
+@final
+class ExternalArray(TypedDict):
+    """An initializer that no node reads. Saving the model says where its bytes lie."""
+
+    dtype: str
+    shape: list[int]
+    initializer: str
+    location: NotRequired[str]
+    offset: NotRequired[int]
+
+
+Stored = EncodedArray | ExternalArray
+
+
+class Parameter(TypedDict):
+    name: str
+    keyword_only: bool
+    spec: Spec
+    default: NotRequired[
+        dict[str, Stored | list[Stored]] | None
+    ]  # None if the graph cannot take it
+
+
 class StateEntry(TypedDict):
     name: str
     input: str
     output: str
-    initial: EncodedArray | list[EncodedArray]
+    initial: Stored | list[Stored]
 
 
 class Pin(TypedDict):
@@ -151,13 +172,15 @@ def parse(text: str) -> Signature:
     try:
         signature: Signature = json.loads(text)
         version = int(signature["version"])
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, OverflowError) as error:
         raise Error(f"the model's signature is corrupt: {error!r}") from None
     if version > VERSION:
         raise Error(
             f"the model has format version {version}, and this ch2o_runtime reads up to "
             f"version {VERSION}: upgrade it"
         )
+    if (path := misfit(signature, Signature)) is not None:
+        raise Error(f"the model's signature is corrupt: {path} is missing or malformed")
     return signature
 
 
@@ -167,7 +190,7 @@ def of_session(session: onnxruntime.InferenceSession) -> Signature:
         return parse(text)
     results: list[Spec] = [plain_spec(output) for output in session.get_outputs()]
     return {
-        "version": VERSION,
+        "version": 1,
         "parameters": [
             {"name": value.name, "keyword_only": False, "spec": plain_spec(value)}
             for value in session.get_inputs()
@@ -241,20 +264,38 @@ def describe(spec: Spec) -> str:
     return spec["type"]
 
 
-def encode_array(array: np.ndarray) -> EncodedArray:
+def encode(value: np.ndarray | list[np.ndarray]) -> Stored | list[Stored]:
+    return list(map(encode_array, value)) if isinstance(value, list) else encode_array(value)
+
+
+def encode_array(array: np.ndarray) -> Stored:
     array = np.asarray(array)
-    data = array.astype(array.dtype.newbyteorder("<")).tobytes()
-    return {
-        "dtype": array.dtype.name,
-        "shape": list(array.shape),
-        "base64": base64.b64encode(data).decode(),
-    }
+    data = base64.b64encode(array.astype(array.dtype.newbyteorder("<")).tobytes()).decode()
+    return EncodedArray(dtype=array.dtype.name, shape=list(array.shape), base64=data)
 
 
-def decode_array(encoded: EncodedArray) -> np.ndarray:
-    dtype = np.dtype(encoded["dtype"])
-    flat = np.frombuffer(base64.b64decode(encoded["base64"]), dtype.newbyteorder("<"))
-    return flat.astype(dtype).reshape(encoded["shape"])
+def decode(stored: Stored | list[Stored], file: Path | None) -> np.ndarray | list[np.ndarray]:
+    """The arrays are read-only. `file` is the model's, beside which external data lies."""
+    if isinstance(stored, list):
+        return [_decode_array(each, file) for each in stored]
+    return _decode_array(stored, file)
+
+
+def _decode_array(stored: Stored, file: Path | None) -> np.ndarray:
+    dtype = np.dtype(stored["dtype"])
+    if "base64" in stored:
+        data = base64.b64decode(stored["base64"])
+    elif file is None or "location" not in stored:
+        raise Error("the model's first state is external data: ch2o.save it, and load the file")
+    else:
+        try:  # `with_name` takes no other folder
+            with file.with_name(stored["location"]).open("rb") as stream:
+                stream.seek(stored["offset"])
+                data = stream.read(math.prod(stored["shape"]) * dtype.itemsize)
+        except OSError as error:
+            raise Error(f"cannot read {error.filename}: {error.strerror}") from None
+    flat = np.frombuffer(data, dtype.newbyteorder("<"))
+    return flat.astype(dtype, copy=False).reshape(stored["shape"])
 
 
 def fingerprint(value: object) -> str:

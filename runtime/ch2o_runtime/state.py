@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ch2o_runtime.arguments import Feed, PyValue, converter
 from ch2o_runtime.errors import Error
-from ch2o_runtime.signature import EncodedArray, Signature, decode_array, leaves, plain_spec
+from ch2o_runtime.signature import Signature, decode, leaves, plain_spec
 
 import numpy as np
 
@@ -24,9 +25,10 @@ class StateLayout:
         signature: Signature,
         inputs: Sequence[onnxruntime.NodeArg],
         positions: Mapping[str, int],
+        file: Path | None,
     ):
         entries = signature["state"]
-        self.initial: Feed = {entry["input"]: _decode(entry["initial"]) for entry in entries}
+        self.initial: Feed = {entry["input"]: decode(entry["initial"], file) for entry in entries}
         self._inputs = {entry["name"]: entry["input"] for entry in entries}
         self._specs = {value.name: plain_spec(value) for value in inputs}
         self._outputs = [(entry["input"], positions[entry["output"]]) for entry in entries]
@@ -65,7 +67,3 @@ def _scalar(name: str, number: float, dtype: np.dtype) -> np.ndarray:
     if dtype.kind in "iu" and not np.iinfo(dtype).min <= number <= np.iinfo(dtype).max:
         raise Error(f"state {name!r} has dtype {dtype}, which cannot hold {number}")
     return np.array(number, dtype)
-
-
-def _decode(initial: EncodedArray | list[EncodedArray]) -> np.ndarray | list[np.ndarray]:
-    return [*map(decode_array, initial)] if isinstance(initial, list) else decode_array(initial)

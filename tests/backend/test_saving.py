@@ -1,5 +1,6 @@
 """A write either completes or leaves the earlier file whole."""
 
+import pickle
 import signal
 import subprocess
 import sys
@@ -8,7 +9,10 @@ import ch2o
 import ch2o_runtime
 from ch2o.backend import saving
 
+import chainer
+import chainer.links as L
 import numpy as np
+import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
@@ -92,3 +96,33 @@ def test_mistaken_arguments_are_named(tmp_path):
         ch2o.save(adder(floats(3)), tmp_path)
     with pytest.raises(TypeError, match="ModelProto, then a path"):
         ch2o.save("model.onnx", adder(floats(3)))
+
+
+def test_a_large_first_state_is_external_data(tmp_path, monkeypatch):
+    model, x, t = L.Classifier(L.Linear(30, 20)), floats(4, 30), np.int32([0, 1, 2, 3])
+    optimizer = chainer.optimizers.MomentumSGD().setup(model)
+    inline = ch2o_runtime.load(ch2o.compile_training_step(model, optimizer, [x, t]))
+    monkeypatch.setattr(saving, "_INLINE_LIMIT", 6000)  # the state fits, but not as base64
+    graph = ch2o.compile_training_step(model, optimizer, [x, t])
+    with pytest.raises(ch2o_runtime.Error, match="ch2o.save it"):
+        ch2o_runtime.load(graph)
+    ch2o.save(graph, tmp_path / "first/step.onnx")
+    ch2o.save(saving.read(tmp_path / "first/step.onnx"), tmp_path / "step.onnx")
+    onnx.checker.check_model(tmp_path / "step.onnx")
+
+    step = pickle.loads(pickle.dumps(ch2o_runtime.load(tmp_path / "step.onnx")))
+    assert (inline.signature["version"], step.signature["version"]) == (1, 2)
+    for _ in range(2):
+        np.testing.assert_equal(step.get_states(), inline.get_states())
+        assert step(x, t) == inline(x, t)
+    (data,) = tmp_path.glob("*.data")
+    data.write_bytes(data.read_bytes()[:100])
+    with pytest.raises(ch2o_runtime.Error):
+        ch2o_runtime.load(tmp_path / "step.onnx")
+
+
+def test_weights_that_hold_nan_get_a_warning():
+    model = L.Linear(3, 2)
+    model.b.array[1] = np.nan
+    with pytest.warns(UserWarning, match="these weights hold NaN: /b$"):
+        ch2o.compile_model(model, [floats(1, 3)])

@@ -62,7 +62,7 @@ def _element_type(dtype: np.dtype) -> int:
     return helper.np_dtype_to_tensor_dtype(dtype)
 
 
-def _store(array: np.ndarray, proto: onnx.TensorProto) -> None:
+def store_array(array: np.ndarray, proto: onnx.TensorProto) -> None:
     proto.data_type = _element_type(array.dtype)
     proto.dims.extend(array.shape)
     proto.raw_data = array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()
@@ -135,7 +135,7 @@ class _Writer:
         names, home = (small, proto) if local else (self.names, self.main)
         if value not in names:
             names[value] = self.unique(value.name)
-            _store(array, home.initializer.add(name=names[value]))
+            store_array(array, home.initializer.add(name=names[value]))
         return names[value]
 
     def use_as_data(
@@ -172,7 +172,7 @@ class _Writer:
         if isinstance(value, Graph):
             self.write(value, node.attribute.add(name=name, type=onnx.AttributeProto.GRAPH).g)
         elif isinstance(value, np.ndarray):
-            _store(value, node.attribute.add(name=name, type=onnx.AttributeProto.TENSOR).t)
+            store_array(value, node.attribute.add(name=name, type=onnx.AttributeProto.TENSOR).t)
         else:
             plain = _element_type(value) if isinstance(value, np.dtype) else value
             node.attribute.append(helper.make_attribute(name, plain))

@@ -138,6 +138,11 @@ class Inputs:
             if stale and not any(f"`{label}`, but" in note for note in builder.warnings):
                 builder.warn(f"argument `{label}`: {stale.cause}, but {_NOT_WRITTEN}")
 
+    @property
+    def are_written(self) -> bool:
+        """Whether the model changes any argument in place."""
+        return any(_NOT_WRITTEN in note for note in current().warnings)
+
     def suspects(self) -> list[int]:
         """The positions of the containers whose class may have mattered."""
         noted = self.vm.containers.noted

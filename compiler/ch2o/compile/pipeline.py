@@ -6,11 +6,13 @@ import json
 import warnings
 from collections.abc import Callable
 
+from ch2o.backend import saving
 from ch2o.backend.checks import lower_guards
-from ch2o.backend.export import export
+from ch2o.backend.export import export, store_array
 from ch2o.backend.legalize import legalize
 from ch2o.backend.packing import pack_weights
 from ch2o.compile.binding import Examples
+from ch2o.compile.defaults import add_defaults
 from ch2o.compile.evaluation import Evaluation, evaluate
 from ch2o.compile.options import Options, unique
 from ch2o.compile.results import renamed
@@ -29,6 +31,7 @@ import numpy as np
 import onnx
 
 _NAMES_SHOWN = 4
+_SMALL_STATE = 1024  # bytes; saving would not move such an initializer out of the file
 
 
 def build(
@@ -47,16 +50,18 @@ def build(
     try:
         evaluation = evaluate(model, inputs, options, plan, extend is not None, prepare)
         with evaluation.builder.activate() as builder, own_faults(lambda: builder.location):
-            proto = _finish(evaluation, options, extend)
+            proto, described = _finish(evaluation, options, extend)
+            add_defaults(described, model, inputs, evaluation.inputs.are_written)
+            _store_first_state(proto, described, evaluation)
+            proto.metadata_props.add(key=signature.KEY, value=json.dumps(described))
     except BaseException:
         for undo in reversed(plan.undo):
             undo()
         raise
     notes = list(evaluation.builder.warnings)
     if plan.initialised:
-        listed = ", ".join(plan.initialised[:_NAMES_SHOWN])
-        more = ", ..." * (len(plan.initialised) > _NAMES_SHOWN)
-        notes.append(f"lazy parameters were initialised, and are untrained: {listed}{more}")
+        listed = _some(plan.initialised)
+        notes.append(f"lazy parameters were initialised, and are untrained: {listed}")
     for note in notes:
         warnings.warn(note, stacklevel=3)
     return proto
@@ -80,10 +85,11 @@ def _made_by(stage: str) -> Pass:
 
 def _finish(
     evaluation: Evaluation, options: Options, extend: Callable[[Evaluation], None] | None
-) -> onnx.ModelProto:
+) -> tuple[onnx.ModelProto, signature.Signature]:
     builder, inputs = evaluation.builder, evaluation.inputs
     graph = builder.graph
     apply_passes(evaluation, _made_by("evaluate"), PRUNE)
+    _warn_of_nan(evaluation)
     if extend is not None:
         extend(evaluation)
         apply_passes(evaluation, _made_by("differentiate"), PRUNE)
@@ -108,13 +114,13 @@ def _finish(
             "name": str(state.input.name),
             "input": str(state.input.name),
             "output": unique(f"{state.input.name}.next", inputs.taken),
-            "initial": _encoded(state.initial),
+            "initial": [],  # until the size of the rest is known
         }
         for state in evaluation.states
     ]
     guard = unique("guard", inputs.taken) if guarded else None
     described: signature.Signature = {
-        "version": signature.VERSION,
+        "version": 1,
         "parameters": inputs.parameters,
         "result": renamed(evaluation.result, dict(zip(evaluation.outputs, names))),
         "state": states,
@@ -127,13 +133,44 @@ def _finish(
         "random": draws(graph.nodes),
     }
     names += [*(state["output"] for state in states), *filter(None, [guard])]
-    proto = export(graph, names, inputs.axis_names, options.opset)
-    proto.metadata_props.add(key=signature.KEY, value=json.dumps(described))
-    return proto
+    return export(graph, names, inputs.axis_names, options.opset), described
 
 
-def _encoded(
-    initial: np.ndarray | list[np.ndarray],
-) -> signature.EncodedArray | list[signature.EncodedArray]:
-    encode = signature.encode_array
-    return list(map(encode, initial)) if isinstance(initial, list) else encode(initial)
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:_NAMES_SHOWN]) + ", ..." * (len(names) > _NAMES_SHOWN)
+
+
+def _warn_of_nan(evaluation: Evaluation) -> None:
+    """The graph is right, but the training that made such weights has most likely diverged."""
+    names = [
+        value.name or "a parameter"
+        for value in evaluation.builder.graph.captures()
+        if (array := value.stored if value.name else value.weights) is not None
+        and array.dtype.kind == "f"
+        and np.isnan(array.min(initial=0))
+    ]
+    if names:
+        evaluation.builder.warnings[f"these weights hold NaN: {_some(names)}"] = None
+
+
+def _store_first_state(
+    proto: onnx.ModelProto, described: signature.Signature, evaluation: Evaluation
+) -> None:
+    """In the signature, or if the file has no room for that, in initializers."""
+    initials = [state.initial for state in evaluation.states]
+    size = sum(x.nbytes for each in initials for x in (each if isinstance(each, list) else [each]))
+    fits = saving.fits_in_signature(proto, size)
+
+    def store(array: np.ndarray, state: str) -> signature.Stored:
+        if fits or array.nbytes <= _SMALL_STATE:
+            return signature.encode_array(array)
+        described["version"] = 2
+        name = unique(f"{state}.initial", evaluation.inputs.taken)
+        store_array(array, proto.graph.initializer.add(name=name, doc_string=saving.FIRST_STATE))
+        return {"dtype": array.dtype.name, "shape": list(array.shape), "initializer": name}
+
+    for entry, initial in zip(described["state"], initials):
+        if isinstance(initial, list):
+            entry["initial"] = [store(each, entry["name"]) for each in initial]
+        else:
+            entry["initial"] = store(initial, entry["name"])

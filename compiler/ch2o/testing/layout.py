@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import math
 import re
+import typing
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
@@ -12,6 +14,7 @@ from typing import Protocol
 from ch2o.backend import saving
 from ch2o.testing.comparison import DEFAULT_TOLERANCE
 from ch2o.testing.stepping import GraphValue
+from ch2o_runtime.validation import misfit
 
 import onnx
 from onnx import numpy_helper
@@ -35,9 +38,14 @@ class Settings:
     def read(cls, folder: Path) -> Settings:
         path = folder / SETTINGS
         try:
-            return cls(**json.loads(path.read_text("utf-8"))) if path.exists() else cls()
+            settings = cls(**json.loads(path.read_bytes())) if path.exists() else cls()
+            for name, hint in typing.get_type_hints(cls).items():
+                value = getattr(settings, name)
+                if misfit(value, hint) is not None or hint is float and not 0 <= value < math.inf:
+                    raise ValueError(f"{name} cannot be {value!r}")
         except (TypeError, ValueError) as error:
             raise ValueError(f"{SETTINGS} is corrupt: {error}") from None
+        return settings
 
 
 @dataclasses.dataclass
@@ -56,7 +64,9 @@ class Declared(Protocol):
 
 
 def data_set_folders(folder: Path) -> list[Path]:
+    """Those that have lost their files too. One with only other files is the user's own."""
     holders = {path.parent for path in folder.glob("test_data_set_*/*.pb")}
+    holders |= {path for path in folder.glob("test_data_set_*/") if not any(path.glob("[!.]*"))}
     numbered = [(_DATA_SET.fullmatch(path.name), path) for path in holders]
     return [path for _, path in sorted((int(match[1]), p) for match, p in numbered if match)]
 

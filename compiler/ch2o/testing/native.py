@@ -7,14 +7,11 @@ import copy
 import dataclasses
 import inspect
 import random
-import signal
-import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from types import FrameType
 
 from ch2o import libraries
 from ch2o.framework import FRAMEWORKS, Framework, framework_of, frameworks_of
-from ch2o.process import quiet
+from ch2o.process import quiet, within
 from ch2o.pyvalue import PyValue
 from ch2o.testing.comparison import array_of, flatten, is_array, like, plain
 from ch2o.testing.snapshot import Snapshot
@@ -92,31 +89,6 @@ def seeded(seed: int) -> Iterator[None]:
         yield
 
 
-def has_alarm() -> bool:
-    """Whether an alarm is to be had, and nobody else uses it."""
-    usable = hasattr(signal, "setitimer") and threading.current_thread() is threading.main_thread()
-    return usable and not signal.getitimer(signal.ITIMER_REAL)[0]
-
-
-@contextlib.contextmanager
-def _time_limit(seconds: float | None) -> Iterator[None]:
-    """Raise TimeoutError in the block, if there is an alarm to do it with."""
-    if seconds is None or not has_alarm():
-        yield
-        return
-
-    def expire(number: int, frame: FrameType | None) -> None:
-        raise TimeoutError(f"no answer in {seconds:.1f} s")
-
-    previous = signal.signal(signal.SIGALRM, expire)
-    signal.setitimer(signal.ITIMER_REAL, seconds, seconds)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, previous)
-
-
 class Native:
     """Runs calls on the model itself, and then undoes whatever they changed."""
 
@@ -134,7 +106,7 @@ class Native:
     ) -> list[PyValue]:
         """The `plain` result, or `Failed`, of each of some calls that follow one another.
 
-        A call that takes longer than `seconds` fails, where an alarm can stop it.
+        A call that takes longer than `seconds` fails.
         """
         outcomes = []
         try:
@@ -151,8 +123,7 @@ class Native:
             for framework in FRAMEWORKS:
                 scope.enter_context(framework.mode(self.model, self.train, self.backprop))
             try:
-                with _time_limit(seconds):
-                    result = call(self.model, inputs)
+                result = within(seconds, lambda: call(self.model, inputs))
                 return (plain(result), self._gradients(result)) if self.backprop else plain(result)
             except Exception as error:
                 return Failed(error)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -30,11 +31,11 @@ def find_cases(folder: Path) -> list[Path]:
     return [case for path in children if path.is_dir() for case in find_cases(path)]
 
 
-def replay(folder: Path, tolerance: float | None = None) -> Replay:
+def replay(folder: Path, tolerance: float | None = None, timeout: float = math.inf) -> Replay:
     result = Replay(str(folder))
     try:
         settings = layout.Settings.read(folder)
-        model = ch2o_runtime.load(folder / layout.MODEL)
+        model = ch2o_runtime.load(folder / layout.MODEL, timeout=timeout)
         digest = saving.weights_digest(saving.read(folder / layout.MODEL))
     except (ch2o_runtime.Error, OSError, ValueError) as error:
         result.problems.append(str(error))

@@ -1,8 +1,8 @@
 """Makes further inputs from an example: other sizes on the dynamic axes, and other values.
 
-Sizes that are equal in the example change together, since they often must stay equal. Values are
-drawn from the example's own, so that indices and probabilities stay in range. Rows of tokens and
-their masks are stretched alike, so that their ends and their padding stay in place:
+Equal sizes change together, as they often must, and then apart, as they may be equal by chance.
+Values are drawn from the example's own, so that indices and probabilities stay in range. Rows of
+tokens and their masks are stretched alike, so that their ends and their padding stay in place:
 
     ids   [[101, 7, 8, 102, 0]]   ->   [[101, 101, 8, 7, 8, 102, 0]]
     mask  [[  1, 1, 1,   1, 0]]   ->   [[  1,   1, 1, 1, 1,   1, 0]]
@@ -23,6 +23,7 @@ from ch2o_runtime.signature import LeafSpec, Signature, Spec, TensorSpec
 
 import numpy as np
 
+_MOST_APART = 4  # variants in which one input's size leaves another's
 _Resize = Callable[[int, int], int]  # from a size, and how many earlier axes have that size too
 
 
@@ -41,11 +42,16 @@ def variants(
     plans: list[_Resize] = [lambda size, _: _larger(size), lambda size, _: _smaller(size)]
     if any(repeat for _, repeat in axes):  # such as an image that is not square
         plans.append(lambda size, repeat: _larger(size) if repeat else size)
+    apart = _equal_across_inputs(signature, example, rng)[:_MOST_APART]
+    # Which input a plan is for, by its number. The others are for all.
+    alone = {number: name for number, (name, _) in enumerate(apart, len(plans) + 1)}
+    plans += [_only(size, _larger(size)) for _, size in apart]
     plans += [_only(size, _larger(size)) for size in sizes if len(sizes) > 1]
     plans += [_same, *(_only(size, _smaller(size)) for size in sizes), lambda size, _: size * 2]
     for number, plan in enumerate([*plans, _same, _same, _same], 1):
         resized = any(plan(size, repeat) != size for size, repeat in axes)
-        yield Variant(_Maker(signature, rng, plan, number).of(example), resized)
+        maker = _Maker(signature, rng, plan, number, only=alone.get(number))
+        yield Variant(maker.of(example), resized)
 
 
 def revalued(signature: Signature, example: Arguments, rng: np.random.Generator) -> list[Arguments]:
@@ -89,8 +95,23 @@ def nudged(value: PyValue, rng: np.random.Generator) -> PyValue:
     return like(value, np.asarray(array * (1 + steps), array.dtype))
 
 
-def _dynamic_axes(
+def _equal_across_inputs(
     signature: Signature, example: Arguments, rng: np.random.Generator
+) -> list[tuple[str, int]]:
+    """Each input with a size that an earlier one has too. The batch, often the least, is last."""
+    leaves = [leaf for each in signature["parameters"] for leaf in signatures.leaves(each["spec"])]
+    names = [leaf["name"] for leaf in leaves if leaf["kind"] != "scalar"][: _MOST_APART + 1]
+    found: list[tuple[str, int]] = []
+    earlier: set[int] = set()
+    for name in names if len(names) > 1 else ():
+        own = {size for size, _ in _dynamic_axes(signature, example, rng, name)}
+        found += [(name, size) for size in own & earlier]
+        earlier |= own
+    return sorted(found, key=lambda pair: -pair[1])
+
+
+def _dynamic_axes(
+    signature: Signature, example: Arguments, rng: np.random.Generator, only: str | None = None
 ) -> set[tuple[int, int]]:
     """What a `_Resize` is asked about."""
     axes: set[tuple[int, int]] = set()
@@ -99,7 +120,7 @@ def _dynamic_axes(
         axes.add((size, repeat))
         return size
 
-    _Maker(signature, rng, note, 0).of(example)
+    _Maker(signature, rng, note, 0, only=only).of(example)
     return axes
 
 
@@ -130,8 +151,9 @@ class _Maker:
         number: int,
         gain: float = 1,  # for every array of floats
         scalars: Mapping[str, int] | None = None,  # factors for some Python numbers; others stay
+        only: str | None = None,  # the one input to resize
     ) -> None:
-        self._gain, self._scalars = gain, scalars
+        self._gain, self._scalars, self._only = gain, scalars, only
         self._parameters, self._rng, self._resize = signature["parameters"], rng, resize
         self._pins = {(pin["input"], pin["what"], pin.get("axis")) for pin in signature["pins"]}
         self._odd = number % 2 == 1
@@ -149,7 +171,8 @@ class _Maker:
                 return like(value, [self._vary(*pair) for pair in zip(spec["items"], value)])
             case "dict" if "object" in spec:
                 varied = copy.copy(value)
-                vars(varied).update({k: self._vary(v, vars(value)[k]) for k, v in spec["items"]})
+                for key, item in spec["items"]:
+                    vars(varied)[str(key)] = self._vary(item, vars(value)[str(key)])
                 return varied
             case "dict":
                 return {key: self._vary(item, value[key]) for key, item in spec["items"]}
@@ -169,6 +192,7 @@ class _Maker:
 
     def _items(self, spec: LeafSpec, items: Sequence[PyValue]) -> list[PyValue]:
         pinned = (spec["name"], "length", None) in self._pins
+        pinned |= self._only not in (None, spec["name"])
         length = len(items) if pinned else self._resize(len(items), 0)
         return list(itertools.islice(itertools.cycle(items), length))
 
@@ -189,7 +213,7 @@ class _Maker:
         earlier: list[int] = []
         for axis, (size, declared) in enumerate(zip(example.shape, spec["shape"] or ())):
             pinned = isinstance(declared, int) or (spec["name"], "axis", axis) in self._pins
-            if size and not pinned:
+            if size and not pinned and self._only in (None, spec["name"]):
                 wanted = self._resize(size, earlier.count(size))
                 earlier.append(size)
                 stretched = np.linspace(0, size - 1, wanted).round().astype(int)

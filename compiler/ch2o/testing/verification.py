@@ -10,16 +10,18 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import math
 import os
 import tempfile
-import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TypeVar
 
 import ch2o_runtime
 from ch2o.backend import saving
 from ch2o.compile import compile_model
 from ch2o.framework import FRAMEWORKS, named_parameters
+from ch2o.process import within
 from ch2o.pyvalue import PyValue
 from ch2o.testing import randomness, state
 from ch2o.testing.comparison import (
@@ -33,7 +35,7 @@ from ch2o.testing.comparison import (
     plain,
 )
 from ch2o.testing.divergence import first_divergence
-from ch2o.testing.native import Arguments, Failed, Native, call, has_alarm, seeded
+from ch2o.testing.native import Arguments, Failed, Native, call, seeded
 from ch2o.testing.report import CallReport, Report, describe_inputs
 from ch2o.testing.stepping import Stepper, has_control_flow
 from ch2o.testing.variants import edges, extremes, nudged, revalued, smaller, variants
@@ -47,6 +49,7 @@ _PATIENCE = 20.0  # seconds for a call of the graph, beyond a thousand times wha
 _PROBING_SECONDS = 3.0
 _CANCELLED = 1e-6  # of the largest value: what is left of a gradient or a mean that should be zero
 
+_Result = TypeVar("_Result")
 Labelled = tuple[str, Arguments]
 
 
@@ -122,7 +125,7 @@ class Verifier(contextlib.ExitStack):
         super().__init__()
         self.graph, self.tolerance = graph, tolerance
         self.native = Native(model, train=train, backprop=backprop)
-        self.compiled = ch2o_runtime.load(self._loadable(graph))
+        self.compiled = ch2o_runtime.load(self._loadable(graph), timeout=math.inf)
         self._state_names = {each["name"] for each in self.compiled.signature["state"]}
         self._random = bool(randomness.random_outputs(graph))
         self._rng = np.random.default_rng(seed)
@@ -215,9 +218,9 @@ class Verifier(contextlib.ExitStack):
         Extreme values make rounding errors matter, so they count only for a branch that is new.
         """
         made = self.compiled.signature, example, self._rng
-        probes = [([each], False) for each in edges(*made) if has_alarm()]
+        probes = [([each], False) for each in edges(*made)]
         probes += [([example, smaller(*made)], False)] * self._stateful
-        probes += [([each], True) for each in extremes(*made) if has_alarm()]
+        probes += [([each], True) for each in extremes(*made)]
         deadline, reported = time.process_time() + _PROBING_SECONDS, len(self._calls)
         for series, is_extreme in probes:
             unreached = self._unreached()
@@ -258,23 +261,27 @@ class Verifier(contextlib.ExitStack):
     def _call(self, inputs: Arguments, cover: bool) -> PyValue:
         """The graph's `plain` result, or `Failed`. With `cover`, note the branches taken."""
         feed, limit = None, _PATIENCE + 1000 * self._slowest
-        watchdog = threading.Timer(limit, self.compiled.cancel)
         started = time.monotonic()
         try:
             if has_control_flow(self.graph):
                 feed = call(self.compiled.graph_inputs, inputs) if cover else None
-                watchdog.start()
+                self.compiled.timeout = limit
             result = plain(call(self.compiled, inputs))
         except ch2o_runtime.Error as error:
             result = Failed(error)
-        finally:
-            watchdog.cancel()
         if isinstance(result, Failed) and time.monotonic() - started >= limit:
             self._endless = True
             return _Endless(TimeoutError(f"the graph was still running after {limit:.0f} s"))
         if feed is not None:
-            self._stepper.run(feed)
+            self._briefly(lambda: self._stepper.run(feed))
         return result
+
+    def _briefly(self, work: Callable[[], _Result]) -> _Result | None:
+        """Do what only adds to the report. Stepping through a long loop could take hours."""
+        try:
+            return within(_PATIENCE + 50 * self._slowest, work)
+        except TimeoutError:
+            return None
 
     def _compare(
         self, calls: Sequence[Labelled], wanted: list[_Observed], generated: bool
@@ -388,7 +395,7 @@ class Verifier(contextlib.ExitStack):
         generated: bool,
     ) -> None:
         def errors(others: Sequence[Labelled]) -> dict[str, float]:
-            again = self._run_python(others)[-1]
+            again = self._run_python(others, _PATIENCE + 50 * self._slowest)[-1]
             own = [state.Pairing(each.paths, each.paths) for each in pairings]
             found = () if again.failed else self._differences(want, again, own)
             return {each.where: each.error or 0 for each in found if each.problem}
@@ -406,8 +413,8 @@ class Verifier(contextlib.ExitStack):
         if len(calls) == 1:
             inputs = calls[0][1]
             feed = call(self.compiled.new_stream().graph_inputs, inputs)
-            report.divergence = first_divergence(
-                self.native, self._stepper, inputs, feed, self.tolerance
+            report.divergence = self._briefly(
+                lambda: first_divergence(self.native, self._stepper, inputs, feed, self.tolerance)
             )
 
 

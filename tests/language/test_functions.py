@@ -255,4 +255,46 @@ def generator_expression_is_exhausted(x):
     return list(doubled), len(list(doubled))
 
 
+def scaled(x, by=2, shift=None, **others):
+    return x * by + (len(others) if shift is None else shift)
+
+
+def relayed(*args, **options):
+    return scaled(*args, **options), options.get("shift", -1.0), len(options)
+
+
+@program
+def keywords_of_some_runs(x, t, flag):
+    options = {"by": 3, "shift": t, "unknown": 0} if flag else {"by": 3}
+    return scaled(x, **options), relayed(x, **options), len(dict(a=1, **options))
+
+
+@program
+def keywords_under_two_conditions(x, n, flag):
+    return relayed(x, **({"by": n} if n > 0 else {}), **({"other": 1} if flag else {}))
+
+
+@program
+def keyword_of_some_runs_clashes(x, n, flag):
+    extra = {"by": 5} if n == 1 else {}
+    return scaled(x, 4, **extra), scaled(x, by=1, **({} if n != 5 else {"by": 2}))
+
+
+@program
+def keyword_of_some_runs_is_required_or_unknown(x, n):
+    def needs(a, b):
+        return a - b
+
+    return needs(x, **({"b": 1} if n else {})), needs(x, 2, **({"c": 1} if n == 1 else {}))
+
+
+@program
+def keyword_of_some_runs_decides_a_rank(m, flag):
+    def total(x, axis=None):
+        axis = 0 if axis is None else axis
+        return np.expand_dims(x.sum(axis), axis)
+
+    return total(m, **({"axis": 1} if m.sum() > 4 else {})), m.sum(**({"axis": 0} if flag else {}))
+
+
 test_matches_python = program.test()

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from ch2o.errors import Unsupported
 from ch2o.interpreter.objects import iteration, lists, native_calls, operators, prelude
+from ch2o.interpreter.objects.keywords import gather
 from ch2o.interpreter.state.frames import Frame, parameters
 from ch2o.interpreter.state.values import (
     UNSET,
@@ -213,14 +214,7 @@ def _call(vm: Interpreter, frame: Frame, node: gast.AST) -> PyValue:
             return _eval(vm, frame, node, *runs[0])
         if function is zip and len(runs) == 1 and isinstance(runs[0], Series) and not named:
             return vm.call(prelude.unzip, [vm.heap.new(list, runs[0])])
-        keywords: dict[str, PyValue] = {}
-        for group in named:
-            for name, value in (
-                group if type(group) is Entries else lists.run_of(vm, group)
-            ).items():
-                if name in keywords:
-                    raise TypeError(f"got multiple values for keyword argument {name!r}")
-                keywords[name] = value
+        keywords = gather(vm, named)
         return vm.call(function, [a for run in runs for a in lists.static_items(vm, run)], keywords)
 
     return vm.attempt(call)

@@ -176,6 +176,21 @@ def bounds(dim: Dim) -> Bounds:
     return low, high
 
 
+def tight_bounds(dim: Dim) -> Bounds:
+    """Slower than `bounds`, but it finds that `n - max(0, n - 1)` is at most 1."""
+    low, high = bounds(dim)
+    for monomial, coefficient in _terms(dim).items():
+        atom = Size({monomial: 1}).atom
+        if isinstance(atom, Compound) and atom.op in ("min", "max"):
+            for operand in atom.operands:
+                least, most = bounds(dim + (operand - Size.of(atom)) * coefficient)
+                if (atom.op == "max") == (coefficient > 0):
+                    low = max(low, least)
+                else:
+                    high = min(high, most)
+    return low, high
+
+
 def at_most(a: Dim, b: Dim) -> bool:
     """Whether `a <= b` is proven."""
     if bounds(b - a)[0] >= 0:

@@ -7,6 +7,9 @@
 
 The moved work may fail, which without a trip the program would not. In order: invariants are
 hoisted, cells are fused, and products are batched before the loop or after it.
+
+A `while` loop that multiplies by large weights is left outside any `If`. onnxruntime lays weights
+out for its kernels beforehand only if they are read at most one graph down, which saves more.
 """
 
 from __future__ import annotations
@@ -24,6 +27,8 @@ from ch2o.tensor import control
 
 import numpy as np
 
+_MANY_WEIGHTS = 2**20
+
 
 def lighten(node: Node) -> list[Value] | None:
     if node.op != "Loop":
@@ -31,6 +36,9 @@ def lighten(node: Node) -> list[Value] | None:
     builder, loop = current(), Loop(node)
     hoist_safe(loop)
     entered, skipped = is_entered(loop), _without_trips(loop)
+    if loop.trips is None and not builder.truth(entered.value) and _streams_weights(loop):
+        keep(node)
+        return node.outputs
     types = [shared_type(value) for value in node.outputs]
 
     before = defined_in(Graph(nodes=[node]))
@@ -51,6 +59,12 @@ def lighten(node: Node) -> list[Value] | None:
             keep(each)
         return region.outputs
     return control.emit_if(entered.value, region, Graph(outputs=skipped), types)
+
+
+def _streams_weights(loop: Loop) -> bool:
+    factors = [node.inputs[1] for node in loop.body.nodes if node.op in ("MatMul", "Gemm")]
+    sources = [turned.inputs[0] if (turned := x.made_by("Transpose")) else x for x in factors]
+    return sum(x.stored.size for x in sources if x.stored is not None) >= _MANY_WEIGHTS
 
 
 def _drop_replaced(loop: Loop, region: Graph, results: dict[Value, Value]) -> None:

@@ -3,19 +3,41 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 
+from ch2o.graph import sizes
 from ch2o.graph.builder import Scope, current
 from ch2o.graph.ir import BOOL, INT64, Graph, Type, Value
 from ch2o.graph.rewriting import defined_in, mentions
-from ch2o.graph.sizes import Size, Symbol
+from ch2o.graph.sizes import Dim, Size, Symbol
 from ch2o.tensor import ops
 from ch2o.tensor.core import PYTHON, Int, Operand, Tensor, as_tensor
 
 
 def emit_if(condition: Value, then: Graph, otherwise: Graph, results: list[Type]) -> list[Value]:
-    return current().emit("If", [condition], results, then_branch=then, else_branch=otherwise)
+    """A size that differs between the branches keeps the bounds that hold in both."""
+    made = current().emit("If", [condition], results, then_branch=then, else_branch=otherwise)
+    known = _tested(condition, True), _tested(condition, False)
+    for value, *sources in zip(made, then.outputs, otherwise.outputs):
+        shape = list(value.shape)
+        for axis in [axis for axis, dim in enumerate(shape) if value.own_symbol(dim)]:
+            dims = [sure.get(x.shape[axis], x.shape[axis]) for sure, x in zip(known, sources)]
+            lows, highs = zip(*map(sizes.tight_bounds, dims))
+            low, high = max(min(lows), 0), max(highs)
+            shape[axis] = int(low) if low == high else Size.of(Symbol(value, axis, (low, high)))
+        value.shape = tuple(shape)
+    return made
+
+
+def _tested(condition: Value, truth: bool) -> dict[Dim, Dim]:
+    """The size that is known where a condition such as `len(x) != 1` has this value."""
+    if negation := condition.made_by("Not"):
+        return _tested(negation.inputs[0], not truth)
+    test = condition.made_by("Equal") if truth else None
+    pairs = itertools.permutations(test.inputs) if test else ()
+    return {a.symbolic: b.as_size() for a, b in pairs if a.symbolic and b.const is not None}
 
 
 def cond(

@@ -6,10 +6,14 @@
     while h.sum() < 1: ...           a `Loop`, whose variables `widening.py` finds
 
 If a value in a `Loop` turns out to have to be static, evaluation restarts with that loop unrolled.
+
+A `while` loop's first trip stays outside the `Loop` if it flips a flag that it has read, as in
+`if not first: ...; first = False`. The other trips then need no `If`, and more is known in them.
 """
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable, Hashable, Iterable
@@ -25,6 +29,7 @@ from ch2o.interpreter.joins.paths import Path
 from ch2o.interpreter.joins.widening import Widening
 from ch2o.interpreter.state import budget
 from ch2o.interpreter.state.frames import Frame, LoopScope
+from ch2o.interpreter.state.heap import Changes, Place
 from ch2o.interpreter.state.plan import LoopRecord
 from ch2o.interpreter.state.signals import LimitExceeded
 from ch2o.interpreter.state.values import ATOMS, Flag, Marker, from_tensor, identical, narrow
@@ -49,13 +54,15 @@ class Repetition:
     """`trip(i)` is run for each `i` below `count()`, until it gives a true flag.
 
     `count` is asked again after each trip, and None is no limit. `enter` is the condition of the
-    first trip. With `unrolls`, `i` has to be static.
+    first trip. With `unrolls`, `i` has to be static. With `peels`, `i` is not used.
     """
 
     trip: Callable[[Int], Flag]
     count: Callable[[], Int | None] = lambda: None
     enter: Flag = True
     unrolls: bool = False
+    peels: bool = False
+    dead: Callable[[], set[Place]] = set  # the places that need not be carried
 
 
 def negate(flag: Flag) -> Flag:
@@ -88,55 +95,62 @@ def repeat(vm: Interpreter, loop: Repetition) -> None:
     static = not isinstance(count, Tensor) and not isinstance(narrow(loop.enter), Tensor)
     optional = static or _is_bounded(count)
     eager = optional and (loop.unrolls or site in vm.plan.unrolled)
-    if not ((eager or (static and site not in vm.rolled)) and _unroll(vm, loop, eager)):
-        if static:
-            vm.rolled.add(site)
+    goes_on = _unroll(vm, loop, eager) if eager or (static and site not in vm.rolled) else None
+    if goes_on is not None:
+        loop = dataclasses.replace(loop, enter=goes_on)
+    elif static:
+        vm.rolled.add(site)
+    if goes_on is not False:
         _emit_loop(vm, loop, LoopRecord(site, count, optional and not eager, vm.heap.now))
 
 
-def _unroll(vm: Interpreter, loop: Repetition, eager: bool) -> bool:
-    """Unroll a loop, or leave everything as it was and give False."""
+def _unroll(vm: Interpreter, loop: Repetition, eager: bool) -> Flag | None:
+    """Unroll trips, and tell whether more follow. Or leave everything as it was and give None."""
     builder, heap = current(), vm.heap
-    mark, mistakes, done = builder.mark(), len(vm.mistakes), True
+    mark, mistakes = builder.mark(), len(vm.mistakes)
+    goes_on: Flag | None = False
     location, trips, copies = builder.location, vm.trips, vm.copies
     heap.begin()
     try:
-        done = _run_trips(vm, loop, eager)
+        goes_on = _run_trips(vm, loop, eager)
     finally:
         builder.location, vm.trips, vm.copies = location, trips, copies
-        if done:
+        if goes_on is not None:
             heap.commit()
         else:
             heap.rollback()
             builder.rewind(mark)
             del vm.mistakes[mistakes:]
-    return done
+    return goes_on
 
 
-def _run_trips(vm: Interpreter, loop: Repetition, eager: bool) -> bool:
+def _run_trips(vm: Interpreter, loop: Repetition, eager: bool) -> Flag | None:
     """Unless `eager`, give up on a loop that is long or that ends on a run-time condition."""
     builder, outer_trips, outer_copies = current(), vm.trips, vm.copies
     location, emitted, going = builder.location, len(builder.scope.graph.nodes), loop.enter
-    steps = vm.static_steps
+    steps, since = vm.static_steps, vm.heap.now
+    read: Changes = {}
     for i in range(MOST_TRIPS + 1):
         builder.location = location
         count = loop.count()
         going = both(narrow(going), _within(i, count))
         if going is False or (vm.refusals and i > SHORT):
-            return True
+            return False
         known = count if isinstance(count, int) else i + 1
         emits = len(builder.scope.graph.nodes) > emitted
         long = known * outer_copies > (SHORT if emits else _MOST_NESTED_TRIPS)
         long = long or known > _MOST_STATIC_TRIPS or budget.is_low()
         if going is not True and not (eager and _is_bounded(count)):
-            return False
+            return going if i == 1 and loop.peels and _flips_a_flag(vm, read, since) else None
         takes_layers = vm.static_steps > steps and known <= _MOST_LAYERS
         if long and known > 1 and not (eager or takes_layers):
-            return False
+            return None
         _count_trip(vm, eager)
         vm.trips = (outer_trips, i)
         vm.copies = outer_copies if loop.unrolls else outer_copies * known
-        going = negate(as_flag(vm.branch(going, functools.partial(loop.trip, i), lambda: True)))
+        with vm.heap.watching() if loop.peels and not i else contextlib.nullcontext(read) as read:
+            ended = vm.branch(going, functools.partial(loop.trip, i), lambda: True)
+        going = negate(as_flag(ended))
     raise LimitExceeded(
         f"this loop has to be unrolled, and has not ended after {MOST_TRIPS:,} trips",
         "Make it shorter, or keep what must be static out of its variables.",
@@ -156,6 +170,16 @@ def _count_trip(vm: Interpreter, forced: bool) -> None:
             )
 
 
+def _flips_a_flag(vm: Interpreter, read: Changes, since: int) -> bool:
+    return any(
+        type(value) is bool
+        and isinstance(place[1], str)
+        and vm.heap.age_of(place[0]) < since
+        and vm.heap.peek(place) is (not value)
+        for place, value in read.items()
+    )
+
+
 def as_flag(value: PyValue) -> Flag:
     """After a refusal a flag may be unknown, and then the loop ends."""
     value = narrow(value)
@@ -163,7 +187,7 @@ def as_flag(value: PyValue) -> Flag:
 
 
 def _emit_loop(vm: Interpreter, loop: Repetition, record: LoopRecord) -> None:
-    builder, carried = current(), Widening(vm)
+    builder, carried = current(), Widening(vm, loop.dead())
     location, count, mistakes = builder.location, record.count, len(vm.mistakes)
     entered = both(narrow(loop.enter), _within(0, count))
     if entered is False:

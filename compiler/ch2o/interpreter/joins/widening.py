@@ -6,16 +6,22 @@
 
 Each round evaluates the body on the current guesses, and widens those that it breaks. Guesses only
 widen, so this ends, unless a value's structure keeps growing: reading that value is then refused.
+
+An axis that grows from at least one element is guessed never to be empty. That proves the size of
+`tokens[-1:]`, on which the code for a single token depends.
 """
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING
 
+from ch2o.graph import sizes
 from ch2o.graph.ir import Type, Value
 from ch2o.graph.rewriting import defined_in
+from ch2o.graph.sizes import Dim, Size, Symbol
 from ch2o.interpreter.joins import forms, slots
 from ch2o.interpreter.joins.forms import Broken, Form, Slot
 from ch2o.interpreter.joins.packing import Packed, unpack
@@ -35,6 +41,9 @@ _UNSETTLED = Poison(
 )
 
 
+Axis = tuple[int, int]  # a slot's position, and an axis of its tensor
+
+
 @dataclasses.dataclass
 class Guess:
     """What a place is taken to hold on every trip."""
@@ -42,13 +51,14 @@ class Guess:
     form: Form
     slots: list[Type | Value]  # a Value if no trip changes it
     reshapings: int = 0
+    occupied: frozenset[Axis] = frozenset()  # those that are never empty
 
 
 class Widening:
     """Guesses about the places that a loop changes, widened until they hold."""
 
-    def __init__(self, vm: Interpreter) -> None:
-        self.vm, self.heap = vm, vm.heap
+    def __init__(self, vm: Interpreter, dead: Collection[Place]) -> None:
+        self.vm, self.heap, self._dead = vm, vm.heap, dead
         self.before = Path(vm, vm.heap.now)
         self.guesses: dict[Place, Guess] = {}
         self.starts: dict[Place, Packed] = {}
@@ -75,6 +85,8 @@ class Widening:
                 value_of(slot, start) if isinstance(slot, Type) else slot
                 for slot, start in zip(guess.slots, self.starts[place].slots)
             ]
+            for position, axis in guess.occupied:
+                _note_occupied(row[position], axis)
             value = unpack(self.heap, guess.form, row, cells[place])
             store(self.heap, place, value, place in inherited)
         self._aliasing.link(self.heap, cells)
@@ -94,13 +106,14 @@ class Widening:
             own = filling.type if isinstance(filling, Value) else slots.for_stand_in(known)
             shape = [None if a is None else b for a, b in zip(known.shape, own.shape)]
             row.append(Type(slot.dtype, tuple(shape), slot.sequence))
-        self.guesses[place] = Guess(earlier.form, row)
+        self.guesses[place] = Guess(earlier.form, row, 0, earlier.occupied & _occupied(packed))
         self._aliasing.add(self.heap, self.before.since, self.starts)
 
     def widen(self, trip: Path) -> bool:
         """Take in one evaluation of the body, and tell whether the guesses changed."""
         assert trip.scope is not None
-        places = list(dict.fromkeys([*self.guesses, *trip.lasting_places()]))
+        lasting = [place for place in trip.lasting_places() if place not in self._dead]
+        places = list(dict.fromkeys([*self.guesses, *lasting]))
         firsts = self.before.values(places)
         with trip.entered():
             lasts = trip.values(places)
@@ -118,13 +131,16 @@ class Widening:
             earlier: Sequence[Type | Value | None] = [None] * len(form.slots)
             if old is None or old.form != form:
                 self._aliasing.forget(place)
-                old, changed = Guess(form, [], old.reshapings + 1 if old else 0), True
+                growing = _growing(self.starts[place], self.ends[place])
+                old, changed = Guess(form, [], old.reshapings + 1 if old else 0, growing), True
             else:
                 earlier = old.slots
             columns = zip(form.slots, earlier, self.starts[place].slots, self.ends[place].slots)
             row = [_widen(slot, known, both, inner) for slot, known, *both in columns]
-            changed = changed or row != old.slots
-            self.guesses[place] = dataclasses.replace(old, slots=row)
+            occupied = old.occupied & _occupied(self.starts[place]) & _occupied(self.ends[place])
+            occupied = frozenset(each for each in occupied if isinstance(row[each[0]], Type))
+            changed = changed or row != old.slots or occupied != old.occupied
+            self.guesses[place] = dataclasses.replace(old, slots=row, occupied=occupied)
         known = len(self._aliasing)
         for packed in (self.starts, self.ends):
             self._aliasing.add(self.heap, self.before.since, packed)
@@ -137,6 +153,31 @@ class Widening:
             return old.form if isinstance(old.form, Broken) else Broken(_UNSETTLED)
         earlier = [old.form] if old else []
         return forms.join(*earlier, self.before.packer.describe(first), last)
+
+
+def _sizes(packed: Packed) -> dict[Axis, Dim]:
+    return {
+        (position, axis): dim
+        for position, value in enumerate(packed.slots)
+        if isinstance(value, Value) and not value.sequence
+        for axis, dim in enumerate(value.shape)
+    }
+
+
+def _occupied(packed: Packed) -> frozenset[Axis]:
+    return frozenset(axis for axis, dim in _sizes(packed).items() if sizes.at_most(1, dim))
+
+
+def _growing(start: Packed, end: Packed) -> frozenset[Axis]:
+    first, last = _sizes(start), _sizes(end)
+    return frozenset(a for a in first.keys() & last.keys() if sizes.at_most(first[a] + 1, last[a]))
+
+
+def _note_occupied(value: Value, axis: int) -> None:
+    """The value is new, so no other size is named after it yet."""
+    if value.own_symbol(value.shape[axis]):
+        size = Size.of(Symbol(value, axis, (1, math.inf)))
+        value.shape = (*value.shape[:axis], size, *value.shape[axis + 1 :])
 
 
 def _widen(

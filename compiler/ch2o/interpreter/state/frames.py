@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import collections
 import dataclasses
 import types
 from collections.abc import Callable, Hashable, Iterator
@@ -66,7 +67,7 @@ class Frame:
     forced_trips: int = 0  # of its loops that have to be unrolled
     outlives_return: bool = False  # a closure or a `finally` may read its names afterwards
     on_yield: Callable[[PyValue], Flag] | None = None
-    suspended_at: Location | None = None  # in the outermost: see `iteration.close_locals`
+    suspended_at: Location | None = None  # in the outermost: see `dropping.close_locals`
 
     def __post_init__(self) -> None:
         self.names = names_of(self.node)
@@ -144,6 +145,31 @@ def _analyse(scope: gast.AST) -> Names:
         cleans_up=any(isinstance(node, gast.With) or node.finalbody for node in open_),
         catches_exit=any(map(_catches_exit, handlers)),
     )
+
+
+def temporaries(scope: gast.AST, loop: gast.While) -> set[str]:
+    """The locals whose values no later trip, and nothing after the loop, can read.
+
+    All the uses of such a name are in one block of the loop, and the first one assigns it.
+    """
+    uses = collections.Counter(_mentions([scope]))
+    uses_all = uses.keys() & {"dir", "eval", "exec", "locals", "vars"}
+    if not isinstance(scope, FUNCTIONS) or (names := names_of(scope)).yields or uses_all:
+        return set()
+    found = set()
+    branches = [node for node in own_nodes(loop.body) if isinstance(node, gast.If)]
+    for block in [loop.body, *(node.body for node in branches)]:
+        later: collections.Counter[str] = collections.Counter()
+        for statement in reversed(block):
+            target = statement.targets[0] if isinstance(statement, gast.Assign) else None
+            if isinstance(target, gast.Name) and later[target.id] + 1 == uses[target.id]:
+                found.add(target.id)
+            later.update(_mentions([statement]))
+    return found & (names.own - names.captured)
+
+
+def _mentions(block: list[gast.AST]) -> Iterator[str]:
+    return (node.id for each in block for node in gast.walk(each) if isinstance(node, gast.Name))
 
 
 def yields(body: list[gast.AST]) -> bool:

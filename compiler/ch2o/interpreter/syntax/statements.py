@@ -10,7 +10,16 @@ from ch2o.graph.builder import current
 from ch2o.interpreter.joins import loops
 from ch2o.interpreter.joins.branching import fail_if
 from ch2o.interpreter.objects.native_calls import run
-from ch2o.interpreter.state.frames import LEAVING, RESULT, RETURNED, STOPPED, Frame, LoopScope
+from ch2o.interpreter.state.frames import (
+    LEAVING,
+    RESULT,
+    RETURNED,
+    STOPPED,
+    Frame,
+    LoopScope,
+    temporaries,
+)
+from ch2o.interpreter.state.heap import Place
 from ch2o.interpreter.state.signals import Raised
 from ch2o.interpreter.state.values import UNKNOWN, Flag
 from ch2o.interpreter.syntax import assignment
@@ -64,7 +73,10 @@ def _while(vm: Interpreter, frame: Frame, scope: LoopScope) -> None:
     def trip(index: Int) -> Flag:
         return loops.as_flag(vm.branch(_trip(vm, frame, scope), lambda: True, ends))
 
-    repetition = loops.Repetition(trip, enter=loops.negate(ends()))
+    def dead() -> set[Place]:
+        return {(id(frame), frame.mangle(name)) for name in temporaries(frame.node, scope.node)}
+
+    repetition = loops.Repetition(trip, enter=loops.negate(ends()), peels=True, dead=dead)
     vm.at(frame, test)
     vm.attempt(lambda: loops.repeat(vm, repetition))
     if isinstance(test, gast.Constant) and test.value:

@@ -18,6 +18,7 @@ from ch2o.interpreter.registry import Member, intrinsic, member, replacement
 from ch2o.interpreter.state.heap import CONTENTS, slot_names
 from ch2o.interpreter.state.signals import Undecided
 from ch2o.interpreter.state.values import UNSET, Entries, Namespace, Record, narrow, type_of
+from ch2o.libraries.python import tables
 from ch2o.pyvalue import PyValue
 from ch2o.tensor import Int, Tensor
 
@@ -53,9 +54,11 @@ def _look_up(vm: Interpreter, mapping: PyValue, key: PyValue) -> PyValue:
     entries = entries_of(vm, mapping)
     if not isinstance(key, Tensor):
         return entries.get(native_calls.key_of(vm, key), UNSET)
-    position: PyValue = 0  # the caller has found that the key is there
-    for i, candidate in enumerate(entries):
-        position = _if_equal(vm, key, candidate, i, position)
+    position: PyValue = tables.position(entries, key)  # the caller has found that the key is there
+    if position is None:
+        position = 0
+        for i, candidate in enumerate(entries):
+            position = _if_equal(vm, key, candidate, i, position)
     return lists.item(vm, tuple(entries.values()), position)
 
 

@@ -25,6 +25,7 @@ from ch2o.interpreter.state.values import (
     retuple,
     type_of,
 )
+from ch2o.libraries.python import tables
 from ch2o.pyvalue import PyValue
 from ch2o.tensor import Int, Tensor, ops
 
@@ -361,6 +362,8 @@ def contains(vm: Interpreter, items: PyValue, value: PyValue) -> PyValue:
     run = sparse.contents(vm, items) or run_of(vm, items)
     if isinstance(run, Series | sparse.Sparse) or not _is_simple(value, *run):
         return vm.call(_search, [items, value])
+    if (found := tables.contains(run, value)) is not None:
+        return found
     misses = (loops.negate(matches(vm, item, value)) for item in run)
     return loops.negate(loops.every(misses))
 

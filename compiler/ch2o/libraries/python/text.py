@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import io
 import logging
 import operator
@@ -41,6 +42,16 @@ def fill_in(vm: Interpreter, template: PyValue, /, *args: PyValue, **keywords: P
         return text.format(*values[: len(args)], **dict(zip(keywords, values[len(args) :])))
 
     return native_calls.text(vm, make, template, *args, *keywords.values())
+
+
+def _edit(name: str, vm: Interpreter, text: PyValue, /, *args: PyValue, count: int = -1) -> PyValue:
+    edit = getattr(str, name) if count == -1 else functools.partial(getattr(str, name), count=count)
+    return native_calls.text(vm, edit, text, *args)
+
+
+# These cannot fail on any text, so text that is only logged need not be known for them.
+for _name in "capitalize center ljust lower lstrip replace rjust rstrip strip title upper".split():
+    intrinsic(member(str, _name))(functools.partial(_edit, _name))
 
 
 @intrinsic(member(str, "join"))

@@ -195,6 +195,9 @@ def bind(
                 return overload, given
             if (bound := _for_rule(overload, given, parameters)) is not None:
                 return overload, bound
+    listed = [item for each in args if isinstance(each, list | tuple) for item in each]
+    if "index" not in name and any(item is None for item in listed):  # an index may be None
+        raise TypeError(f"{name}(): expected a list of tensors or numbers, but got NoneType in it")
     shown = [*map(_shown, args), *(f"{key}={_shown(value)}" for key, value in keywords.items())]
     advice = "Check that it runs in PyTorch. If so, write it with other arguments."
     if any(isinstance(each, Tensor) and not is_tensor(each) and each.ndim for each in args):

@@ -3,7 +3,6 @@
 import itertools
 import warnings
 
-import ch2o_runtime
 from ch2o.backend import saving
 from ch2o.testing import layout
 from ch2o.testing.replay import compare_output
@@ -61,10 +60,9 @@ def problems(folder):
     if exception(model):
         return
     evaluator = ReferenceEvaluator(model, new_ops=[Loop, SequenceInsert])
-    session = ch2o_runtime.load(model).session
     for data_set in layout.data_set_folders(folder):
-        feed = layout.read_values(data_set, "input", session.get_inputs())
-        wanted = layout.read_values(data_set, "output", session.get_outputs())
+        feed = layout.read_values(data_set, "input", model.graph)
+        wanted = layout.read_values(data_set, "output", model.graph)
         with warnings.catch_warnings(action="ignore"):
             given = evaluator.run(None, feed)
         for (name, want), got in zip(wanted.items(), given, strict=True):

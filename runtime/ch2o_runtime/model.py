@@ -11,7 +11,7 @@ import threading
 import weakref
 from collections.abc import Mapping, Sequence
 
-from ch2o_runtime import results, sessions, signature
+from ch2o_runtime import portable, results, sessions, signature
 from ch2o_runtime.arguments import Binder, Feed, PyValue
 from ch2o_runtime.errors import Error, explain
 from ch2o_runtime.state import StateLayout
@@ -58,6 +58,7 @@ class Model:
         self.session, self._origin, self.timeout = session, origin, timeout
         self.signature = signature.of_session(session)
         self._outputs = [output.name for output in session.get_outputs()]
+        self._lists = self.signature.get("lists", [])
         positions = {name: i for i, name in enumerate(self._outputs)}
         try:
             self._binder = Binder(self.signature)
@@ -104,10 +105,10 @@ class Model:
     def __call__(self, /, *args: PyValue, **kwargs: PyValue) -> PyValue:
         feed = self._bind(args, kwargs)
         if not self._states:
-            return self._build(self.run_graph(feed))
+            return self._build(self._run(feed))
         with self._lock:
             feed.update(self._states)
-            outputs = self.run_graph(feed)
+            outputs = self._run(feed)
             self._states = self._layout.after(outputs)
         return self._build(outputs)
 
@@ -148,10 +149,24 @@ class Model:
     def graph_inputs(self, /, *args: PyValue, **kwargs: PyValue) -> Feed:
         """What a call would feed the graph now, state included, in the graph's order."""
         feed = self._bind(args, kwargs) | copy.deepcopy(self._states)
+        feed = portable.with_tensors(self._lists, feed)
         return {value.name: feed[value.name] for value in self.session.get_inputs()}
 
     def run_graph(self, feed: Mapping[str, PyValue]) -> list[PyValue]:
         """Run on the graph's own inputs, state included, and give all its outputs, flat."""
+        outputs = self._run_session(feed)
+        if "failures" in self.signature:
+            portable.check_status(self.signature, dict(zip(self._outputs, outputs)))
+        return outputs
+
+    def _run(self, feed: Feed) -> list[PyValue]:
+        """As `run_graph`, with lists going in and out as lists, whatever the target."""
+        if not self._lists:
+            return self.run_graph(feed)
+        outputs = self.run_graph(portable.with_tensors(self._lists, feed))
+        return list(portable.with_lists(self._lists, dict(zip(self._outputs, outputs))).values())
+
+    def _run_session(self, feed: Mapping[str, PyValue]) -> list[PyValue]:
         if self.timeout is not None:
             return self._run_within(self.timeout, feed)
         options = self._run_options

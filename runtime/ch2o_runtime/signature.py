@@ -154,6 +154,13 @@ class Minimum(TypedDict):
     source: str
 
 
+class ListEntry(TensorSpec):
+    """A list that enters or leaves a portable graph as two tensors: `name`, and `sizes`."""
+
+    sizes: str
+    form: Literal["lengths", "shapes"]
+
+
 class Signature(TypedDict):
     version: int
     parameters: list[Parameter]
@@ -163,6 +170,8 @@ class Signature(TypedDict):
     minimums: NotRequired[list[Minimum]]
     guard: str | None
     random: bool
+    lists: NotRequired[list[ListEntry]]
+    failures: NotRequired[list[str]]  # the message for each value of the guard from 1 on
 
 
 _ONNX_DTYPES = {"float": "float32", "double": "float64"}

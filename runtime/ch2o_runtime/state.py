@@ -31,6 +31,7 @@ class StateLayout:
         self.initial: Feed = {entry["input"]: decode(entry["initial"], file) for entry in entries}
         self._inputs = {entry["name"]: entry["input"] for entry in entries}
         self._specs = {value.name: plain_spec(value) for value in inputs}
+        self._specs |= {entry["name"]: entry for entry in signature.get("lists", [])}
         self._outputs = [(entry["input"], positions[entry["output"]]) for entry in entries]
         returned = {leaf["name"] for leaf in leaves(signature["result"])}
         self._also_returned = [entry["input"] for entry in entries if entry["output"] in returned]

@@ -15,7 +15,10 @@ const TYPES = {
   6: ["int32", Int32Array],
   7: ["int64", BigInt64Array],
   9: ["bool", Uint8Array],
+  10: ["float16", Uint16Array],
   11: ["float64", Float64Array],
+  12: ["uint32", Uint32Array],
+  13: ["uint64", BigUint64Array],
 };
 
 /** Reads the fields of a TensorProto that ch2o writes: dims (1), data_type (2), raw_data (9). */
@@ -40,32 +43,56 @@ function readTensor(file) {
   return new ort.Tensor(type, new Elements(fields[9][0]?.buffer ?? 0), fields[1]);
 }
 
-function difference(want, got, tolerance) {
+/** A tensor's elements. Those of float16 may come as their bits. */
+function elements({ type, data }) {
+  if (type !== "float16" || !(data instanceof Uint16Array)) return data;
+  return Array.from(data, (bits) => {
+    const [sign, exponent, fraction] = [bits >> 15 ? -1 : 1, (bits >> 10) & 31, bits & 1023];
+    if (exponent === 31) return fraction ? NaN : sign * Infinity;
+    return sign * (exponent ? 1024 + fraction : 2 * fraction) * 2 ** (exponent - 25);
+  });
+}
+
+function difference(want, got, { tolerance, floor = 0 }) {
   const [wanted, given] = [want, got].map((tensor) => `${tensor.type}[${tensor.dims}]`);
   if (wanted !== given) return `expected ${wanted}, got ${given}`;
+  const [xs, ys] = [want, got].map(elements);
   let allowed = 0;
   if (want.type.startsWith("float")) {
     const larger = (most, x) => (Number.isFinite(x) ? Math.max(most, Math.abs(x)) : most);
-    allowed = tolerance * (want.data.reduce(larger, 0) || 1);
+    const relative = Math.max(tolerance, want.type === "float16" ? 2 ** -7 : 0);
+    allowed = relative * (xs.reduce(larger, 0) || 1) + floor;
   }
   const same = (x, y) => x === y || Object.is(x, y) || Math.abs(Number(x - y)) <= allowed;
-  const at = want.data.findIndex((x, i) => !same(x, got.data[i]));
-  return at < 0 ? null : `element ${at} is ${got.data[at]}, not ${want.data[at]}`;
+  const at = xs.findIndex((x, i) => !same(x, ys[i]));
+  return at < 0 ? null : `element ${at} is ${ys[at]}, not ${xs[at]}`;
 }
 
 async function problems(folder) {
-  const { tolerance } = JSON.parse(fs.readFileSync(path.join(folder, "ch2o_check.json")));
-  const session = await ort.InferenceSession.create(fs.readFileSync(`${folder}/model.onnx`));
-  const dataSets = fs.readdirSync(folder).filter((name) => name.startsWith("test_data_set_"));
-  const found = dataSets.length ? [] : ["no data set"];
-  for (const dataSet of dataSets) {
-    const read = (role, i) => readTensor(path.join(folder, dataSet, `${role}_${i}.pb`));
-    const feed = Object.fromEntries(session.inputNames.map((name, i) => [name, read("input", i)]));
-    const outputs = await session.run(feed);
+  const settings = JSON.parse(fs.readFileSync(path.join(folder, "ch2o_check.json")));
+  const model = fs.readFileSync(`${folder}/model.onnx`);
+  const session = await ort.InferenceSession.create(model, { logSeverityLevel: 4 });
+  const named = (start) => fs.readdirSync(folder).filter((name) => name.startsWith(start));
+  const read = (dataSet, role, i) => readTensor(path.join(folder, dataSet, `${role}_${i}.pb`));
+  const feed = (dataSet) =>
+    Object.fromEntries(session.inputNames.map((name, i) => [name, read(dataSet, "input", i)]));
+
+  const found = named("test_data_set_").length ? [] : ["no data set"];
+  for (const dataSet of named("test_data_set_")) {
+    const outputs = await session.run(feed(dataSet));
     session.outputNames.forEach((name, i) => {
-      const problem = difference(read("output", i), outputs[name], tolerance);
+      if (settings.random_outputs?.includes(name)) return;
+      const problem = difference(read(dataSet, "output", i), outputs[name], settings);
       if (problem) found.push(`${dataSet}, ${name}: ${problem}`);
     });
+  }
+  // A default graph's run fails. In a portable graph, the guard, which comes last, is not 0.
+  const guard = session.outputNames.at(-1);
+  for (const dataSet of named("must_fail_")) {
+    const outputs = await session.run(feed(dataSet), { logSeverityLevel: 4 }).catch(() => null);
+    if (outputs && !(guard.startsWith("guard") && Number(outputs[guard].data[0]))) {
+      found.push(`${dataSet}: Python raises, but the graph answers`);
+    }
   }
   await session.release();
   return found;

@@ -47,15 +47,15 @@ def family_named(name):
     return importlib.import_module(f"fuzzing.{name}")
 
 
-def judge(name, seed):
+def judge(name, seed, **options):
     """One of VERDICTS, and the reason. One seed in four is also compiled without the passes."""
     family = family_named(name)
     modes = (False, True) if seed % 4 == 0 else (True,)
-    return judge_source(family.source(seed), family.calls(seed), family, modes)
+    return judge_source(family.source(seed), family.calls(seed), family, modes, **options)
 
 
-def judge_source(text, calls, family=None, modes=(True,)):
-    """As `judge`, for any program. `modes` are the values of `optimize` to try."""
+def judge_source(text, calls, family=None, modes=(True,), **options):
+    """As `judge`, for any program. `modes` are the values of `optimize` to try with `options`."""
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(record=True) as warned:
         warnings.simplefilter("always")
         path = Path(folder, "generated.py")
@@ -64,7 +64,7 @@ def judge_source(text, calls, family=None, modes=(True,)):
         try:
             for optimize in modes:
                 example = copy.deepcopy(calls[0])
-                proto = ch2o.compile_model(trial.load(), example, optimize=optimize)
+                proto = ch2o.compile_model(trial.load(), example, optimize=optimize, **options)
                 onnx.checker.check_model(proto, full_check=True)
                 if fault := trial.compare(ch2o_runtime.load(proto, threads=1)):
                     return "wrong", f"with optimize={optimize}, {fault}"
@@ -181,21 +181,21 @@ def _agree(want, got, tolerance):
         return np.allclose(got, want, 0, tolerance * scale, equal_nan=True)
 
 
-def _judge_in_time(name, seed):
+def _judge_in_time(name, seed, options):
     """These signals end the process, even where it hangs inside onnxruntime."""
     signal.setitimer(signal.ITIMER_PROF, _MOST_CPU_SECONDS)
     signal.alarm(_MOST_SECONDS)
-    return judge(name, seed)
+    return judge(name, seed, **options)
 
 
-def _work_through(jobs, report):
+def _work_through(jobs, report, options):
     """Judge programs in another process, and start a new one whenever that dies."""
     context = multiprocessing.get_context("spawn")
     while jobs:
         with concurrent.futures.ProcessPoolExecutor(1, context) as worker:
             for job in _taken_from(jobs):
                 try:
-                    report(*job, *worker.submit(_judge_in_time, *job).result())
+                    report(*job, *worker.submit(_judge_in_time, *job, options).result())
                 except concurrent.futures.BrokenExecutor:
                     report(*job, "crash", "the process died, or did not finish in time")
                     break
@@ -214,6 +214,7 @@ def main():
         "--family", action="append", help=f"a module of tests/fuzzing (default: {FAMILIES})"
     )
     parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--target", help="as for compile_model, such as portable")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--show", action="store_true", help="print programs and refusals too")
     options = parser.parse_args()
@@ -233,7 +234,8 @@ def main():
 
     with concurrent.futures.ThreadPoolExecutor(options.jobs) as threads:
         try:
-            for lane in [threads.submit(_work_through, jobs, report) for _ in range(options.jobs)]:
+            work = _work_through, jobs, report, {"target": options.target} if options.target else {}
+            for lane in [threads.submit(*work) for _ in range(options.jobs)]:
                 lane.result()
         finally:
             jobs.clear()

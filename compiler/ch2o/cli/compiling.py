@@ -83,7 +83,7 @@ def _given(options: argparse.Namespace, *names: str) -> dict[str, PyValue]:
 
 
 def _settings(options: argparse.Namespace) -> dict[str, PyValue]:
-    settings = _given(options, "fixed", "input_names", "output_names", "opset", "train")
+    settings = _given(options, "fixed", "input_names", "output_names", "opset", "target", "train")
     if options.dynamic:
         settings["dynamic_axes"] = dict(options.dynamic)
     if not options.optimize:

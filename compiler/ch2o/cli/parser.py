@@ -96,10 +96,13 @@ def build() -> argparse.ArgumentParser:
     sub = command(
         "check",
         "running:check_command",
-        "replay test cases on onnxruntime; needs no framework",
-        "ch2o check out/mlp\nch2o check out --json",
+        "replay test cases on onnxruntime or another runtime; needs no framework",
+        "ch2o check out/mlp\nch2o check out --runtime openvino --json",
     )
     sub.add_argument("folders", metavar="DIR", nargs="+", help="a case, or a folder of cases")
+    sub.add_argument(
+        "--runtime", default="onnxruntime", help="onnxruntime (the default) or openvino"
+    )
     _add_tolerance(sub, "the case's own")
 
     sub = command(
@@ -160,6 +163,11 @@ def _add_compiler_options(parser: argparse.ArgumentParser) -> None:
     add_names("--input-names", help="names for the graph's inputs")
     add_names("--output-names", help="names for the graph's outputs")
     add("--opset", type=int, metavar="N", help="18 (the default) or later")
+    add(
+        "--target",
+        choices=["default", "portable"],
+        help="portable: for other runtimes, with no sequences, and failures as a status output",
+    )
     add(
         "--train",
         action="store_true",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import dataclasses
 import re
 from collections.abc import Mapping
@@ -11,12 +12,13 @@ from pathlib import Path
 import ch2o_runtime
 from ch2o.backend import saving
 from ch2o.cli import description
-from ch2o.cli.console import Failure, Outcome, check_output, count, step
+from ch2o.cli.console import Failure, Outcome, UsageError, check_output, count, step
 from ch2o.cli.inputs import parse_call
 from ch2o.pyvalue import PyValue
 from ch2o.testing.comparison import flatten
 from ch2o.testing.native import call
 from ch2o.testing.replay import Replay, find_cases, replay
+from ch2o.testing.runtimes import OTHER_RUNTIMES, Worker
 
 import numpy as np
 
@@ -31,8 +33,13 @@ def check_command(options: argparse.Namespace) -> Outcome:
         if not (found := find_cases(folder)):
             raise Failure(f"{folder} holds no test case: there is no model.onnx in or below it")
         cases += found
-    with step(f"checking {count(len(cases), 'case')}"):
-        replays = [replay(case, options.tolerance) for case in cases]
+    if options.runtime not in (known := ["onnxruntime", *OTHER_RUNTIMES]):
+        raise UsageError(f"--runtime must be {' or '.join(known)}, not {options.runtime!r}")
+    with step(f"checking {count(len(cases), 'case')}"), contextlib.ExitStack() as scope:
+        worker = None
+        if options.runtime in OTHER_RUNTIMES:
+            worker = scope.enter_context(contextlib.closing(Worker(options.runtime)))
+        replays = [replay(case, options.tolerance, worker=worker) for case in cases]
     failed = sum(bool(each.problems) for each in replays)
     lines = [*map(_verdict, replays), f"{len(replays) - failed} passed, {failed} failed"]
     return Outcome("\n".join(lines), {"cases": list(map(dataclasses.asdict, replays))}, not failed)
@@ -42,6 +49,8 @@ def _verdict(result: Replay) -> str:
     if result.problems:
         return "\n     ".join([f"FAIL {result.case}", *result.problems])
     notes = [count(result.data_sets, "data set"), f"largest error {result.largest_error:.2g}"]
+    if result.must_fail:
+        notes.append(f"fails as it should on {count(result.must_fail, 'call')}")
     if result.random_outputs:
         notes.append(f"only the types of {', '.join(result.random_outputs)}, which are random")
     return f"ok   {result.case}: {', '.join(notes)}"

@@ -23,6 +23,7 @@ def compile_model(
     overrides: Mapping[PyValue, PyValue] | None = None,
     train: bool = False,
     optimize: bool = True,
+    target: str = "default",
 ) -> onnx.ModelProto:
     """Compile a link, method or function from its source, with its weights inside.
 
@@ -38,11 +39,13 @@ def compile_model(
         overrides: For a function that does not compile, one to compile in its place.
         train: Whether to compile in training mode.
         optimize: Whether to run the graph passes.
+        target: "portable" gives a graph for other runtimes than onnxruntime: it has no sequences,
+            and reports failures in an output.
 
     Raises:
         CompileError: The graph could not be made to give Python's answer.
     """
     options = Options(
-        dynamic_axes, fixed, input_names, output_names, opset, overrides, train, optimize
+        dynamic_axes, fixed, input_names, output_names, opset, overrides, train, optimize, target
     )
     return build(model, inputs, options)

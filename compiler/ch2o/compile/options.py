@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import dataclasses
+import numbers
 from collections.abc import Collection, Mapping, Sequence
 
 from ch2o.backend.legalize import OPSETS
 from ch2o.errors import CompileError
 from ch2o.pyvalue import PyValue
+
+import numpy as np
+
+TARGETS = ("default",)
 
 DynamicAxes = Mapping[int, str | None] | Sequence[int]
 
@@ -22,15 +27,23 @@ class Options:
     overrides: Mapping[PyValue, PyValue] | None = None
     train: bool = False
     optimize: bool = True
+    target: str = "default"
 
     def __post_init__(self) -> None:
-        if self.opset not in OPSETS:
+        if not isinstance(self.opset, numbers.Real) or self.opset not in OPSETS:
             raise CompileError(
                 f"opset must be from {min(OPSETS)} to {max(OPSETS)}, not {self.opset!r}"
             )
+        object.__setattr__(self, "opset", int(self.opset))  # it may be 18.0
+        if not isinstance(self.target, str) or self.target not in TARGETS:
+            raise CompileError(f"target must be one of {TARGETS}, not {self.target!r}")
+        for option in ("train", "optimize"):
+            if not isinstance(flag := getattr(self, option), int | np.bool_):
+                raise CompileError(f"{option} must be True or False, not {flag!r}")
         for option in ("fixed", "input_names", "output_names"):
-            names = getattr(self, option) or ()
-            if isinstance(names, str) or not all(isinstance(name, str) and name for name in names):
+            names = () if getattr(self, option) is None else getattr(self, option)
+            is_list = isinstance(names, Collection) and not isinstance(names, str)
+            if not is_list or not all(isinstance(name, str) and name for name in names):
                 raise CompileError(f"{option} must be a list of names, not {names!r}")
         names = [*(self.input_names or ()), *(self.output_names or ())]
         if repeated := [name for name in names if names.count(name) > 1]:

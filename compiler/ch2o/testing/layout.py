@@ -1,4 +1,7 @@
-"""ONNX's test case layout: `model.onnx` and `test_data_set_N/{input,output}_N.pb`."""
+"""ONNX's test case layout: `model.onnx` and `test_data_set_N/{input,output}_N.pb`.
+
+Ours also have `must_fail_N/input_N.pb`, for the calls on which Python raises.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +12,6 @@ import re
 import typing
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Protocol
 
 from ch2o.backend import saving
 from ch2o.testing.comparison import DEFAULT_TOLERANCE
@@ -21,7 +23,7 @@ from onnx import numpy_helper
 
 MODEL = "model.onnx"
 SETTINGS = "ch2o_check.json"
-_DATA_SET = re.compile(r"test_data_set_(\d+)")
+DATA_SET, MUST_FAIL = "test_data_set", "must_fail"  # the kinds of numbered folder
 _DATA_FILE = re.compile(r"(input|output)_\d+\.pb")
 
 
@@ -56,31 +58,29 @@ class DataSet:
     outputs: dict[str, GraphValue]
 
 
-class Declared(Protocol):
-    """An input or an output, as onnxruntime describes it."""
-
-    name: str
-    type: str
-
-
-def data_set_folders(folder: Path) -> list[Path]:
+def data_set_folders(folder: Path, kind: str = DATA_SET) -> list[Path]:
     """Those that have lost their files too. One with only other files is the user's own."""
-    holders = {path.parent for path in folder.glob("test_data_set_*/*.pb")}
-    holders |= {path for path in folder.glob("test_data_set_*/") if not any(path.glob("[!.]*"))}
-    numbered = [(_DATA_SET.fullmatch(path.name), path) for path in holders]
+    holders = {path.parent for path in folder.glob(f"{kind}_*/*.pb")}
+    holders |= {path for path in folder.glob(f"{kind}_*/") if not any(path.glob("[!.]*"))}
+    numbered = [(re.fullmatch(rf"{kind}_(\d+)", path.name), path) for path in holders]
     return [path for _, path in sorted((int(match[1]), p) for match, p in numbered if match)]
 
 
 def write_case(
-    folder: Path, model: onnx.ModelProto, data_sets: Sequence[DataSet], settings: Settings
+    folder: Path,
+    model: onnx.ModelProto,
+    data_sets: Sequence[DataSet],
+    settings: Settings,
+    failing: Sequence[dict[str, GraphValue]] = (),
 ) -> None:
     """Write everything aside, then move it into place. Files of other names are left alone."""
     with saving.staging(folder / MODEL) as staged:
         saving.write_model(model, staged / MODEL)
         files = {Path(SETTINGS)}
         (staged / SETTINGS).write_text(json.dumps(dataclasses.asdict(settings)) + "\n", "utf-8")
-        for number, data in enumerate(data_sets):
-            subfolder = Path(f"test_data_set_{number}")
+        subfolders = {Path(f"{DATA_SET}_{i}"): data for i, data in enumerate(data_sets)}
+        subfolders |= {Path(f"{MUST_FAIL}_{i}"): DataSet(x, {}) for i, x in enumerate(failing)}
+        for subfolder, data in subfolders.items():
             (staged / subfolder).mkdir()
             for role, values in ("input", data.inputs), ("output", data.outputs):
                 for i, (name, value) in enumerate(values.items()):
@@ -92,7 +92,7 @@ def write_case(
         saving.publish_model(staged / MODEL, folder / MODEL)
         for file in files:
             saving.publish(staged / file, folder / file)
-    for subfolder in data_set_folders(folder):
+    for subfolder in data_set_folders(folder) + data_set_folders(folder, MUST_FAIL):
         for path in list(subfolder.iterdir()):
             if _DATA_FILE.fullmatch(path.name) and path.relative_to(folder) not in files:
                 path.unlink()
@@ -106,8 +106,12 @@ def _encode(name: str, value: GraphValue) -> onnx.SequenceProto | onnx.TensorPro
     return numpy_helper.from_array(value, name)
 
 
-def read_values(folder: Path, role: str, declared: Sequence[Declared]) -> dict[str, GraphValue]:
-    """The inputs or outputs of a data set, given onnxruntime's descriptions of them."""
+def read_values(folder: Path, role: str, graph: onnx.GraphProto) -> dict[str, GraphValue]:
+    """The inputs or outputs of a data set. Other exporters list the weights as inputs too."""
+    stored = {tensor.name for tensor in graph.initializer}
+    declared = (
+        graph.output if role == "output" else [x for x in graph.input if x.name not in stored]
+    )
     if (extra := folder / f"{role}_{len(declared)}.pb").exists():
         raise ValueError(f"{extra.name} is one more {role} than the model has")
     values = {}
@@ -116,7 +120,7 @@ def read_values(folder: Path, role: str, declared: Sequence[Declared]) -> dict[s
         if not path.exists():
             raise ValueError(f"{path.name} is missing")
         try:
-            values[value.name] = _decode(path.read_bytes(), value.type.startswith("seq"))
+            values[value.name] = _decode(path.read_bytes(), value.type.HasField("sequence_type"))
         except Exception as error:  # protobuf, onnx and NumPy each have their own
             raise ValueError(f"{path.name} is truncated or corrupt: {error}") from None
     return values

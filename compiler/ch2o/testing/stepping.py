@@ -11,6 +11,7 @@ import itertools
 from collections.abc import Callable, Iterable, Mapping, MutableMapping
 
 import ch2o_runtime
+from ch2o.backend.portable.loops import WRAPPER
 from ch2o.backend.saving import graphs
 from ch2o_runtime.errors import split_node_name
 from ch2o_runtime.signature import leaves
@@ -150,8 +151,10 @@ class _Control:
         parts = split_node_name(node.name)
         self._place = parts[1] if parts else node.name
         subgraphs = {each.name: each.g for each in node.attribute if each.name in _PARTS}
+        if parts and parts[2].startswith(f"{WRAPPER}|"):
+            self._reached = {}  # its branches are none of the source's
         for name in sorted(subgraphs, reverse=True):
-            reached.setdefault((self._place, _PARTS[name]), False)
+            self._reached.setdefault((self._place, _PARTS[name]), False)
         self._blocks = {name: _Block(graph, model, reached) for name, graph in subgraphs.items()}
 
     def run(self, scope: _Scope, observe: StepObserver) -> None:

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+import ch2o_runtime
 from ch2o.backend.saving import weights_digest
 from ch2o.pyvalue import PyValue
 from ch2o.testing import layout
@@ -16,6 +17,8 @@ from ch2o.testing.randomness import random_outputs
 from ch2o.testing.report import VerificationError
 from ch2o.testing.scripts import current_run
 from ch2o.testing.verification import Verifier, compile_graph, labelled
+from ch2o_runtime import portable
+from ch2o_runtime.arguments import Feed
 from ch2o_runtime.signature import Spec, leaves
 
 import numpy as np
@@ -38,9 +41,9 @@ def generate_testcase(
 
     `model` may be a class or a factory. The folder is `output_dir`, or else the script's first
     argument, plus `_subname`. There is a data set for `inputs` and for each of `more_inputs` that
-    Python answers; where Python raises, the graph must fail too. With `stateful`, each call starts
-    in the state that the one before it left. Raises VerificationError, and writes nothing, on a
-    mismatch. Gives the folder.
+    Python answers. Where Python raises, the graph must fail too, and the inputs are stored as
+    such. With `stateful`, each call starts in the state that the one before it left. Raises
+    VerificationError, and writes nothing, on a mismatch. Gives the folder.
     """
     run, folder = current_run.get(), _folder(output_dir, subname)
     if backprop and output_dir is None and folder in run.written:
@@ -77,9 +80,12 @@ def _generate(
         settings = layout.Settings(
             tolerance, random_outputs=random_outputs(graph), weights_digest=weights_digest(graph)
         )
-        compiled, data_sets = verifier.compiled.new_stream(), []
+        compiled, data_sets, failing = verifier.compiled.new_stream(), [], []
+        lists = compiled.signature.get("lists", [])
         for (_, each), want in zip(calls, wanted):
             if isinstance(want, Failed):
+                if (feed := _failing_feed(compiled, each)) is not None:
+                    failing.append(feed)
                 continue
             feed = call(compiled.graph_inputs, each)
             # State and guards have no counterpart in Python's result, so they are the graph's own.
@@ -87,13 +93,26 @@ def _generate(
                 zip([value.name for value in graph.graph.output], compiled.run_graph(feed))
             )
             if not settings.random_outputs:
+                outputs = portable.with_lists(lists, outputs)
                 _put_result(compiled.signature["result"], want, outputs)
+                outputs = portable.with_tensors(lists, outputs)
             data_sets.append(layout.DataSet(feed, outputs))
             settings.floor = max(settings.floor, verifier.floor(want))
             if stateful:
                 call(compiled, each)
 
-    layout.write_case(folder, graph, data_sets, settings)
+    layout.write_case(folder, graph, data_sets, settings, failing)
+
+
+def _failing_feed(compiled: ch2o_runtime.Model, inputs: Arguments) -> Feed | None:
+    """None if no replay could show the failure: it is random, or the runtime's own check."""
+    if compiled.signature["random"]:
+        return None
+    try:
+        feed: Feed = call(compiled.graph_inputs, inputs)
+    except ch2o_runtime.Error:
+        return None
+    return feed
 
 
 def _folder(output_dir: str | os.PathLike[str] | None, subname: str | None) -> Path:

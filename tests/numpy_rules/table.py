@@ -197,7 +197,7 @@ TABLE = {
         Row("median", "{f}({x}, {axes}, keepdims={flag})", CANCELS),
         Row("percentile", "{f}({x}, {0|50|100|[25, 75]}, {axes})", CANCELS),
         Row("quantile", "{f}({x}, {0.25|[0, 1]}, {axes}, method={'lower'|'higher'|'nearest'})"),
-        Row("cov corrcoef", "{f}({x}, {None|{z}}, {flag})", CANCELS),
+        Row("cov corrcoef", "{f}({x}, {None|{z}}, {flag})", UNLESS_EMPTY),
         Row("bincount", "{f}({abs({iv})|{iv}}, minlength={n})"),
         Row("histogram histogram_bin_edges", "{f}({x}, {{n}|[-1, 0, 2]}{|, (-2, 2)})", CANCELS),
     ],
@@ -228,8 +228,8 @@ TABLE = {
         Row("", "{out}[{index}] = {{s}|{y}|{out}[{index}] * 2|{out}[{index}][::-1]}"),
         Row("", "{out}[{{index}|{mask}}] {+=|*=|-=} {{s}|{other}}"),
         Row("", "{out}[...] {+=|-=|*=|/=|&=|<<=} {y}"),
-        # With `where`, a comparison with an int that is out of range crashes NumPy itself.
-        Row("", "np.{add({z}, {y}|maximum({z}, {y}|less({z}, 1}, out={out}{|, where={mask}})"),
+        Row("", "np.{add|maximum}({z}, {y}, out={out}{|, where={mask}})"),
+        Row("", "np.less({z}, {y}, out={out})"),  # NumPy itself has faults here if given `where`
         Row("copyto", "{f}({out}, {y}, {'same_kind'|'unsafe'}, {True|{mask}})"),
         Row("put .put", "{f}({out}, {iv}, {{s}|{w}}, {'raise'|'wrap'|'clip'})"),
         Row("put_along_axis", "{f}({out}, {iz}, {{s}|{z}}, {axis})"),

@@ -10,7 +10,7 @@ import ch2o_runtime
 import numpy as np
 import pytest
 
-from numpy_rules.samples import ints, real, rows, shaped, table
+from numpy_rules.samples import ints, real, rows, shaped, table, vec
 from support import assert_matches
 
 pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered")
@@ -27,6 +27,12 @@ def congruential(seeds):
         state = state * MULTIPLIER + 1442695040888963407
         total += state % 5 + (np.int64(i) * MULTIPLIER < 0)
     return total
+
+
+def added_at(x, n):
+    y = x.copy()
+    np.add.at(y, [n, 0], 1)
+    return y
 
 
 @table(
@@ -84,6 +90,10 @@ def congruential(seeds):
     rows(shaped((3,), (2,)), lambda x: (np.clip(x, np.nan, 1), np.clip(x, 0, np.nan))),
     rows(shaped((3,), (2,)), lambda x: (np.sort(x[:0]), np.argsort(x[:0]))),
     rows([(real(3, 2), 1), (real(2, 4), 2)], lambda x, n: np.stack([np.split(v, n) for v in x])),
+    rows([(real(2, 2), 1), (real(2, 0), 1), (real(2, 0), 2)], added_at),
+    rows([(real(2, 2), 1), (real(2, 2), 0)], lambda x, n: np.stack([np.split(v, [n]) for v in x])),
+    rows([(vec(4),), (vec(-np.inf),)], lambda x: (x[0] ** 0.5, x**0.5)),
+    rows([longs(1, 2), longs(2**62, 2**62 + 1)], lambda k: np.setxor1d(k, [1.0])),
     rows([(0,), (5,)], lambda n: np.zeros((0, 3)).reshape(n, 3)),
 )
 def test_table(function, calls, tolerance):

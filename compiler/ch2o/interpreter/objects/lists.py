@@ -52,7 +52,7 @@ from ch2o.interpreter.state.values import (
 )
 from ch2o.pyvalue import PyValue
 from ch2o.tensor import PYTHON, SCALAR, Int, Tensor, TensorList, ops, static
-from ch2o.tensor.assembly import assemble
+from ch2o.tensor.assembly import alike, assemble
 from ch2o.tensor.core import as_tensor, symbolic
 
 import numpy as np
@@ -372,4 +372,4 @@ def _row(vm: Interpreter, value: PyValue) -> Tensor:
             "this list has a run-time length, and its items are not arrays or numbers of one rank",
             "Make every item the same sort of array.",
         )
-    return ops.stack([_row(vm, each) for each in inner], 0)
+    return ops.stack(alike([_row(vm, each) for each in inner]), 0)

@@ -40,7 +40,8 @@ def _power(base: Tensor, exponent: Tensor) -> Tensor:
         period = np.uint64(2**62)
         exponent = ops.where(exponent < period, exponent, exponent % period + period)
     elif exponent.const is not None and not exponent.ndim and exponent.const == 0.5:
-        return ops.unary("Sqrt", base)
+        root = ops.unary("Sqrt", base)  # for a scalar, NumPy calls `pow`, which differs at -inf
+        return root if base.ndim else ops.where(base == -np.inf, np.inf, root)
     return base**exponent
 
 

@@ -129,8 +129,9 @@ def setdiff1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: Flag = False) -> Te
 
 @rule(np.setxor1d)
 def setxor1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: Flag = False) -> Tensor:
-    sides = [setdiff1d(ar1, ar2, assume_unique), setdiff1d(ar2, ar1, assume_unique)]
-    return sort(ops.concat(sides, 0))
+    x = sort(ops.concat([_as_set(ar1, assume_unique), _as_set(ar2, assume_unique)], 0))
+    differs = ops.pad(x[1:] != x[:-1], [(1, 1)], True)
+    return x[(differs[1:] & differs[:-1])[: x.size]]
 
 
 def _tally(bins: Int, places: Tensor, weights: Tensor | None) -> Tensor:

@@ -153,7 +153,7 @@ def _order_statistic(
     axes = sorted(axes_of(axis, x.ndim))
     rest = [size for i, size in enumerate(x.shape) if i not in axes]
     size = count_of(x, axes)
-    if len(axes) > 1 and not skips_nan:  # NumPy joins these axes by a reshape with a -1
+    if len(axes) != 1 and not skips_nan:  # NumPy joins these axes by a reshape with a -1
         size = ensure_size(size, math.prod(rest) > 0, ValueError("the other axes are empty"))
     rows = sort(ops.reshape(move_axis(x, axes, range(len(axes))), [size, *rest]), 0)
     count = sum_(~is_nan(rows), 0, keepdims=True)

@@ -152,7 +152,7 @@ def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, reduction: str | Non
     assert isinstance(depth, int)
     table, rest = x.shape[:depth], x.shape[depth:]
     count, size = math.prod(indices.shape[:-1]), math.prod(table)
-    if depth > 1:
+    if depth > 1 or not sizes.at_most(1, sizes.product(x.dims[depth:])):  # this checks them too
         indices = gather_nd(reshape(arange(0, size), table), indices)
     rows = reshape(updates, [count, *rest])
     places = broadcast_to(reshape(indices, [count, *[1] * len(rest)]), rows.shape)

@@ -143,7 +143,7 @@ def find_prefix(
         return best[0]
     fitting = list(filter(fits, best))
     if len(fitting) > 1:
-        choices = _some(prefix or separator for prefix in fitting)
+        choices = some(prefix or separator for prefix in fitting)
         raise BadFile(f"{path} has this model's weights under {choices}: choose with --prefix")
     return (fitting or best)[0]
 
@@ -158,13 +158,13 @@ def check_names(
     """Refuse a file that lacks weights, and warn of those under `prefix` that are not `known`."""
     under = {name for name in stored if name.startswith(prefix)}
     if missing:
-        lacking = _some(prefix + name for name in missing)
-        raise BadFile(f"{path} lacks {lacking}\n  it has {_some(under or stored) or 'no arrays'}")
+        lacking = some(prefix + name for name in missing)
+        raise BadFile(f"{path} lacks {lacking}\n  it has {some(under or stored) or 'no arrays'}")
     if unused := {name.removeprefix(prefix) for name in under}.difference(known):
-        warnings.warn(f"the model has no place for {_some(unused)} in {path}", stacklevel=3)
+        warnings.warn(f"the model has no place for {some(unused)} in {path}", stacklevel=3)
 
 
-def _some(names: Iterable[str]) -> str:
+def some(names: Iterable[str]) -> str:
     ordered = sorted(names)
     more = len(ordered) - _SHOWN_NAMES
     return ", ".join(ordered[:_SHOWN_NAMES]) + (f" and {more} more" if more > 0 else "")

@@ -50,15 +50,15 @@ class Origin:
         raise Error(f"{self.file} has changed since it was loaded: load it again")
 
     def open(
-        self, options: onnxruntime.SessionOptions, threads: int | None = None
+        self, options: onnxruntime.SessionOptions, threads: int | None = None, lent: bool = False
     ) -> onnxruntime.InferenceSession:
-        """The options may be the caller's, and cannot be copied, so changes to them are undone."""
+        """Options that the caller has `lent` cannot be copied, so changes to them are undone."""
         source: str | bytes | None = self.contents
         if self.file is not None and source is None:
             try:
                 source = os.fsencode(self.file).decode()
             except UnicodeDecodeError:  # onnxruntime takes only paths in UTF-8
-                return self.with_contents().open(options, threads)
+                return self.with_contents().open(options, threads, lent)
         elif self.file is not None:
             options.add_session_config_entry(_DATA_FOLDER, os.fsencode(self.file.parent))
         earlier = options.intra_op_num_threads
@@ -72,7 +72,7 @@ class Origin:
             raise Error(f"cannot load {self.file or 'the model'}: {cause}") from None
         finally:
             options.intra_op_num_threads = earlier
-            if self.file and self.contents:
+            if lent and self.file and self.contents:
                 options.add_session_config_entry(_DATA_FOLDER, "")
         session.disable_fallback()
         return session
@@ -91,6 +91,7 @@ def open_session(
             RuntimeWarning,
             stacklevel=3,
         )
+    lent = options is not None
     if options is None:
         options = options_from({"log_severity_level": ONLY_FATAL})
     if threads is not None and (not isinstance(threads, int) or threads < 1):
@@ -104,18 +105,18 @@ def open_session(
 
     if not isinstance(model, str | os.PathLike):
         origin = Origin(providers, contents=_serialised(model))
-        return origin.open(options, threads), origin
+        return origin.open(options, threads, lent), origin
     if not os.path.isfile(path := os.fsdecode(model)):
         raise Error(f"cannot load {path}: no such file")
     origin = Origin(providers, Path(path).resolve(), _stamp(path))
     try:
-        return origin.open(options, threads), origin
+        return origin.open(options, threads, lent), origin
     except Error:
         if not os.path.islink(path):
             raise
     # In a cache of downloads, the data lies beside the link and not beside its target.
     origin = dataclasses.replace(origin, file=Path(path).absolute())
-    return origin.open(options, threads), origin
+    return origin.open(options, threads, lent), origin
 
 
 def settings_of(options: onnxruntime.SessionOptions) -> dict[str, object]:

@@ -1,6 +1,7 @@
 """The commands, from their arguments to their output and exit status."""
 
 import json
+import os
 import shlex
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import types
 from pathlib import Path
 
 import ch2o_runtime
+from ch2o import copy_weights
 from ch2o.cli.main import main
 from ch2o.graph.builder import Builder
 from ch2o.testing.comparison import problems
@@ -15,6 +17,7 @@ from ch2o.testing.comparison import problems
 import chainer
 import chainer.links as L
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 
@@ -180,6 +183,135 @@ def test_weights_reach_the_link_that_a_function_uses(ch2o):
     ch2o(f"compile models_in_use.py:one {options}")
     assert not problems(np.maximum(saved.fc(x).array, 0), ch2o_runtime.load("model.onnx")(x))
     assert "this uses Net, Net" in ch2o(f"compile models_in_use.py:two {options}", 1).err
+
+
+OBJECTS = """\
+import dataclasses, math
+from models import *
+
+@dataclasses.dataclass
+class Options:
+    scale: int
+    offset: object = 0
+
+def scaled(x, options):
+    return x.array * options.scale + options.offset
+
+def pairs(x):
+    return x * math.comb(len(x), 2)
+
+def halve(n):
+    while n != 0:
+        n //= 2
+    return n
+
+def alike(x):
+    return {"a.b": x, "a": {"b": -x}, 1: x + 1, "1": x + 2}
+
+def clipped(model):
+    optimizer = chainer.optimizers.SGD(0.5).setup(model)
+    optimizer.add_hook(chainer.optimizer_hooks.GradientClipping(0.1))
+    return optimizer
+
+def normalised():
+    return chainer.Sequential(L.Linear(3, 4), L.BatchNormalization(4), L.Linear(4, 2))
+"""
+
+
+@pytest.fixture
+def objects(ch2o):
+    Path("models_2.py").write_text(OBJECTS)
+
+
+def test_inputs_may_be_variables_and_objects_of_the_models_file(ch2o, objects):
+    np.save("x.npy", x := floats(2))
+    inputs = "-i 'x=Variable(x.npy)' -i 'options=Options(3, float32([1]))' --fixed options"
+    ch2o(f"compile models_2.py:scaled {inputs}")
+    (result,) = ch2o("run model.onnx -i 'Variable(x.npy)' --json").json["results"]
+    assert np.allclose(result["values"], x * 3 + 1)
+    assert "unknown dtype 'Options'" in ch2o("run model.onnx -i 'Options(3)'", 2).err
+    assert "'Option' is not defined" in ch2o("compile models_2.py:halve -i 'Option(3)'", 2).err
+    assert "ZeroDivisionError" in ch2o("compile models_2.py:halve -i 'Options(1/0)'", 1).err
+
+
+@pytest.mark.parametrize("replacement", ["lambda n, k=2: n * (n - 1) // k", "models_3.py:comb"])
+def test_overrides(ch2o, objects, replacement):
+    Path("models_3.py").write_text("def comb(n, k): return n * (n - 1) // 2")
+    command = "compile models_2.py:pairs -i float32[3]"
+    assert "--override FUNCTION=" in ch2o(command, 1).err
+    ch2o(f"{command} --override 'math.comb={replacement}'")
+    assert ch2o_runtime.load("model.onnx")(np.ones(5, np.float32))[0] == 10
+
+
+def test_gradients(ch2o):
+    ch2o("compile models.py:Net -i float32[2,3] --gradients")
+    assert ch2o_runtime.load("model.onnx")(floats(4, 3))[1].keys() == {"/fc/W", "/fc/b"}
+    ch2o("compile 'models.py:lambda x: F.square(x)' -i 'Variable(float32[2])' --gradients --wrt x")
+    assert np.allclose(ch2o_runtime.load("model.onnx")(x := floats(3))[1]["x"], 2 * x)
+
+
+@pytest.mark.parametrize("optimizer", ["chainer.optimizers.Adam", "clipped"])
+def test_a_training_step_and_its_checkpoint(ch2o, objects, optimizer):
+    x, t = floats(6, 3), np.int32([0, 1, 1, 0, 1, 0])
+    inputs = "-i float32[4,3] -i int32[4]"
+    ch2o(f"compile 'models_2.py:L.Classifier(normalised())' {inputs} --optimizer {optimizer}")
+    step = ch2o_runtime.load("model.onnx")
+    assert step(x, t) > step(x, t)
+    np.savez("tuned.npz", **step.get_states())
+
+    done = ch2o("compile models_2.py:normalised -i float32[1,3] --weights tuned.npz")
+    assert "warning" not in done.err
+    copy_weights(step, model := L.Classifier(sys.modules["models_2"].normalised()))
+    with chainer.using_config("train", False):
+        assert not problems(model.predictor(x).array, ch2o_runtime.load("model.onnx")(x))
+
+
+def test_a_time_limit_stops_run_and_check(ch2o, objects):
+    ch2o("testcase models_2.py:halve -i 4 -o case")
+    assert "time limit of 0.1 s" in ch2o("run case/model.onnx -i=-4 --timeout 0.1", 1).err
+    onnx.save_tensor(onnx.numpy_helper.from_array(np.array(-4)), "case/test_data_set_0/input_0.pb")
+    assert "time limit of 0.1 s" in ch2o("check case --timeout 0.1", 1).out
+
+
+def test_results_whose_keys_look_alike_are_all_kept(ch2o, objects):
+    ch2o("compile models_2.py:alike -i float32[1]")
+    (result,) = ch2o("run model.onnx -i 'float32([5])' -o out.npz --json").json["results"]
+    assert sorted(each.item() for each in np.load("out.npz").values()) == [-5, 5, 6, 7]
+    assert len(result) == 4
+
+
+def test_an_output_never_replaces_a_file_that_the_command_reads(ch2o, objects):
+    np.savez("batch.npz", x=floats(1, 3))
+    Path("link.npz").symlink_to("batch.npz")
+    ch2o("compile models.py:Net -i batch.npz --no-verify")
+    onnx.save(
+        onnx.load("model.onnx"),
+        "m.onnx",
+        save_as_external_data=True,
+        location="m.data",
+        size_threshold=0,
+    )
+    for command in [
+        "run model.onnx -i batch.npz -o link.npz",
+        "run m.onnx -i batch.npz -o m.data",
+        "compile models.py:Net -i x=batch.npz:x -o batch.npz",
+        "compile models_2.py:Net -i batch.npz -o models.py",
+    ]:
+        assert "would overwrite" in ch2o(command, 2).err
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems take only Unicode names")
+def test_paths_need_not_be_unicode(ch2o):
+    sys.stderr.reconfigure(errors="backslashreplace")  # as a process's own is
+    name = os.fsdecode("実験".encode("cp932"))
+    Path(f"models{name}.py").write_text("def double(x): return x * 2")
+    ch2o(f"testcase models{name}.py:double -i float32[2] -o {name} --json")
+    for command in (
+        f"check {name}",
+        f"run {name}/model.onnx -i float32[1]",
+        f"inspect {name}/model.onnx",
+    ):
+        ch2o(f"{command} --json")
 
 
 def test_a_graph_that_fails_verification_is_not_written(ch2o):

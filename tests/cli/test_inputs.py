@@ -2,7 +2,7 @@
 
 from ch2o.archives import BadFile
 from ch2o.cli.console import UsageError
-from ch2o.cli.inputs import parse_call
+from ch2o.cli.inputs import Reader
 from ch2o.testing.report import describe_inputs
 
 import numpy as np
@@ -21,7 +21,7 @@ def files(tmp_path, monkeypatch):
 
 
 def parse(*texts):
-    return parse_call(texts, np.random.default_rng(0))
+    return Reader().call(texts)
 
 
 @pytest.mark.parametrize(

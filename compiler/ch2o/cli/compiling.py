@@ -3,44 +3,75 @@
 from __future__ import annotations
 
 import argparse
+import dataclasses
 import os
+import sys
 from collections.abc import Mapping
+from pathlib import Path
 
 import ch2o
 from ch2o.cli import description, preparing, spec
 from ch2o.cli.console import Failure, Outcome, UsageError, check_output, say, step
-from ch2o.cli.inputs import parse_call
+from ch2o.cli.inputs import Reader
 from ch2o.compile import binding
 from ch2o.pyvalue import PyValue
+from ch2o.testing import layout
 from ch2o.testing.comparison import is_array, is_numeric
 from ch2o.testing.native import Arguments
 from ch2o.testing.scripts import run_script
+from ch2o.testing.verification import compile_graph
 
 import numpy as np
 
-_FOR_SPECS = ["inputs", "weights", "prefix", "dynamic", "fixed", "input_names", "output_names"]
+_FOR_SPECS = "inputs weights prefix override dynamic fixed input_names output_names".split()
+
+
+@dataclasses.dataclass
+class _Subject:
+    """The model with its weights, the calls to try it on, and the compiler's options."""
+
+    model: PyValue
+    calls: list[Arguments]
+    settings: dict[str, PyValue]
+    optimizer: PyValue = None
 
 
 def compile_command(options: argparse.Namespace) -> Outcome:
-    check_output(options.output, options.weights, spec.split(options.spec)[0])
-    model, (inputs, *more_inputs), settings = _subject(options)
+    if options.wrt and not options.gradients:
+        raise UsageError("--wrt goes with --gradients")
+    backprop = options.gradients or options.optimizer is not None
+    if options.train is None:
+        options.train = backprop
+    subject = _subject(options, options.output, options.optimizer)
+    model, (inputs, *more_inputs), settings = subject.model, subject.calls, subject.settings
     with step("compiling"):
-        graph = ch2o.compile_model(model, inputs, **settings)
+        if subject.optimizer is not None:
+            graph = ch2o.compile_training_step(model, subject.optimizer, inputs, **settings)
+        else:
+            graph = compile_graph(
+                model, inputs, backprop=backprop, **settings, **_given(options, "wrt")
+            )
     summary = description.summarize(graph)
     lines = description.signature_lines(summary["signature"])
 
     report = None
     if options.verify:
+        title, judged = "verification", graph
         with step("verifying"):
+            if options.wrt or subject.optimizer is not None:  # `verify` has no answer for these
+                title = "verification of the result and the parameters' gradients only"
+                settings.pop("output_names", None)
+                judged = ch2o.compile_gradients(model, inputs, **settings)
             report = ch2o.verify(
                 model,
                 inputs,
-                graph,
+                judged,
                 more_inputs=more_inputs,
                 train=options.train,
+                backprop=backprop,
                 **_given(options, "tolerance"),
             )
-        lines += description.section("verification", str(report).splitlines())
+        lines += description.section(title, str(report).splitlines())
     ok = report is None or report.ok
     if ok:
         with step("saving"):
@@ -68,7 +99,8 @@ def testcase_command(options: argparse.Namespace) -> Outcome:
         if not folders:
             raise Failure(f"{options.spec} generated no test case")
     else:
-        model, (inputs, *more_inputs), settings = _subject(options)
+        subject = _subject(options, os.path.join(options.output, layout.MODEL))
+        model, (inputs, *more_inputs), settings = subject.model, subject.calls, subject.settings
         with step("compiling and verifying"):
             settings |= {"output_dir": options.output, "more_inputs": more_inputs, **checks}
             folders = [ch2o.generate_testcase(model, inputs, **settings)]
@@ -83,7 +115,9 @@ def _given(options: argparse.Namespace, *names: str) -> dict[str, PyValue]:
 
 
 def _settings(options: argparse.Namespace) -> dict[str, PyValue]:
-    settings = _given(options, "fixed", "input_names", "output_names", "opset", "target", "train")
+    settings = _given(options, "fixed", "input_names", "output_names", "opset", "target")
+    if options.train is not None:
+        settings["train"] = options.train
     if options.dynamic:
         settings["dynamic_axes"] = dict(options.dynamic)
     if not options.optimize:
@@ -91,15 +125,21 @@ def _settings(options: argparse.Namespace) -> dict[str, PyValue]:
     return settings
 
 
-def _subject(options: argparse.Namespace) -> tuple[PyValue, list[Arguments], dict[str, PyValue]]:
-    """The model with its weights, the calls to try it on, and the compiler's options."""
+def _subject(options: argparse.Namespace, output: str, optimizer: str | None = None) -> _Subject:
     if options.prefix is not None and options.weights is None:
         raise UsageError("--prefix goes with --weights")
-    rng = np.random.default_rng(0)
-    calls: list[Arguments] = [parse_call(texts, rng) for texts in options.inputs or [[]]]
+    place, expression = spec.split(options.spec)
+    check_output(output, place, options.weights, *_shards(options.weights))
     np.random.seed(0)  # for the weights that are drawn on import, or when compiling
     with step("loading the model"):
-        model = spec.evaluate(options.spec, calls[0])
+        reader = Reader(namespace := spec.Namespace(place))
+        calls: list[Arguments] = [reader.call(texts) for texts in options.inputs or [[]]]
+        model = namespace.model(expression, calls[0])
+        overrides = {
+            namespace.function(a): namespace.function(b) for a, b in options.override or ()
+        }
+    sources = [getattr(each, "__dict__", {}).get("__file__") for each in [*sys.modules.values()]]
+    check_output(output, *reader.files, *sources)
     if not callable(model):
         raise Failure(f"{options.spec} gives a {type(model).__name__}, which cannot be called")
     layers = preparing.outermost_layers(model)
@@ -109,7 +149,7 @@ def _subject(options: argparse.Namespace) -> tuple[PyValue, list[Arguments], dic
         for framework, layer in layers:
             framework.set_evaluating(layer)
 
-    settings = _settings(options)
+    settings = _settings(options) | ({"overrides": overrides} if overrides else {})
     if isinstance(calls[0], Mapping) and calls[0] and _takes_only_star_args(model):
         names = list(calls[0])
         say(f"the model takes *args, so it gets {', '.join(names)} by position")
@@ -118,7 +158,20 @@ def _subject(options: argparse.Namespace) -> tuple[PyValue, list[Arguments], dic
         if any(list(each) != list(calls[0]) for each in calls):
             raise UsageError(f"every call must give {', '.join(names)}, in that order")
         calls = [list(dict(each).values()) for each in calls]
-    return model, preparing.as_taken(model, layers, calls, options.train), settings
+    subject = _Subject(
+        model, preparing.as_taken(model, layers, calls, bool(options.train)), settings
+    )
+    if optimizer is not None:
+        subject.optimizer = preparing.optimizer_from(namespace.function(optimizer), layers)
+    return subject
+
+
+def _shards(weights: str | None) -> list[Path]:
+    """The files beside an index of weights that it names."""
+    if not (weights or "").endswith(".index.json"):
+        return []
+    text = (index := Path(str(weights))).read_bytes()
+    return [path for path in index.parent.iterdir() if os.fsencode(f'"{path.name}"') in text]
 
 
 def _takes_only_star_args(model: PyValue) -> bool:

@@ -31,12 +31,12 @@ class Outcome:
     ok: bool = True
 
 
-def check_output(path: str, *sources: str | None) -> None:
+def check_output(path: str, *sources: str | os.PathLike[str] | None) -> None:
     """Refuse, before any work, to write over a folder or over a file that the command reads."""
     if os.path.isdir(path):
         raise UsageError(f"-o {path} is a folder: name the file to write")
-    for source in filter(os.path.exists, filter(None, sources)):
-        if os.path.exists(path) and os.path.samefile(path, source):
+    for source in filter(None, sources if os.path.exists(path) else ()):
+        if os.path.exists(source) and os.path.samefile(path, source):
             raise UsageError(f"-o {path} would overwrite {source}, which this command reads")
 
 

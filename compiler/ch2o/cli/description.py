@@ -5,10 +5,10 @@ from __future__ import annotations
 import collections
 from typing import TypedDict
 
-from ch2o.backend.saving import graphs, weight_bytes
+from ch2o.backend.saving import graphs, signature_entry, weight_bytes
 from ch2o.cli.console import count
 from ch2o_runtime import signature as signatures
-from ch2o_runtime.signature import Minimum, Pin, Signature, StateEntry, describe
+from ch2o_runtime.signature import Minimum, Parameter, Pin, Signature, StateEntry, describe
 
 import onnx
 
@@ -24,11 +24,11 @@ class Summary(TypedDict):
 
 
 def summarize(model: onnx.ModelProto) -> Summary:
-    texts = [entry.value for entry in model.metadata_props if entry.key == signatures.KEY]
+    entry = signature_entry(model)
     operators = collections.Counter(n.op_type for graph in graphs(model.graph) for n in graph.node)
     stored = {tensor.name for tensor in model.graph.initializer}
     return {
-        "signature": signatures.parse(texts[0]) if texts else None,
+        "signature": signatures.parse(entry.value) if entry else None,
         "inputs": {v.name: _type(v.type) for v in model.graph.input if v.name not in stored},
         "outputs": {value.name: _type(value.type) for value in model.graph.output},
         "opset": next((o.version for o in model.opset_import if o.domain in ("", "ai.onnx")), None),
@@ -41,7 +41,7 @@ def summarize(model: onnx.ModelProto) -> Summary:
 def signature_lines(signature: Signature | None) -> list[str]:
     if signature is None:
         return ["not compiled by ch2o"]
-    parameters = [f"{each['name']}: {describe(each['spec'])}" for each in signature["parameters"]]
+    parameters = [_parameter(each) for each in signature["parameters"]]
     return [
         *section("arguments", parameters),
         *section("result", [describe(signature["result"])]),
@@ -68,6 +68,11 @@ def size_line(summary: Summary) -> str:
 
 def section(title: str, lines: list[str]) -> list[str]:
     return [f"{title}:", *(f"  {line}" for line in lines)] if lines else []
+
+
+def _parameter(parameter: Parameter) -> str:
+    optional = ", which may be left out" if parameter.get("default") else ""
+    return f"{parameter['name']}: {describe(parameter['spec'])}{optional}"
 
 
 def _state(state: StateEntry) -> str:

@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import ast
+import dataclasses
 import re
 import unicodedata
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from ch2o.archives import BadFile, open_archive, read_npy
-from ch2o.cli.console import UsageError
+from ch2o.cli.console import Failure, UsageError
+from ch2o.framework import FRAMEWORKS
 from ch2o.pyvalue import PyValue
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from ch2o.cli.spec import Namespace
 
 _DTYPES = ["bool", "float16", "float32", "float64"]
 _DTYPES += [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
@@ -22,59 +28,125 @@ _NAMED = re.compile(r"\s*([^\W\d]\w*)\s*=(.*)", re.DOTALL)
 _FILE = re.compile(r"(.+\.np([yz]))(?::(.+))?", re.IGNORECASE)
 _RANDOM_ARRAY = re.compile(r"(\w+)\s*\[(.*)\]", re.DOTALL)
 _GIVEN_ARRAY = re.compile(r"(\w+)\s*(\(.*\))", re.DOTALL)
+_WRAPPED = re.compile(r"(variable|tensor)\s*(\(.*\))", re.DOTALL | re.IGNORECASE)
 _TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|.""", re.DOTALL)
 
 
-def parse_call(
-    texts: Sequence[str], rng: np.random.Generator
-) -> list[PyValue] | dict[str, PyValue]:
-    """Values by name or by position. A whole .npz file without a name gives its entries by name."""
-    positional: list[PyValue] = []
-    named: list[tuple[str, PyValue]] = []
-    for text in texts:
-        match = _NAMED.fullmatch(text)
+class Reader:
+    """Reads the calls of one command. Without a namespace, it runs no code."""
+
+    def __init__(self, namespace: Namespace | None = None) -> None:
+        self._namespace, self._rng = namespace, np.random.default_rng(0)
+        self.files: list[str] = []  # that it has read
+
+    def call(self, texts: Sequence[str]) -> list[PyValue] | dict[str, PyValue]:
+        """Values by name or by position. An .npz file without a name gives its entries by name."""
+        positional: list[PyValue] = []
+        named: list[tuple[str, PyValue]] = []
+        for text in texts:
+            match = _NAMED.fullmatch(text)
+            try:
+                value = self._value(match[2] if match else text)
+            except ValueError as error:
+                raise UsageError(f"--input {text}: {error}") from None
+            if match:
+                name = unicodedata.normalize("NFKC", match[1])  # as Python reads names
+                named.append((name, value))
+            elif isinstance(value, dict) and _FILE.fullmatch(text.strip()):
+                named += value.items()
+            else:
+                positional.append(value)
+        if positional and named:
+            raise UsageError("give every --input a NAME=, or none")
+        names = [name for name, _ in named]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise UsageError(f"--input {twice[0]} is given twice; put --and before a further call")
+        return positional or dict(named)
+
+    def _value(self, text: str) -> PyValue:
+        """One of the forms that the help lists, or else an expression."""
         try:
-            value = _value(match[2] if match else text, rng)
-        except ValueError as error:
-            raise UsageError(f"--input {text}: {error}") from None
-        if match:
-            named.append((unicodedata.normalize("NFKC", match[1]), value))  # as Python reads names
-        elif isinstance(value, dict) and _FILE.fullmatch(text.strip()):
-            named += value.items()
-        else:
-            positional.append(value)
-    if positional and named:
-        raise UsageError("give every --input a NAME=, or none")
-    names = [name for name, _ in named]
-    if twice := [name for name in names if names.count(name) > 1]:
-        raise UsageError(f"--input {twice[0]} is given twice; put --and before a further call")
-    return positional or dict(named)
+            return self._form(text := text.strip())
+        except ValueError as unread:
+            if self._namespace is None:
+                raise
+            makers = {name: _Maker(np.dtype(name), self._rng) for name in _DTYPES if name != "bool"}
+            try:
+                return self._namespace.evaluate(text, makers)
+            except Failure as failure:
+                is_ours = text.partition("(")[0].partition("[")[0].strip().lower() in _DTYPES
+                if is_ours or isinstance(failure.__cause__, SyntaxError):
+                    raise unread from None
+                if isinstance(failure.__cause__, NameError):
+                    raise ValueError(f"{unread}\n  As an expression: {failure.__cause__}") from None
+                raise
+
+    def _form(self, text: str) -> PyValue:
+        brackets = text[:1] + text[-1:]
+        if brackets in ("[]", "()", "{}"):
+            items = _split(text[1:-1], ",")
+            is_group = brackets == "()" and len(items) == 1 and items[0].strip()
+            if not items[-1].strip():
+                items.pop()
+            if brackets == "{}":
+                return dict(map(self._entry, items))
+            values = list(map(self._value, items))
+            return values if brackets == "[]" else values[0] if is_group else tuple(values)
+        if match := _WRAPPED.fullmatch(text):
+            return self._wrapped(match[1], self._value(match[2]))
+        if match := _FILE.fullmatch(text[1:-1] if brackets in ("''", '""') else text):
+            self.files.append(match[1])
+            return read_npy(match[1]) if match[2] in "yY" else _from_npz(match[1], match[3])
+        if match := _RANDOM_ARRAY.fullmatch(text):
+            return _Maker(_dtype(match[1]), self._rng)[_shape(match[2])]
+        if match := _GIVEN_ARRAY.fullmatch(text):
+            return _Maker(_dtype(match[1]), self._rng)(self._value(match[2]))
+        if text.lower() in _WORDS:
+            return _WORDS[text.lower()]
+        try:
+            return ast.literal_eval(text)
+        except (SyntaxError, ValueError):
+            raise ValueError(f"cannot read {text!r}. Write one of: {_FORMS}") from None
+
+    def _entry(self, text: str) -> tuple[PyValue, PyValue]:
+        key, *rest = _split(text, ":")
+        if not rest:
+            raise ValueError(f"{text.strip()!r} is not KEY: VALUE")
+        key = key.strip()
+        return key if key.isidentifier() else self._value(key), self._value(":".join(rest))
+
+    def _wrapped(self, name: str, array: PyValue) -> PyValue:
+        if not isinstance(array, np.ndarray):
+            raise ValueError(f"{name}(...) takes an array, such as float32[2,3] or x.npy")
+        if self._namespace is None:
+            return array  # which is all that a graph takes
+        for framework in FRAMEWORKS:
+            if framework.tensor_class.__name__.lower() == name.lower():
+                return framework.from_array(array)
+        raise ValueError(f"{self._namespace.place} imports no framework that has a {name}")
 
 
-def _value(text: str, rng: np.random.Generator) -> PyValue:
-    text = text.strip()
-    brackets = text[:1] + text[-1:]
-    if brackets in ("[]", "()", "{}"):
-        items = _split(text[1:-1], ",")
-        is_group = brackets == "()" and len(items) == 1 and items[0].strip()
-        if not items[-1].strip():
-            items.pop()
-        if brackets == "{}":
-            return dict(_entry(item, rng) for item in items)
-        values = [_value(item, rng) for item in items]
-        return values if brackets == "[]" else values[0] if is_group else tuple(values)
-    if match := _FILE.fullmatch(text[1:-1] if brackets in ("''", '""') else text):
-        return read_npy(match[1]) if match[2] in "yY" else _from_npz(match[1], match[3])
-    if match := _RANDOM_ARRAY.fullmatch(text):
-        return _random_array(_dtype(match[1]), _shape(match[2]), rng)
-    if match := _GIVEN_ARRAY.fullmatch(text):
-        return _given_array(_dtype(match[1]), _value(match[2], rng))
-    if text.lower() in _WORDS:
-        return _WORDS[text.lower()]
-    try:
-        return ast.literal_eval(text)
-    except (SyntaxError, ValueError):
-        raise ValueError(f"cannot read {text!r}. Write one of: {_FORMS}") from None
+@dataclasses.dataclass
+class _Maker:
+    """What a dtype's name stands for: `float32[2,3]` is random, and `float32([1, 2])` is given."""
+
+    dtype: np.dtype
+    rng: np.random.Generator
+
+    def __getitem__(self, shape: int | Sequence[int]) -> np.ndarray:
+        if self.dtype.kind == "f":
+            return np.asarray(self.rng.standard_normal(shape), self.dtype)
+        # Integers are mostly labels and indices, for which 0 and 1 are the safest.
+        return np.asarray(self.rng.integers(0, 2, shape), self.dtype)
+
+    def __call__(self, values: PyValue) -> np.ndarray:
+        exact = np.array(values)
+        if exact.dtype.kind not in "biuf":
+            raise ValueError(f"{values!r} are not numbers")
+        array = exact.astype(self.dtype)
+        if self.dtype.kind != "f" and not np.array_equal(array, exact):
+            raise ValueError(f"{self.dtype} cannot hold {values!r}")
+        return array
 
 
 def _split(text: str, separator: str) -> list[str]:
@@ -87,14 +159,6 @@ def _split(text: str, separator: str) -> list[str]:
         else:
             parts[-1] += token
     return parts
-
-
-def _entry(text: str, rng: np.random.Generator) -> tuple[PyValue, PyValue]:
-    key, *rest = _split(text, ":")
-    if not rest:
-        raise ValueError(f"{text.strip()!r} is not KEY: VALUE")
-    key = key.strip()
-    return key if key.isidentifier() else _value(key, rng), _value(":".join(rest), rng)
 
 
 def _dtype(name: str) -> np.dtype:
@@ -113,22 +177,6 @@ def _shape(text: str) -> list[int]:
                 f"{size!r} is not a size. Give an example's sizes: the axes stay dynamic"
             )
     return list(map(int, sizes))
-
-
-def _random_array(dtype: np.dtype, shape: list[int], rng: np.random.Generator) -> np.ndarray:
-    # Integers are mostly labels and indices, for which 0 and 1 are the safest.
-    values = rng.standard_normal(shape) if dtype.kind == "f" else rng.integers(0, 2, shape)
-    return np.asarray(values, dtype)
-
-
-def _given_array(dtype: np.dtype, values: PyValue) -> np.ndarray:
-    exact = np.array(values)
-    if exact.dtype.kind not in "biuf":
-        raise ValueError(f"{values!r} are not numbers")
-    array = exact.astype(dtype)
-    if dtype.kind != "f" and not np.array_equal(array, exact):
-        raise ValueError(f"{dtype} cannot hold {values!r}")
-    return array
 
 
 def _from_npz(path: str, key: str | None) -> PyValue:

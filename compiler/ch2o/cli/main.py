@@ -58,6 +58,8 @@ def _diagnose(error: Exception) -> tuple[str, int]:
     if isinstance(error, UsageError):
         return str(error), _BAD_USAGE
     expected = Failure | BadFile | ch2o.CompileError | ch2o.VerificationError | ch2o_runtime.Error
+    if isinstance(error, ch2o.CompileError) and "`overrides" in str(error):
+        return f"{error}\n\nHere, an override is `--override FUNCTION=REPLACEMENT`.", _FAILED
     if isinstance(error, expected):
         return str(error), _FAILED
     if isinstance(error, OSError):

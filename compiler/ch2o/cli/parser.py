@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import functools
 import importlib.metadata
 import math
@@ -24,7 +25,9 @@ inputs:
   x.npy, batch.npz:x     an array from a file
   batch.npz              every array in it, by name
   3, 0.5, True, "'max'"  Python literals
-  [a.npy, float32[2,3]]  lists, (tuples,) and {key: dicts} of any of these"""
+  [a.npy, float32[2,3]]  lists, (tuples,) and {key: dicts} of any of these
+  Variable(x.npy)        a Chainer Variable; Tensor(x.npy) is PyTorch's
+  Options(beam=4)        any expression, if the command imports the model's file"""
 
 
 def build() -> argparse.ArgumentParser:
@@ -58,6 +61,8 @@ def build() -> argparse.ArgumentParser:
         ch2o compile model.py:MLP --weights snapshot_iter_600 -i 'x=float32[1,784]' -o mlp.onnx
         ch2o compile 'model.py:Net(10)' --weights model.safetensors -i 'float32[1,3,32,32]'
         ch2o compile 'model.py:Seq2seq(8000).translate' -i words=words.npy -i limit=50
+        ch2o compile 'model.py:L.Classifier(MLP())' -i x.npy -i t.npy -o step.onnx \\
+            --optimizer 'chainer.optimizers.Adam(0.01)'
         ch2o compile 'chainercv2.model_provider:get_model("resnet18")' \\
             -i 'x=float32[1,3,224,224]' --dynamic x=0:batch -o resnet18.onnx
         """,
@@ -72,6 +77,21 @@ def build() -> argparse.ArgumentParser:
         "-o", "--output", metavar="FILE", default="model.onnx", help="default: %(default)s"
     )
     sub.add_argument("--no-verify", dest="verify", action="store_false", help="only compile")
+    job = sub.add_mutually_exclusive_group()
+    job.add_argument("--gradients", action="store_true", help="give (result, gradients)")
+    job.add_argument(
+        "--optimizer",
+        metavar="EXPRESSION",
+        help="compile a training step with this optimizer, or the one that this function of the "
+        "model gives",
+    )
+    sub.add_argument(
+        "--wrt",
+        type=_names,
+        action="extend",
+        metavar="NAME,...",
+        help="with --gradients, arguments whose gradients to add",
+    )
     _add_compiler_options(sub)
 
     sub = command(
@@ -104,6 +124,7 @@ def build() -> argparse.ArgumentParser:
         "--runtime", default="onnxruntime", help="onnxruntime (the default) or openvino"
     )
     _add_tolerance(sub, "the case's own")
+    _add_timeout(sub)
 
     sub = command(
         "run",
@@ -114,6 +135,7 @@ def build() -> argparse.ArgumentParser:
     sub.add_argument("model", metavar="FILE")
     sub.add_argument("-o", "--output", metavar="FILE", help="also write the results to an npz file")
     sub.add_argument("--threads", type=int, metavar="N", help="default: one for each core")
+    _add_timeout(sub)
     _add_inputs(sub)
 
     sub = command(
@@ -145,6 +167,12 @@ def _add_tolerance(parser: argparse.ArgumentParser, default: str) -> None:
     parser.add_argument("--tolerance", type=_tolerance, metavar="T", help=about)
 
 
+def _add_timeout(parser: argparse.ArgumentParser) -> None:
+    # An endless limit still lets Ctrl-C stop a call.
+    about = "stop a call that takes longer (default: no limit)"
+    parser.add_argument("--timeout", type=_seconds, default=math.inf, metavar="SECONDS", help=about)
+
+
 def _add_compiler_options(parser: argparse.ArgumentParser) -> None:
     _add_inputs(parser)
     _add_tolerance(parser, "1e-4")
@@ -170,8 +198,16 @@ def _add_compiler_options(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--train",
-        action="store_true",
-        help="compile in training mode, and call no eval()",
+        action=argparse.BooleanOptionalAction,
+        help="compile in training mode, and call no eval() (default: with --gradients or "
+        "--optimizer)",
+    )
+    add(
+        "--override",
+        type=_override,
+        action="append",
+        metavar="FUNCTION=REPLACEMENT",
+        help="compile one function in place of another; each is an expression or a SPEC",
     )
     add("--no-optimize", dest="optimize", action="store_false", help="skip the graph passes")
     add("-v", "--verbose", action="store_true", help="show restarts, and the graph after each pass")
@@ -207,6 +243,20 @@ def _tolerance(text: str) -> float:
     except ValueError:
         pass
     raise argparse.ArgumentTypeError(f"{text!r} is not a number from 0 up")
+
+
+def _seconds(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if (value := float(text)) > 0:
+            return value
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0")
+
+
+def _override(text: str) -> tuple[str, str]:
+    function, _, replacement = map(str.strip, text.partition("="))
+    if not (function and replacement):
+        raise argparse.ArgumentTypeError(f"{text!r} is not like scipy.special.erf=my_erf")
+    return function, replacement
 
 
 def _names(text: str) -> list[str]:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Mapping
 from typing import NamedTuple
 
 from ch2o.cli.console import Failure, count, say
+from ch2o.cli.spec import users_code
 from ch2o.framework import FRAMEWORKS, Framework, named_parameters
 from ch2o.pyvalue import PyValue
 from ch2o.testing.comparison import array_of, like
 from ch2o.testing.native import Arguments, Failed, Native, framework_of_layer
 from ch2o.testing.snapshot import global_names, reachable
+from ch2o.training.updates import updater_of
 
 import numpy as np
 
@@ -36,16 +37,36 @@ def outermost_layers(model: PyValue) -> list[Layer]:
     return [layer for layer in layers if id(layer.model) not in inner]
 
 
-def load_weights(layers: list[Layer], path: str, prefix: str | None) -> None:
+def only_layer(layers: list[Layer], option: str) -> Layer:
     # Those without weights, such as a loss or a transform, leave no doubt about which is meant.
     weighted = [each for each in layers if _has_weights(each)] or layers
     if len(weighted) != 1:
         found = ", ".join(sorted(type(each.model).__name__ for each in weighted)) or "none"
         raise Failure(
-            "--weights needs a module or a link, a method of one, or a function that uses exactly "
+            f"{option} needs a module or a link, a method of one, or a function that uses exactly "
             f"one; this uses {found}"
         )
-    ((framework, model),) = weighted
+    return weighted[0]
+
+
+def optimizer_from(made: PyValue, layers: list[Layer]) -> PyValue:
+    """An optimizer that is set up, given one, its class, or a function of the model."""
+    with users_code("making the optimizer"):
+        if isinstance(made, type):
+            made = made()
+        elif callable(made):
+            made = made(only_layer(layers, "--optimizer").model)
+        if hasattr(made, "setup") and getattr(made, "target", None) is None:
+            made.setup(only_layer(layers, "--optimizer").model)
+    try:
+        updater_of(made)
+    except TypeError as error:
+        raise Failure(f"--optimizer: {error}") from None
+    return made
+
+
+def load_weights(layers: list[Layer], path: str, prefix: str | None) -> None:
+    framework, model = only_layer(layers, "--weights")
     prefix = framework.load_weights(model, path, prefix)
     arrays = {id(each): array_of(each) for _, each in named_parameters(model)}
     loaded = count(sum(each.size for each in arrays.values() if each is not None), "parameter")
@@ -99,7 +120,7 @@ def _package(value: PyValue) -> str:
 
 
 def _with_tensors(framework: Framework, value: PyValue) -> PyValue:
-    if isinstance(value, Mapping):
+    if type(value) is dict:
         return {key: _with_tensors(framework, item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return like(value, [_with_tensors(framework, item) for item in value])

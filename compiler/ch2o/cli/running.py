@@ -5,15 +5,16 @@ from __future__ import annotations
 import argparse
 import contextlib
 import dataclasses
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
 import ch2o_runtime
 from ch2o.backend import saving
 from ch2o.cli import description
 from ch2o.cli.console import Failure, Outcome, UsageError, check_output, count, step
-from ch2o.cli.inputs import parse_call
+from ch2o.cli.inputs import Reader
 from ch2o.pyvalue import PyValue
 from ch2o.testing.comparison import flatten
 from ch2o.testing.native import call
@@ -39,7 +40,9 @@ def check_command(options: argparse.Namespace) -> Outcome:
         worker = None
         if options.runtime in OTHER_RUNTIMES:
             worker = scope.enter_context(contextlib.closing(Worker(options.runtime)))
-        replays = [replay(case, options.tolerance, worker=worker) for case in cases]
+        replays = [
+            replay(case, options.tolerance, options.timeout, worker=worker) for case in cases
+        ]
     failed = sum(bool(each.problems) for each in replays)
     lines = [*map(_verdict, replays), f"{len(replays) - failed} passed, {failed} failed"]
     return Outcome("\n".join(lines), {"cases": list(map(dataclasses.asdict, replays))}, not failed)
@@ -57,12 +60,13 @@ def _verdict(result: Replay) -> str:
 
 
 def run_command(options: argparse.Namespace) -> Outcome:
-    if options.output is not None:
-        check_output(options.output, options.model)
-    rng = np.random.default_rng(0)
-    calls = [parse_call(texts, rng) for texts in options.inputs or [[]]]
+    reader = Reader()
+    calls = [reader.call(texts) for texts in options.inputs or [[]]]
+    if options.output is not None and os.path.exists(options.output):
+        data = saving.data_files(options.model)
+        check_output(options.output, options.model, *data, *reader.files)
     with step(f"running {options.model}"):
-        model = ch2o_runtime.load(options.model, threads=options.threads)
+        model = ch2o_runtime.load(options.model, threads=options.threads, timeout=options.timeout)
         results = [call(model, inputs) for inputs in calls]
     labelled = list(flatten(results[0]) if len(results) == 1 else flatten(results, "call"))
     lines = [f"{where}: {_shown(value)}" for where, value in labelled]
@@ -83,12 +87,22 @@ def _jsonable(value: PyValue) -> PyValue:
     if isinstance(value, np.ndarray):
         return {"dtype": value.dtype.name, "shape": value.shape, "values": value.tolist()}
     if isinstance(value, Mapping):
-        return {str(key): _jsonable(item) for key, item in value.items()}
+        return dict(zip(_distinct(value, str, repr), map(_jsonable, value.values())))
     return list(map(_jsonable, value)) if isinstance(value, list | tuple) else value
 
 
+def _distinct(
+    keys: Collection[PyValue], short: Callable[[PyValue], str], exact: Callable[[PyValue], str]
+) -> list[str]:
+    """Short names for some keys, unless two would be the same, as those of 1 and "1" are."""
+    names = list(map(short, keys))
+    return names if len(set(names)) == len(names) else list(map(exact, keys))
+
+
 def _write_npz(path: Path, labelled: list[tuple[str, PyValue]]) -> None:
-    arrays = {re.sub(r"\['?(.*?)'?\]", r".\1", at): v for at, v in labelled if v is not None}
+    kept = {at: value for at, value in labelled if value is not None}
+    names = _distinct(kept, lambda at: re.sub(r"\['?(.*?)'?\]", r".\1", at), str)
+    arrays = dict(zip(names, kept.values()))
     with saving.staging(path) as folder:
         with open(folder / path.name, "wb") as stream:
             np.savez(stream, **arrays)

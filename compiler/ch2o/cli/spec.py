@@ -6,12 +6,13 @@ import contextlib
 import importlib
 import importlib.machinery
 import importlib.util
+import itertools
 import linecache
 import os
 import re
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from types import ModuleType
 
@@ -23,8 +24,8 @@ from ch2o.testing.native import Arguments, instantiate, seeded
 from ch2o.testing.snapshot import global_names
 
 _SPEC = re.compile(r"(.+?\.py|[\w.]+)\s*:(.+)", re.DOTALL | re.IGNORECASE)
-_EXPRESSION_FILE = "<SPEC>"
 _OURS = os.path.dirname(ch2o.__file__)
+_expressions = itertools.count(1)
 
 
 def split(spec: str) -> tuple[str, str]:
@@ -37,30 +38,52 @@ def split(spec: str) -> tuple[str, str]:
     return match[1], match[2].strip()
 
 
-def evaluate(spec: str, inputs: Arguments) -> PyValue:
-    """The model. A class or a factory, which would not take `inputs`, is called to make it."""
-    place, expression = split(spec)
-    is_file = place.lower().endswith(".py")
-    if is_file and not os.path.isfile(place):
-        raise Failure(f"{place}: no such file")
-    with users_code(f"importing {place}"):
-        # A training script may parse its arguments on import, and ours are not meant for it.
-        sys.argv[1:] = []
-        module = _import_file(Path(place).absolute()) if is_file else _import_module(place)
-    # A lambda in the expression is compiled from source like any other.
-    linecache.cache[_EXPRESSION_FILE] = len(expression), None, [expression + "\n"], _EXPRESSION_FILE
-    with users_code(f"evaluating `{expression}` in {place}"):
-        code = compile(expression, _EXPRESSION_FILE, "eval", dont_inherit=True)
-        # A package may make its names on demand, as transformers does, and `eval` would not ask.
-        for name in sorted(global_names(code) - vars(module).keys()):
-            if hasattr(module, name):
-                vars(module)[name] = getattr(module, name)
+class Namespace:
+    """The model's file or module, in which the command line's expressions are evaluated."""
+
+    def __init__(self, place: str) -> None:
+        self.place = place
+        is_file = place.lower().endswith(".py")
+        if is_file and not os.path.isfile(place):
+            raise Failure(f"{place}: no such file")
+        with users_code(f"importing {place}"):
+            # A training script may parse its arguments on import, and ours are not meant for it.
+            sys.argv[1:] = []
+            self._module = (
+                _import_file(Path(place).absolute()) if is_file else _import_module(place)
+            )
         libraries.load()
-        with seeded(0):  # the same command gives the same file, even with random weights
-            made = eval(code, vars(module))
-    libraries.load()
-    with users_code(f"calling `{spec}`"), seeded(0):
-        return instantiate(made, inputs)
+
+    def evaluate(self, expression: str, helpers: Mapping[str, PyValue] | None = None) -> PyValue:
+        """A name that the file lacks may be one of `helpers`."""
+        # A lambda in the expression is compiled from source like any other.
+        file = f"<expression {next(_expressions)}>"
+        linecache.cache[file] = len(expression), None, [expression + "\n"], file
+        scope, offered = vars(self._module), helpers or {}
+        with users_code(f"evaluating `{expression}` in {self.place}"):
+            code = compile(expression, file, "eval", dont_inherit=True)
+            names = sorted(global_names(code) - scope.keys())
+            # A package may make its names on demand, as transformers does. `eval` would not ask.
+            scope |= {n: getattr(self._module, n) for n in names if hasattr(self._module, n)}
+            extra = {n: offered[n] for n in names if n in offered and n not in scope}
+            libraries.load()
+            with seeded(0):  # the same command gives the same file, even with random weights
+                made = eval(code, scope | extra if extra else scope)
+        libraries.load()
+        return made
+
+    def model(self, expression: str, inputs: Arguments) -> PyValue:
+        """A class or a factory, which would not take `inputs`, is called to make it."""
+        made = self.evaluate(expression)
+        with users_code(f"calling `{self.place}:{expression}`"), seeded(0):
+            return instantiate(made, inputs)
+
+    def function(self, text: str) -> PyValue:
+        """An expression, which may name any imported module, or a SPEC for another file."""
+        match = _SPEC.fullmatch(text)
+        if match is None or text.startswith(("lambda ", "lambda:")):
+            return self.evaluate(text, sys.modules)
+        return (self if match[1] == self.place else Namespace(match[1])).evaluate(match[2].strip())
 
 
 @contextlib.contextmanager
@@ -68,7 +91,7 @@ def users_code(doing: str) -> Iterator[None]:
     """Report an exception in the user's code with the user's frames only."""
     try:
         yield
-    except (ch2o.CompileError, ch2o.InternalError, ch2o.VerificationError):
+    except (Failure, ch2o.CompileError, ch2o.InternalError, ch2o.VerificationError):
         raise
     except SystemExit as stop:
         raise Failure(f"{doing} failed: it called sys.exit({stop.code!r})") from None
@@ -79,7 +102,7 @@ def users_code(doing: str) -> Iterator[None]:
             if not frame.filename.startswith((_OURS, "<", contextlib.__file__, importlib.__file__))
         ]
         lines = [*traceback.format_list(frames), *traceback.format_exception_only(error)]
-        raise Failure(f"{doing} failed:\n{''.join(lines).rstrip()}") from None
+        raise Failure(f"{doing} failed:\n{''.join(lines).rstrip()}") from error
 
 
 def _import_module(name: str) -> ModuleType:

@@ -1,4 +1,4 @@
-"""Loads a link's weights from a saved model or a trainer's snapshot.
+"""Loads a link's weights from a saved model, a trainer's snapshot or a training step's states.
 
 Chainer's own loaders unpickle, broadcast a misshapen array, and need to be told the prefix.
 """
@@ -8,10 +8,12 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable
 
-from ch2o.archives import BadFile, check_names, find_prefix, open_archive
+from ch2o.archives import BadFile, check_names, find_prefix, open_archive, some
 from ch2o.pyvalue import PyValue
 
 import numpy as np
+
+_STEP_COUNT = "optimizer.t"  # a state of every training step
 
 
 def load_weights(link: PyValue, path: str, prefix: str | None = None) -> str:
@@ -21,24 +23,37 @@ def load_weights(link: PyValue, path: str, prefix: str | None = None) -> str:
     if not wanted:
         raise BadFile(f"the model has no weights to load from {path}")
     with open_archive(path) as archive:
+        if is_of_step := _STEP_COUNT in archive:
+            archive = {name[1:]: read for name, read in archive.items() if name.startswith("/")}
 
         def fits(prefix: str) -> bool:
             return all(
                 prefix + name in archive
                 and (own is None or getattr(archive[prefix + name](), "shape", 0) == np.shape(own))
                 for name, own in wanted.items()
+                if prefix + name in archive or not is_of_step
             )
 
         if prefix is None:
             prefix = find_prefix(wanted, archive, "/", fits, path)
         prefix = f"{prefix.strip('/')}/".lstrip("/")
         missing = [name for name in wanted if prefix + name not in archive]
+        if is_of_step and len(missing) < len(wanted):  # it holds only what a step changes
+            if frozen := [name for name in missing if not np.isscalar(wanted[name])]:
+                warnings.warn(
+                    f"{path} lacks {some(frozen)}, which the step did not train: they stay as the "
+                    "model was made",
+                    stacklevel=2,
+                )
+            wanted, missing = {k: own for k, own in wanted.items() if k not in missing}, []
         check_names(missing, wanted, archive, prefix, path)
         stored = {
             name: _checked(archive[prefix + name](), own, f"{prefix}{name} in {path}")
             for name, own in wanted.items()
         }
-    link.serialize(_Visitor(lambda name, own: _filled(own, stored[name])))
+    link.serialize(
+        _Visitor(lambda name, own: _filled(own, stored[name]) if name in stored else own)
+    )
     return prefix
 
 

@@ -2,6 +2,7 @@
 
 import ch2o
 
+import numpy as np
 import pytest
 
 from language.programs import Programs, calls_of
@@ -110,6 +111,17 @@ def an_inner_list_is_extended(m, ns, k):
         parts = [{"row": row, "number": number} for number in ns if number > i]
         buckets[i % k] += parts
     return [sum(part["row"].sum() * part["number"] for part in each) + 0.5 > 3 for each in buckets]
+
+
+@program
+def rows_that_held_none_become_an_array(k, n):
+    rows = [[1, None, 5].copy() for _ in range(k)]
+    for i in range(len(rows)):
+        rows[i][1] = i
+        if rows[i][-1] != n:
+            rows[i].append(n)
+        rows[i] = [each for each in rows[i] if each is not None]
+    return np.array(rows)
 
 
 @program

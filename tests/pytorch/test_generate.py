@@ -43,8 +43,8 @@ def prompts(batch, length):
     return {"inputs": ids * mask, "attention_mask": mask}
 
 
-def loaded(function, example):
-    return ch2o_runtime.load(ch2o.compile_model(function, example))
+def loaded(function, example, **options):
+    return ch2o_runtime.load(ch2o.compile_model(function, example, **options))
 
 
 def assert_same(compiled, function, call):
@@ -162,7 +162,7 @@ def test_an_object_with_tensors_is_checked_like_any_argument():
         ch2o.compile_model(lambda a, b: a.total, [memory()] * 2)
 
 
-def test_whisper_transcribes_any_batch():
+def test_whisper_detects_languages_and_transcribes_any_batch():
     sizes = {"layers": 1, "attention_heads": 2, "ffn_dim": 24}
     model = tiny(
         transformers.WhisperForConditionalGeneration,
@@ -175,11 +175,15 @@ def test_whisper_transcribes_any_batch():
         begin_suppress_tokens=None,
         init_std=0.5,
     )
+    settings = model.generation_config
+    settings.is_multilingual, settings.lang_to_id = True, {"<|en|>": 20, "<|fr|>": 21, "<|de|>": 22}
+    settings.task_to_id, settings.no_timestamps_token_id = {"transcribe": 23}, 27
+    settings.forced_decoder_ids = [[1, None], [2, 23]]
     calls = [
-        {"input_features": torch.randn(batch, 6, frames), "max_new_tokens": count}
-        for batch, frames, count in [(2, 20, 4), (3, 20, 9), (1, 13, 6)]
+        {"input_features": torch.randn(batch, 6, 20), "max_new_tokens": count}
+        for batch, count in [(2, 4), (3, 9), (1, 6)]
     ]
-    compiled = loaded(model.generate, calls[0])
+    compiled = loaded(model.generate, calls[0], dynamic_axes={"input_features": [0]})
     for call in calls:
         assert_same(compiled, model.generate, call)
 

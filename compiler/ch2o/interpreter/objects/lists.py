@@ -365,8 +365,10 @@ def _row(vm: Interpreter, value: PyValue) -> Tensor:
     if isinstance(value, Array | Tensor):
         return vm.contents(value) if isinstance(value, Array) else value.of_kind(SCALAR)
     inner = narrow(vm.heap.read(value, CONTENTS)) if isinstance(value, list) else value
-    if isinstance(inner, Series) and isinstance(inner.element, Leaf):
-        return assemble(as_tensors(vm, inner))
+    if isinstance(inner, Series):
+        options = [each for each in forms.options_of(inner.element) if each != Fixed(None)]
+        if len(options) == 1 and isinstance(options[0], Leaf):
+            return assemble(as_tensors(vm, inner))
     if not isinstance(inner, tuple) or not inner:
         raise Unsupported(
             "this list has a run-time length, and its items are not arrays or numbers of one rank",

@@ -1,11 +1,14 @@
-"""Restores what Chainer and its model libraries need and today's NumPy and Python removed."""
+"""Restores what Chainer and its model libraries need and today's packages and Python removed."""
 
 from __future__ import annotations
 
+import ast
 import collections
 import collections.abc
+import importlib.machinery
 import sys
 import types
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -65,6 +68,35 @@ class _ChainerIsMissing:
             raise ModuleNotFoundError(advice, name=name)
 
 
+class _CaffeMessages(importlib.machinery.SourceFileLoader):
+    """Finds and loads Chainer's `caffe_pb2`, whose generated code protobuf 4 refuses to run.
+
+    The file also holds its schema as one string, from which protobuf can make the same classes.
+    """
+
+    @classmethod
+    def find_spec(
+        cls, name: str, path: Sequence[str] | None, target: object = None
+    ) -> importlib.machinery.ModuleSpec | None:
+        if name != "chainer.links.caffe.protobuf3.caffe_pb2":
+            return None
+        spec = importlib.machinery.PathFinder.find_spec(name, path)
+        if spec is not None and spec.origin is not None:
+            spec.loader = cls(name, spec.origin)
+        return spec
+
+    def exec_module(self, module: types.ModuleType) -> None:
+        pools = importlib.import_module("google.protobuf.descriptor_pool")
+        builder = importlib.import_module("google.protobuf.internal.builder")
+        lines = self.get_data(self.path).decode().splitlines()
+        (line,) = (each for each in lines if each.lstrip().startswith("serialized_pb="))
+        schema = ast.literal_eval(line.partition("=_b")[2]).encode("latin1")
+        # A pool of its own, since Caffe itself registers the same names.
+        vars(module)["DESCRIPTOR"] = file = pools.DescriptorPool().AddSerializedFile(schema)
+        builder.BuildMessageAndEnumDescriptors(file, vars(module))
+        builder.BuildTopDescriptorsAndMessages(file, module.__name__, vars(module))
+
+
 def prepare_for_chainer() -> None:
     """Add removed names, and change none that exists. Chainer itself is not imported."""
     for name, value in _NUMPY_NAMES.items():
@@ -78,3 +110,4 @@ def prepare_for_chainer() -> None:
     vars(advice)["check"] = lambda: None
     sys.modules.setdefault(advice.__name__, advice)
     sys.meta_path.append(_ChainerIsMissing)
+    sys.meta_path.insert(0, _CaffeMessages)

@@ -87,7 +87,7 @@ def test_compile_run_and_inspect(ch2o):
     assert np.allclose(np.load("y.npz")["result"], wanted, atol=1e-5)
     assert (
         "call[1]: float32[1, 5]"
-        in ch2o("run model.onnx -i x.npy -i 1 --and -i float32[1,3] -i 1").out
+        in ch2o("run model.onnx -i x.npy -i times=1 --and -i float32[1,3] -i 1").out
     )
     assert "`x` must have dtype float32" in ch2o("run model.onnx -i int8[1,3] -i 1", 1).err
 
@@ -147,6 +147,7 @@ def test_star_args_take_the_names_of_their_inputs(ch2o):
         ("none:Net", 1, "No module named 'none'"),
         ("models.py:Net -i x=float32[1,3] --weights ./model.onnx", 2, "would overwrite"),
         ("models.py:Net -i x=float32[1,3] -o .", 2, "is a folder"),
+        ("models.py:Net -i float32[1,3] -i x=1", 2, "by position and by name"),
         ("models.py", 2, "file.py:EXPRESSION"),
         ("models.py:Net -i x=real[1,3]", 2, "unknown dtype"),
     ],
@@ -225,7 +226,7 @@ def objects(ch2o):
 
 def test_inputs_may_be_variables_and_objects_of_the_models_file(ch2o, objects):
     np.save("x.npy", x := floats(2))
-    inputs = "-i 'x=Variable(x.npy)' -i 'options=Options(3, float32([1]))' --fixed options"
+    inputs = "-i 'Variable(x.npy)' -i 'options=Options(3, float32([1]))' --fixed options"
     ch2o(f"compile models_2.py:scaled {inputs}")
     (result,) = ch2o("run model.onnx -i 'Variable(x.npy)' --json").json["results"]
     assert np.allclose(result["values"], x * 3 + 1)

@@ -21,7 +21,8 @@ def files(tmp_path, monkeypatch):
 
 
 def parse(*texts):
-    return Reader().call(texts)
+    positional, named = Reader().call(texts)
+    return positional or named
 
 
 @pytest.mark.parametrize(
@@ -62,7 +63,7 @@ def test_literals_and_given_values():
         (["x="], "cannot read ''"),
         (["x=uint8([300])"], "uint8 cannot hold"),
         (["x=int32([0.5])"], "int32 cannot hold"),
-        (["x=1", "2"], "every --input a NAME="),
+        (["x=1", "2"], "2 needs a NAME="),
         (["x=1", "batch.npz"], "x is given twice"),
         (["x=batch.npz:y"], "no entry 'y': it has x, t"),
         (["x=objects.npy"], "never unpickles"),

@@ -133,8 +133,8 @@ def _subject(options: argparse.Namespace, output: str, optimizer: str | None = N
     np.random.seed(0)  # for the weights that are drawn on import, or when compiling
     with step("loading the model"):
         reader = Reader(namespace := spec.Namespace(place))
-        calls: list[Arguments] = [reader.call(texts) for texts in options.inputs or [[]]]
-        model = namespace.model(expression, calls[0])
+        given = [reader.call(texts) for texts in options.inputs or [[]]]
+        model = namespace.model(expression, given[0].positional or given[0].named)
         overrides = {
             namespace.function(a): namespace.function(b) for a, b in options.override or ()
         }
@@ -142,6 +142,7 @@ def _subject(options: argparse.Namespace, output: str, optimizer: str | None = N
     check_output(output, *reader.files, *sources)
     if not callable(model):
         raise Failure(f"{options.spec} gives a {type(model).__name__}, which cannot be called")
+    calls = [each.arguments(binding.signature_of(model)) for each in given]
     layers = preparing.outermost_layers(model)
     if options.weights is not None:
         preparing.load_weights(layers, options.weights, options.prefix)

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import ast
 import dataclasses
+import inspect
 import re
 import unicodedata
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from ch2o.archives import BadFile, open_archive, read_npy
 from ch2o.cli.console import Failure, UsageError
 from ch2o.framework import FRAMEWORKS
 from ch2o.pyvalue import PyValue
+from ch2o.testing.native import Arguments
 
 import numpy as np
 
@@ -32,6 +34,24 @@ _WRAPPED = re.compile(r"(variable|tensor)\s*(\(.*\))", re.DOTALL | re.IGNORECASE
 _TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|.""", re.DOTALL)
 
 
+class Call(NamedTuple):
+    positional: list[PyValue]
+    named: dict[str, PyValue]
+
+    def arguments(self, signature: inspect.Signature) -> Arguments:
+        """All by position or all by name, as the compiler takes them."""
+        if not (self.positional and self.named):
+            return self.positional or self.named
+        parameters = signature.parameters.values()
+        names = [each.name for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD]
+        if len(names) < len(self.positional):
+            raise UsageError("for this model, give every --input a NAME=, or none")
+        first = dict(zip(names, self.positional))
+        if twice := first.keys() & self.named.keys():
+            raise UsageError(f"--input {min(twice)} is given by position and by name")
+        return first | self.named
+
+
 class Reader:
     """Reads the calls of one command. Without a namespace, it runs no code."""
 
@@ -39,8 +59,8 @@ class Reader:
         self._namespace, self._rng = namespace, np.random.default_rng(0)
         self.files: list[str] = []  # that it has read
 
-    def call(self, texts: Sequence[str]) -> list[PyValue] | dict[str, PyValue]:
-        """Values by name or by position. An .npz file without a name gives its entries by name."""
+    def call(self, texts: Sequence[str]) -> Call:
+        """An .npz file without a name gives its entries by name."""
         positional: list[PyValue] = []
         named: list[tuple[str, PyValue]] = []
         for text in texts:
@@ -54,14 +74,14 @@ class Reader:
                 named.append((name, value))
             elif isinstance(value, dict) and _FILE.fullmatch(text.strip()):
                 named += value.items()
+            elif named:
+                raise UsageError(f"--input {text} needs a NAME=, as it follows one that has one")
             else:
                 positional.append(value)
-        if positional and named:
-            raise UsageError("give every --input a NAME=, or none")
         names = [name for name, _ in named]
         if twice := [name for name in names if names.count(name) > 1]:
             raise UsageError(f"--input {twice[0]} is given twice; put --and before a further call")
-        return positional or dict(named)
+        return Call(positional, dict(named))
 
     def _value(self, text: str) -> PyValue:
         """One of the forms that the help lists, or else an expression."""

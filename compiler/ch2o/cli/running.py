@@ -17,7 +17,6 @@ from ch2o.cli.console import Failure, Outcome, UsageError, check_output, count, 
 from ch2o.cli.inputs import Reader
 from ch2o.pyvalue import PyValue
 from ch2o.testing.comparison import flatten
-from ch2o.testing.native import call
 from ch2o.testing.replay import Replay, find_cases, replay
 from ch2o.testing.runtimes import OTHER_RUNTIMES, Worker
 
@@ -67,7 +66,7 @@ def run_command(options: argparse.Namespace) -> Outcome:
         check_output(options.output, options.model, *data, *reader.files)
     with step(f"running {options.model}"):
         model = ch2o_runtime.load(options.model, threads=options.threads, timeout=options.timeout)
-        results = [call(model, inputs) for inputs in calls]
+        results = [model(*each.positional, **each.named) for each in calls]
     labelled = list(flatten(results[0]) if len(results) == 1 else flatten(results, "call"))
     lines = [f"{where}: {_shown(value)}" for where, value in labelled]
     if options.output is not None:

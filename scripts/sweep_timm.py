@@ -16,6 +16,7 @@ import torch
 from torch_sweeps import compare, main, natively, randomise
 
 _SIZES = "test zepto atto femto pico nano xxs xxtiny micro tiny ti xs t small s".split()
+_EXPLODED = 1e5
 
 
 def _rank(name: str) -> int:
@@ -33,6 +34,9 @@ def check(name: str) -> str:
             side = side // 64 * 32
         except (AssertionError, RuntimeError):
             pass
+        # Random weights make some nets explode, so that PyTorch's own rounding decides the result.
+        if model(torch.randn(1, 3, side, side)).abs().max() > _EXPLODED:
+            model = timm.create_model(name).eval()
     sizes = [(2, 3, side, side), (1, 3, side, side), (3, 3, side + 32, side + 64)]
     return f"{name}, {compare(model, [[torch.randn(size)] for size in sizes])}"
 

@@ -44,6 +44,7 @@ TABLE = {
         Row("array asarray asanyarray ascontiguousarray", "{f}({x}, {None|{dtype}})"),
         Row("array", "{f}([{x}, {z}], ndmin={0|3})"),
         Row("array", "{f}([{n}, {s}])"),
+        Row("array", "{f}({x}, copy=np._CopyMode.IF_NEEDED, order='c')"),
         Row("astype .astype", "{f}({x}, {dtype})"),
         Row("copy real imag .copy .conj .conjugate .view", "{f}({x})"),
         Row(".view", "{f}({x}, {dtype})"),
@@ -274,6 +275,18 @@ TABLE = {
         Row("einsum", "{f}({'ii'|'...ii->...i'|'ij->'|'ijk->kj'}, {square})", CANCELS),
         Row("cross", "{f}(np.resize({x}, ({n}, 3)), np.resize({w}, 3))", CANCELS),
         Row("trace .trace", "{f}({x}, {n}, {axis}, {axis2})", CANCELS),
+    ],
+    # A result cannot be complex. test_complex.py has more on complex operands.
+    "Complex numbers": [
+        Row("complex64 complex128", "({f}({x}) * 2j).imag", ROUNDS),
+        Row("angle", "{f}(np.nan_to_num({x}).clip(-9, 9) + 1j)", ROUNDS),
+    ],
+    "Fourier transforms": [
+        Row("fft.fft fft.ifft fft.rfft fft.irfft fft.hfft fft.ihfft",
+            "{f}({x}.astype(float), {None|{n}}, {axis}, {None|'ortho'|'forward'}).real", SOLVES),
+        Row("fft.fft2 fft.ifft2 fft.rfft2 fft.irfft2 fft.fftn fft.ifftn fft.rfftn fft.irfftn",
+            "{f}({m}.astype(float), {None|(3, 4)}, (0, 1)).real", SOLVES),
+        Row("fft.fftfreq fft.rfftfreq", "{f}({n}, {1|0.3})", ROUNDS),
     ],
     "Linear algebra": [
         Row("linalg.norm", "{f}({x}, {None|1|2|0|3|np.inf|-np.inf}, {None|{axis}})", CANCELS),

@@ -39,8 +39,7 @@ def writes_to_a_stretched_array(x):
     ("function", "cause"),
     [
         (lambda x: np.linalg.svd(x), "svd"),
-        (lambda x: x.astype(complex), "complex128 data"),
-        (lambda x: x * 1j, "complex128 data"),
+        (lambda x: x.astype(str), "data cannot be in a graph"),
         (lambda x: x.view("i4"), "cannot be viewed"),
         (lambda x: np.exp(F.relu(x)), "Pass its `.array`"),
         (lambda x: np.add(x, 1, where=x > 0), "not supported with these arguments"),

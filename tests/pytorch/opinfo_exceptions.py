@@ -24,9 +24,6 @@ LEFT_OUT = _names(
 
 NO_RULE = _names(
     {
-        "complex numbers and Fourier transforms": """
-            stft fft.hfft fft.hfft2 fft.hfftn fft.irfft fft.irfft2 fft.irfftn
-        """,
         "matrix decompositions, and what is built on them": """
             cholesky_inverse cholesky_solve geqrf lu lu_solve lu_unpack matrix_exp ormqr pinverse qr
             svd triangular_solve linalg.cholesky_ex linalg.cond linalg.eigh linalg.eigvalsh
@@ -74,6 +71,7 @@ LOOSE_AT_INFINITY = _names(
             instance_norm batch_norm layer_norm interpolate upsample_bilinear var_mean std_mean gelu
             scaled_dot_product_attention multi_head_attention_forward bilinear einsum tensordot
             logdet det inv solve solve_triangular cholesky matrix_power multi_dot cov corrcoef
+            stft hfft hfft2 hfftn irfft irfft2 irfftn
         """,
         "the run fails, as PyTorch's result is arbitrary": "grid_sample grid_sampler_2d unique",
     }

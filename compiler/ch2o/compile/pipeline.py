@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 from ch2o.backend import saving
 from ch2o.backend.checks import lower_guards
+from ch2o.backend.complexes import lower_complex
 from ch2o.backend.export import export, store_array
 from ch2o.backend.legalize import legalize
 from ch2o.backend.packing import pack_weights
@@ -88,7 +89,7 @@ def _finish(
 ) -> tuple[onnx.ModelProto, signature.Signature]:
     builder, inputs = evaluation.builder, evaluation.inputs
     graph = builder.graph
-    apply_passes(evaluation, _made_by("evaluate"), PRUNE)
+    apply_passes(evaluation, _made_by("evaluate"), PRUNE, Pass("lower_complex", lower_complex))
     _warn_of_nan(evaluation)
     if extend is not None:
         extend(evaluation)

@@ -7,6 +7,8 @@ export lowers:
 - `Checked(value, failed)` is `value`, or a failure. It is dropped if its result is unused.
 - `StopGradient(value)` is `value`.
 
+Until `backend/complexes.py` has run, there are also `Complex(real, imag)`, `Real` and `Imag`.
+
 Both checks have the attributes `error`, an exception class, and `message`. Subgraphs use outer
 values directly. Constants and parameters belong to no graph.
 """
@@ -25,6 +27,7 @@ import numpy as np
 
 BOOL, INT64 = np.dtype(bool), np.dtype(np.int64)
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+COMPLEX64, COMPLEX128 = np.dtype(np.complex64), np.dtype(np.complex128)
 
 
 class Type(NamedTuple):

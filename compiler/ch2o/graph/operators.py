@@ -188,6 +188,8 @@ _define(
     _EACH,
     {ShapeMismatch: _broadcasts},
 )
+_define("Imag Real")
+_define("Complex", fails={ShapeMismatch: _broadcasts})
 _define("SequenceEmpty SequenceLength Shape Size Transpose Unsqueeze", Trait.SPECULABLE)
 _define("Squeeze", Trait.SPECULABLE, {ShapeMismatch: _squeezes})
 _define("Concat", fails={ShapeMismatch: _concatenates})

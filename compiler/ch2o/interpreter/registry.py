@@ -76,6 +76,7 @@ class Definition:
 
 FUNCTIONS: dict[int, tuple[PyValue, Definition]] = {}
 MEMBERS: dict[tuple[type, str], tuple[Member, Definition]] = {}
+TAKING_COMPLEX: list[PyValue] = []
 PURITY_TESTS: list[Callable[[PyValue], bool]] = []
 
 
@@ -93,8 +94,8 @@ def _definer(
     targets: tuple[PyValue, ...], style: Style, **options: PyValue
 ) -> Callable[[Function], Function]:
     def define(function: Function) -> Function:
-        definition = Definition(style, function, **options)
         for target in targets:
+            definition = Definition(style, function, **options)  # each is vouched for alone
             if isinstance(target, Member):
                 MEMBERS[target.owner, target.name] = target, definition
             else:
@@ -136,6 +137,19 @@ def pure(test: Function) -> Function:
     """
     PURITY_TESTS.append(test)
     return test
+
+
+def takes_complex(*targets: PyValue) -> None:
+    """Vouch for the targets' rules on complex numbers. Every other rule refuses them."""
+    TAKING_COMPLEX.extend(targets)
+
+
+def is_for_complex(definition: Definition) -> bool:
+    entries = (
+        MEMBERS.get(each[:2]) if isinstance(each, Member) else FUNCTIONS.get(id(each))
+        for each in TAKING_COMPLEX
+    )
+    return any(entry and entry[1] is definition for entry in entries)
 
 
 def definition_of(function: PyValue) -> Definition | None:

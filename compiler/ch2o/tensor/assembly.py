@@ -35,7 +35,7 @@ def assemble(nested: ArrayLike, dtype: DType | None = None) -> Tensor:
     if dtype is None:
         typed = [p if isinstance(p, Tensor | TensorList) else np.asarray(p) for p in parts]
         dtype = np.result_type(*{part.dtype for part in typed} or {FLOAT64})
-    if np.dtype(dtype).kind not in "biuf":
+    if np.dtype(dtype).kind not in "biufc":
         raise Unsupported(
             f"{np.dtype(dtype)} data cannot be in a graph", "Use bools, integers or floats."
         )

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence, Set, Sized
 
 from ch2o.errors import Unsupported
 from ch2o.graph.builder import current
-from ch2o.graph.ir import BOOL, FLOAT64, INT64, Type, Value
+from ch2o.graph.ir import BOOL, COMPLEX128, FLOAT64, INT64, Type, Value
 from ch2o.graph.sizes import Dim, Size
 from ch2o.pyvalue import PyValue
 from ch2o.tensor.aliases import DType, Index
@@ -21,7 +21,7 @@ import numpy as np
 
 PYTHON: type = numbers.Number  # the kind of a Python bool, int or float
 SCALAR: type = np.generic  # the kind of a NumPy scalar
-PYTHON_TYPES: dict[np.dtype, type] = {BOOL: bool, INT64: int, FLOAT64: float}
+PYTHON_TYPES: dict[np.dtype, type] = {BOOL: bool, INT64: int, FLOAT64: float, COMPLEX128: complex}
 
 
 class Tensor:
@@ -189,16 +189,25 @@ def as_tensor(operand: Operand, dtype: DType | None = None) -> Tensor:
         return operand if dtype is None else ops.cast(operand, dtype)
     kind = np.ndarray if isinstance(operand, np.ndarray | list | tuple) else SCALAR
     array = np.asarray(operand)
-    if array.dtype.kind not in "biuf":
+    if array.dtype.kind not in "biufc" or array.dtype == np.clongdouble != COMPLEX128:
         what = "an int beyond 64 bits" if isinstance(operand, int) else f"{array.dtype} data"
-        if not (isinstance(operand, int) and dtype is not None and np.dtype(dtype).kind == "f"):
+        if not (isinstance(operand, int) and dtype is not None and np.dtype(dtype).kind in "fc"):
             raise Unsupported(f"{what} cannot be in a graph", "Use bools, integers or floats.")
     if dtype is not None:
+        expect_no_loss(array.dtype, np.dtype(dtype))
         with np.errstate(all="ignore"):
             array = array.astype(dtype, copy=False)
-    if type(operand) in (bool, int, float) and array.dtype in PYTHON_TYPES:
+    if is_weak(operand) and array.dtype in PYTHON_TYPES:
         kind = PYTHON
     return Tensor(current().constant(array), kind)
+
+
+def expect_no_loss(source: np.dtype, target: np.dtype) -> None:
+    """A rule that casts a complex number to a real one has not expected it."""
+    if source.kind == "c" and target.kind not in "bc":
+        raise Unsupported(
+            f"this would drop the imaginary part of {source} data", "Take `.real` or `abs` first."
+        )
 
 
 def nodes(
@@ -223,7 +232,7 @@ def is_weak(operand: object) -> bool:
     """Whether it is a Python scalar, which adapts to the dtype of an array beside it."""
     if isinstance(operand, Tensor):
         return operand.kind is PYTHON
-    return type(operand) in (bool, int, float)
+    return type(operand) in (bool, int, float, complex)
 
 
 def is_sequence(value: object) -> bool:

@@ -11,7 +11,7 @@ from ch2o.framework import framework_of
 from ch2o.graph.builder import current
 from ch2o.interpreter.calls import conversions
 from ch2o.interpreter.objects import lists, native_calls
-from ch2o.interpreter.registry import Definition, Memory, Style
+from ch2o.interpreter.registry import Definition, Memory, Style, is_for_complex
 from ch2o.interpreter.state import layouts, views
 from ch2o.interpreter.state.heap import overlap
 from ch2o.interpreter.state.values import (
@@ -28,6 +28,7 @@ from ch2o.interpreter.state.values import (
 )
 from ch2o.pyvalue import PyValue
 from ch2o.tensor import PYTHON, SCALAR, Tensor, TensorList, ops
+from ch2o.tensor.assembly import leaves
 from ch2o.tensor.core import as_tensor
 from ch2o.tensor.indexing import set_item
 
@@ -40,6 +41,7 @@ _BAD_SIGNATURE = re.compile(r"unexpected keyword argument|positional arguments? 
 _REORDERING = ("Gather", "GatherND", "Transpose", "Einsum", "Compress")
 _FRESH = (Memory.FRESH, Memory.FRESH_CONTIGUOUS, Memory.FRESH_ANY_LAYOUT)
 _VIEWS = (Memory.VIEW, Memory.SURE_VIEW, Memory.READ_ONLY_VIEW, Memory.REPEATING_VIEW)
+_COMPLEX = (complex, np.complexfloating)
 _UPDATES = (Memory.UPDATES, Memory.UPDATES_AND_RETURNS)
 
 
@@ -127,11 +129,9 @@ class Call:
 
     def run(self, function: Callable[..., PyValue], instead: Tensor | None = None) -> PyValue:
         def operand(given: PyValue) -> PyValue:
-            return (
-                given
-                if instead is None or given is not self.tensor
-                else instead.of_kind(given.kind)
-            )
+            if instead is not None and isinstance(given, Tensor) and given is self.tensor:
+                return instead.of_kind(given.kind)
+            return given
 
         keywords = {name: operand(given) for name, given in self.keywords.items()}
         try:
@@ -207,7 +207,7 @@ class Call:
             return heap.new(list, run) if result.container is list else run
         if isinstance(result, conversions.Convertible):
             return result.value
-        if type(result) is np.ndarray and result.dtype.kind in "biuf":
+        if type(result) is np.ndarray and result.dtype.kind in "biufc":
             result = as_tensor(result)
         if not isinstance(result, Tensor) or result.kind in (PYTHON, SCALAR):
             return from_tensor(result)
@@ -247,6 +247,23 @@ def _tracked(tensor: Tensor) -> Tensor:
     )
 
 
+def _is_complex(value: PyValue) -> bool:
+    """Whether it is a complex tensor, number or dtype."""
+    if isinstance(value, Tensor | TensorList | np.generic):
+        value = value.dtype
+    if isinstance(value, np.dtype):
+        return value.kind == "c"
+    return issubclass(value if isinstance(value, type) else type(value), _COMPLEX)
+
+
+def _expect_real(definition: Definition, values: PyValue) -> None:
+    if any(map(_is_complex, leaves(values))) and not is_for_complex(definition):
+        raise Unsupported(
+            "this operation cannot be compiled for complex numbers",
+            "Apply it to `.real` and `.imag`, or to `abs`.",
+        )
+
+
 def apply(
     vm: Interpreter,
     definition: Definition,
@@ -258,7 +275,10 @@ def apply(
     while True:
         try:
             call = Call(vm, definition, args, keywords, converted)
-            result = call.finish(call.run(definition.function), name)
+            _expect_real(definition, [call.args, list(call.keywords.values())])
+            result = call.run(definition.function)
+            _expect_real(definition, result)
+            result = call.finish(result, name)
             if definition.observer is not None and current().differentiable:
                 definition.observer(call, [*args, *keywords.values()], result)
             return result

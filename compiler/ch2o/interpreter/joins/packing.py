@@ -122,14 +122,14 @@ def leaves(value: PyValue) -> Iterator[PyValue]:
 
 
 def _number_leaf(value: PyValue) -> Leaf | None:
-    if type(value) in NUMBERS:
+    if type(value) in (*NUMBERS, complex):
         fits = not isinstance(value, int) or -(2**63) <= value < 2**63
         return (
             Leaf(PYTHON, np.dtype(INT64 if type(value) is int else type(value)), 0)
             if fits
             else None
         )
-    if isinstance(value, np.generic) and value.dtype.kind in "biuf":
+    if isinstance(value, np.generic) and value.dtype.kind in "biufc":
         return Leaf(SCALAR, value.dtype, 0)
     return None
 

@@ -141,7 +141,7 @@ class Bridge:
             return self.sources[id(real)][1]
         if isinstance(real, tuple):
             return retuple(type(real), [self.value(item) for item in real])
-        if type(real) is np.ndarray and real.dtype.kind in "biuf":
+        if type(real) is np.ndarray and real.dtype.kind in "biufc":
             # The arguments are lent read-only, so a view of one says nothing about itself.
             lent = (each for each, _ in self.sources.values() if isinstance(each, np.ndarray))
             is_view = any(np.may_share_memory(real, each) for each in lent)

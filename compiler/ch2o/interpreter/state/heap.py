@@ -408,7 +408,7 @@ class Heap:
         array = framework.to_array(real) if framework else real
         if framework and array is None:
             self.uninitialised_reads += 1
-        if array is None or type(array) not in _ARRAYS or array.dtype.kind not in "biuf":
+        if array is None or type(array) not in _ARRAYS or array.dtype.kind not in "biufc":
             return real
         writeable = array.flags.writeable
         array = np.asarray(array, array.dtype.newbyteorder("="))

@@ -79,7 +79,7 @@ def dtype_of(spec: DType | None, default: DType = np.float64) -> np.dtype:
     if isinstance(spec, Tensor):
         raise TypeError("Cannot construct a dtype from an array")
     dtype = np.dtype(default if spec is None else spec)
-    if dtype.kind not in "biuf" or dtype.itemsize > 8 or not dtype.isnative:
+    if dtype.char not in "?bBhHiIlLqQefdFD" or not dtype.isnative:
         raise Unsupported(f"{dtype} data cannot be in a graph", "Use bools, integers or floats.")
     return dtype
 

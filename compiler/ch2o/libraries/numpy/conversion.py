@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import enum
 import functools
 from collections.abc import Callable
 from typing import TypeGuard
@@ -39,6 +40,7 @@ from ch2o.tensor import (
     Shape,
     Tensor,
     TensorList,
+    complexes,
     ops,
 )
 from ch2o.tensor.arrangement import MOST_STATIC_PARTS, flatten
@@ -46,8 +48,8 @@ from ch2o.tensor.assembly import python_ints
 
 import numpy as np
 
-_ORDERS = ("C", "K", "A", None)  # of the layout in memory, where it does not change the values
-_SCALAR_TYPES = {np.dtype(code).type for code in "?bBhHiIlLqQefd"}
+_ORDERS = (*"CKAcka", None)  # of the layout in memory, where it does not change the values
+_SCALAR_TYPES = {np.dtype(code).type for code in "?bBhHiIlLqQefdFD"}
 
 
 def _any_array(a: ArrayLike) -> Tensor:
@@ -85,16 +87,30 @@ for _limits in (np.finfo, np.iinfo):
             plain_rule(attribute(_limits, _name))(lambda self, name=_name: getattr(self, name))
 
 
-@preserving_rule(
-    np.real, attribute(np.ndarray, "real"), *map(method, ["conj", "conjugate"]), memory=Memory.VIEW
-)
+def _unless_complex(memory: Memory, otherwise: Memory) -> Callable[..., Memory]:
+    return lambda val: otherwise if complexes.is_complex(val) else memory
+
+
+_PART = Memory.MAYBE_SHARED_ANY_LAYOUT  # of a complex array
+
+
+@preserving_rule(np.real, attribute(np.ndarray, "real"), memory=_unless_complex(Memory.VIEW, _PART))
 def real(val: ArrayLike) -> Tensor:
-    return array(val)
+    return complexes.real(array(val))
 
 
-@preserving_rule(np.imag, attribute(np.ndarray, "imag"), memory=Memory.READ_ONLY_VIEW)
+@preserving_rule(
+    method("conj"), method("conjugate"), memory=_unless_complex(Memory.VIEW, Memory.FRESH)
+)
+def conjugate(val: ArrayLike) -> Tensor:
+    return complexes.conjugate(array(val))
+
+
+@preserving_rule(
+    np.imag, attribute(np.ndarray, "imag"), memory=_unless_complex(Memory.READ_ONLY_VIEW, _PART)
+)
 def imag(val: ArrayLike) -> Tensor:
-    return ops.full_like(array(val), 0)
+    return complexes.imag(array(val))
 
 
 @plain_rule(np.isscalar)
@@ -126,9 +142,11 @@ def _is_kept(a: ArrayLike, dtype: DType | None) -> TypeGuard[Tensor]:
 def _asarray_memory(
     a: ArrayLike = (), dtype: DType | None = None, order: object = None, **options: object
 ) -> Memory:
-    if options.get("copy") or not _is_kept(converted(a), dtype):
+    copy = options.get("copy")
+    copies = copy.name == "ALWAYS" if isinstance(copy, enum.Enum) else copy  # `np._CopyMode`
+    if copies or not _is_kept(converted(a), dtype):
         return Memory.FRESH
-    return Memory.VIEW_IF_CONTIGUOUS if order == "C" else Memory.VIEW
+    return Memory.VIEW_IF_CONTIGUOUS if order in ("C", "c") else Memory.VIEW
 
 
 @plain_rule(np.asarray, np.asanyarray, memory=_asarray_memory)
@@ -166,7 +184,7 @@ def copy(a: ArrayLike, order: str = "K") -> Tensor:
 
 
 def _copy_memory(a: Tensor, order: str = "C") -> Memory:
-    return Memory.FRESH_CONTIGUOUS if order == "C" else Memory.FRESH
+    return Memory.FRESH_CONTIGUOUS if order in ("C", "c") else Memory.FRESH
 
 
 preserving_rule(method("copy"), memory=_copy_memory)(copy)

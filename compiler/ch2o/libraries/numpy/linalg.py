@@ -25,6 +25,7 @@ from ch2o.tensor import (
     Flag,
     Int,
     Tensor,
+    complexes,
     contraction,
     linalg,
     ops,
@@ -48,7 +49,7 @@ def dot(a: ArrayLike, b: ArrayLike) -> Tensor:
 
 @rule(np.vdot)
 def vdot(a: ArrayLike, b: ArrayLike, /) -> Tensor:
-    return flatten(array(a)) @ flatten(array(b))
+    return complexes.conjugate(flatten(array(a))) @ flatten(array(b))
 
 
 @rule(np.inner)
@@ -115,6 +116,7 @@ def norm(
     x: ArrayLike, ord: float | str | Tensor | None = None, axis: Axes = None, keepdims: Flag = False
 ) -> Tensor:
     y, order = inexact(array(x)), static(ord, "the order of a norm")
+    y = complexes.magnitude(y) if complexes.is_complex(y) else y
     native(np.linalg.norm, ops.cast(y, FLOAT64), ord=order, axis=axis)
     axes = axes_of(axis, y.ndim)
     if order in (None, "fro", "f") or (order == 2 and len(axes) == 1):

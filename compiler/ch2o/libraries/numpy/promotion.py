@@ -34,7 +34,7 @@ def operand(value: ArrayLike) -> Tensor | int | float:
         return static(value) if value.const is not None and value.kind is PYTHON else value
     if isinstance(value, np.generic):
         return array(value).of_kind(SCALAR)
-    return value if isinstance(value, int | float) else array(value)
+    return value if isinstance(value, int | float | complex) else array(value)
 
 
 def sample(x: object, number: PlainNumber = 1) -> PyValue:
@@ -96,7 +96,7 @@ def resolve(
 
 
 def _is_varying_scalar(x: object) -> TypeGuard[Tensor]:
-    return isinstance(x, Tensor) and not x.ndim and x.const is None and x.dtype.kind != "b"
+    return isinstance(x, Tensor) and not x.ndim and x.const is None and x.dtype.kind not in "bc"
 
 
 def _limits(dtype: np.dtype) -> list[PlainNumber]:
@@ -133,4 +133,4 @@ def common(*values: ArrayLike) -> list[Tensor]:
 
 
 def inexact(x: Tensor) -> Tensor:
-    return x if x.dtype.kind == "f" else array(x, np.float64)
+    return x if x.dtype.kind in "fc" else array(x, np.float64)

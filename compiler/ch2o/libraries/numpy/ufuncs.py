@@ -13,7 +13,7 @@ from ch2o.libraries.numpy import arithmetic, transcendental
 from ch2o.libraries.numpy.arguments import array, dtype_of
 from ch2o.libraries.numpy.promotion import NativeFunction, native_dtype, operand, resolve
 from ch2o.libraries.numpy.rules import rule
-from ch2o.tensor import ArrayLike, DType, Tensor, ops
+from ch2o.tensor import ArrayLike, DType, Tensor, complexes, ops
 from ch2o.tensor.core import as_tensor
 
 import numpy as np
@@ -29,10 +29,26 @@ COMPARISONS: dict[np.ufunc, Comparer] = {
 }
 _IN_FLOAT32 = {*transcendental.FUNCTIONS, np.floor_divide, np.remainder}  # when given float16
 _FUNCTIONS = {**arithmetic.FUNCTIONS, **transcendental.FUNCTIONS}
+ON_COMPLEX: dict[np.ufunc, Callable[..., Tensor]] = {
+    **{
+        vars(np)[name]: _FUNCTIONS[vars(np)[name]]
+        for name in """add subtract multiply divide negative positive square reciprocal power exp
+        log sqrt sin cos""".split()
+    },
+    np.absolute: complexes.magnitude,
+    np.conjugate: complexes.conjugate,
+    np.equal: operator.eq,
+    np.not_equal: operator.ne,
+    np.isfinite: complexes.is_finite,
+    np.isinf: complexes.is_inf,
+    np.isnan: complexes.is_nan,
+}
 
 
 def apply(ufunc: np.ufunc, *values: ArrayLike, typed_as: NativeFunction | None = None) -> Tensor:
     """`ufunc(*values)`, in the dtype of `typed_as(*values)` if that is given."""
+    if any(complexes.is_complex(operand(value)) for value in values):
+        return _of_complex(ufunc, values, typed_as)
     if ufunc in COMPARISONS:
         return _compare(COMPARISONS[ufunc], *map(operand, values))
     if ufunc in transcendental.PREDICATES:
@@ -44,6 +60,16 @@ def apply(ufunc: np.ufunc, *values: ArrayLike, typed_as: NativeFunction | None =
     if dtype == np.float16 and ufunc in _IN_FLOAT32:
         tensors = [ops.cast(x, FLOAT32) for x in tensors]
     return ops.cast(_FUNCTIONS[ufunc](*tensors), dtype)
+
+
+def _of_complex(
+    ufunc: np.ufunc, values: tuple[ArrayLike, ...], typed_as: NativeFunction | None
+) -> Tensor:
+    if ufunc not in ON_COMPLEX:
+        raise Unsupported(f"`{ufunc.__name__}` cannot be compiled for complex numbers")
+    dtype, operands = resolve(typed_as or ufunc, values)
+    working = dtype if dtype.kind == "c" else resolve(np.result_type, values)[0]
+    return ops.cast(ON_COMPLEX[ufunc](*(array(x, working) for x in operands)), dtype)
 
 
 def _compare(compare: Comparer, a: Tensor | float, b: Tensor | float) -> Tensor:

@@ -54,8 +54,9 @@ _PROPERTIES: dict[str, Callable[[Tensor], object]] = {
 _METHODS: dict[str, Callable[[Tensor], object]] = {
     **dict.fromkeys(("dim", "ndimension"), _PROPERTIES["ndim"]),
     **dict.fromkeys(("numel", "nelement"), lambda x: x.size),
-    **dict.fromkeys(("is_complex", "is_conj", "is_neg", "is_pinned"), lambda x: False),
+    **dict.fromkeys(("is_conj", "is_neg", "is_pinned"), lambda x: False),
     "element_size": _PROPERTIES["itemsize"],
+    "is_complex": lambda x: x.dtype.kind == "c",
     "is_floating_point": lambda x: x.dtype.kind == "f",
     "is_signed": lambda x: x.dtype.kind in "if",
     "get_device": lambda x: -1,

@@ -32,7 +32,7 @@ from ch2o.libraries.torch.values import (
     torch_dtype,
 )
 from ch2o.pyvalue import PyValue
-from ch2o.tensor import PYTHON, Tensor, TensorList, ops
+from ch2o.tensor import PYTHON, Tensor, TensorList, complexes, ops
 from ch2o.tensor.arrangement import MOST_STATIC_PARTS
 from ch2o.tensor.assembly import alike, broadcast_exactly, leaves
 from ch2o.tensor.core import as_tensor
@@ -114,6 +114,8 @@ def to(
 
 for _name, _dtype in _LEGACY_NAMES.items():
     _conversion(*methods(_name.lower()))(functools.partial(to, dtype=_dtype))
+for _name in "cfloat", "cdouble":
+    _conversion(*methods(_name))(functools.partial(to, dtype=getattr(torch, _name)))
 _conversion(*methods("cpu"))(to)
 _conversion(*methods("cuda"))(lambda x, *args, **keywords: to(x, "cuda"))
 _conversion(*methods("type_as"))(lambda x, other: to(x, other))
@@ -162,8 +164,23 @@ def detach(input: Tensor) -> Tensor:
     return input
 
 
-@rule(*methods("detach_"), attribute(torch.Tensor, "real"), memory=Memory.VIEW)
-@operator("positive", "real", "conj", "conj_physical", memory=Memory.VIEW)
+def _part_memory(x: Tensor) -> Memory:
+    return Memory.MAYBE_SHARED_ANY_LAYOUT if complexes.is_complex(x) else Memory.VIEW
+
+
+@rule(attribute(torch.Tensor, "real"), memory=_part_memory)
+@operator("real", memory=_part_memory)
+def real(x: Tensor) -> Tensor | Itself:
+    return complexes.real(x) if complexes.is_complex(x) else Itself(x)
+
+
+@operator("conj", "conj_physical", memory=_part_memory)
+def conjugate(x: Tensor) -> Tensor | Itself:
+    return complexes.conjugate(x) if complexes.is_complex(x) else Itself(x)
+
+
+@rule(*methods("detach_"), memory=Memory.VIEW)
+@operator("positive", memory=Memory.VIEW)
 @operator("resolve_conj", "resolve_neg", "to_dense", "dequantize", memory=Memory.VIEW)
 def itself(x: Tensor) -> Itself:
     return Itself(x)

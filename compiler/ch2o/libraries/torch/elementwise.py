@@ -17,7 +17,7 @@ from ch2o.libraries.numpy.transcendental import is_finite, sign_bit
 from ch2o.libraries.torch.rules import RULES, Function, methods, operator, python_operator, sampled
 from ch2o.libraries.torch.values import Number, expect, expect_same_dtype, is_known, promoted
 from ch2o.pyvalue import PyValue
-from ch2o.tensor import PYTHON, Tensor, ops, special
+from ch2o.tensor import PYTHON, Tensor, complexes, ops, special
 from ch2o.tensor.core import as_tensor, is_weak
 from ch2o.tensor.elementary import log, log1p, sqrt, trunc
 
@@ -76,7 +76,6 @@ def _of_floats(function: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tenso
 
 # These mean what NumPy's do, once the operands have one dtype.
 for _ufunc, _names in {
-    np.absolute: "abs absolute",
     np.negative: "neg negative",
     np.invert: "bitwise_not",
     np.exp2: "exp2 special_exp2",
@@ -122,11 +121,23 @@ _unary(
     "sinc special_sinc",
     lambda x: ops.where(x == 0, 1, ops.unary("Sin", x * math.pi) / (x * math.pi)),
 )
-_unary("angle", lambda x: ops.where(is_nan(x), x, ops.cast(x < 0, x.dtype) * math.pi))
 _unary("special_entr", lambda x: ops.where(x < 0, -math.inf, ops.where(x == 0, 0, -x * log(x))))
 _binary("ldexp", lambda x, other: x * 2**other)
 _binary("special_zeta", special.zeta)
 _binary("special_xlog1py", lambda x, y: ops.where((x == 0) & ~is_nan(y), 0, x * log1p(y)))
+
+
+@sampled("abs", "absolute")
+def absolute(x: Tensor, result: np.dtype) -> Tensor:
+    return complexes.magnitude(x if complexes.is_complex(x) else ops.cast(x, _working(result)))
+
+
+@sampled("angle")
+def angle(x: Tensor, result: np.dtype) -> Tensor:
+    if complexes.is_complex(x):
+        return complexes.angle(x)
+    x = ops.cast(x, _working(result))
+    return ops.where(is_nan(x), x, ops.cast(x < 0, x.dtype) * math.pi)
 
 
 @elementwise("lgamma", "special_gammaln")
@@ -159,7 +170,7 @@ def rsub(x: Tensor, other: Tensor, alpha: Tensor) -> Tensor:
 
 
 def _divisor(x: Tensor, other: Tensor) -> Tensor:
-    if other.dtype.kind == "f" or (other.const is not None and other.const.all()):
+    if other.dtype.kind in "fc" or (other.const is not None and other.const.all()):
         return other
     error = RuntimeError("ZeroDivisionError")
     return ops.where(ensure(other == 0, (other != 0) | (x.size == 0), error), 1, other)
@@ -182,6 +193,8 @@ _binary("fmod", lambda x, other: ops.fmod(x, _divisor(x, other)))
 
 @sampled("pow", "float_power")
 def power(x: Number, exponent: Number, result: np.dtype) -> Tensor:
+    if result.kind == "c":
+        return as_tensor(x, result) ** as_tensor(exponent, result)
     if result.kind != "f" and is_weak(exponent):
         expect(exponent >= 0, "integers to negative integer powers are not allowed")
     x, exponent = (as_tensor(each, _working(result)) for each in (x, exponent))

@@ -141,7 +141,7 @@ def einsum(equation: str, tensors: Parts) -> Tensor:
         return ops.reduce("Sum", y, range(y.ndim - len(output)))
     y = contraction.einsum(equation, *operands)
     # A sum that is no product of matrices is taken as `sum` takes it.
-    if y.dtype.kind != "f" and y.dtype != np.int64 or len({x.dtype for x in tensors}) > 1:
+    if y.dtype.kind not in "fc" and y.dtype != np.int64 or len({x.dtype for x in tensors}) > 1:
         raise Unsupported("`einsum` of mixed dtypes or narrow integers", "Convert the operands.")
     return y
 

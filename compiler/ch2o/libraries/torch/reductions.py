@@ -40,7 +40,7 @@ def _count(x: Tensor, axes: list[int]) -> Int:
 
 def _accumulator(x: Tensor, result: np.dtype) -> Tensor:
     x = ops.cast(x, result)
-    return widened(x) if result.kind == "f" else ops.cast(x, INT64)
+    return widened(x) if result.kind in "fc" else ops.cast(x, INT64)
 
 
 @sampled("sum")

@@ -187,6 +187,11 @@ def _spellings(name: str) -> Iterator[tuple[Hashable, bool]]:
         yield from ((member(TENSOR_BASE, name), True), (method, True))
 
 
+def targets(name: str) -> list[Hashable]:
+    """Each way to call an operator."""
+    return [*(target for target, _ in _spellings(name)), *private.available(_packet(name))]
+
+
 def operator(
     *names: str, memory: MemoryOf = Memory.FRESH, sampled: bool = False
 ) -> Callable[[Function], Function]:

@@ -19,7 +19,8 @@ import torch
 Number: TypeAlias = Tensor | bool | int | float  # a Python number, static or not
 Dims: TypeAlias = int | list[int] | None
 
-_NAMES = "bool uint8 uint16 uint32 uint64 int8 int16 int32 int64 float16 float32 float64".split()
+_NAMES = """bool uint8 uint16 uint32 uint64 int8 int16 int32 int64 float16 float32 float64
+complex64 complex128""".split()
 _TO_NUMPY = {getattr(torch, name): np.dtype(name) for name in _NAMES}
 _TO_TORCH = {ours: theirs for theirs, ours in _TO_NUMPY.items()}
 PYTHON_DTYPES = {bool: torch.bool, int: torch.int64, float: torch.float64}
@@ -30,7 +31,7 @@ def numpy_dtype(dtype: torch.dtype) -> np.dtype:
     if dtype in _TO_NUMPY:
         return _TO_NUMPY[dtype]
     if dtype.is_complex:
-        way_out = "Keep real and imaginary parts in separate tensors."
+        way_out = "Convert it with `.cfloat()`."
     elif dtype.is_floating_point:
         way_out = "Convert the model with `model.float()`, and its inputs with `.float()`."
     else:
@@ -54,12 +55,14 @@ def is_tensor(value: object) -> TypeGuard[Tensor]:
 def is_number(value: object) -> bool:
     if isinstance(value, Tensor):
         return value.kind in (PYTHON, SCALAR)
-    return isinstance(value, int | float | np.bool_ | np.integer | np.floating)
+    return isinstance(value, int | float | complex | np.bool_ | np.integer | np.floating)
 
 
 def as_python(x: Tensor) -> Tensor:
     """With the dtype and the kind of the Python numbers that `item` and `tolist` give."""
     x = python_ints(x) if x.dtype.kind in "iu" else x
+    if x.dtype.kind == "c":
+        return ops.cast(x, np.complex128).of_kind(PYTHON)
     return ops.cast(x, {"b": BOOL, "f": FLOAT64}.get(x.dtype.kind, INT64)).of_kind(PYTHON)
 
 
@@ -74,6 +77,8 @@ def item(x: Tensor) -> Number:
 def number_dtype(*numbers: Operand) -> np.dtype:
     """The dtype that PyTorch gives a tensor of Python numbers."""
     kinds = {as_tensor(each).dtype.kind for each in numbers}
+    if "c" in kinds:
+        return np.promote_types(default_float(), np.complex64)
     return default_float() if "f" in kinds or not kinds else BOOL if kinds == {"b"} else INT64
 
 
@@ -86,7 +91,7 @@ def filling(value: Operand, dtype: np.dtype) -> Tensor:
     """A number as an element. PyTorch rejects one that overflows the dtype."""
     x = as_tensor(value)
     expect_rank(x, 0)
-    if x.dtype != dtype and dtype.kind != "b" and x.dtype.kind != "b":
+    if x.dtype != dtype and dtype.kind not in "bc" and x.dtype.kind != "b":
         wide = ops.cast(x, FLOAT64)
         if dtype.kind == "f":
             size = abs(wide)

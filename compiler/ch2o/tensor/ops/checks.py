@@ -52,6 +52,6 @@ def checked_size(size: Int, condition: Operand, error: Exception) -> Int:
 
 
 def stop_gradient(x: Tensor) -> Tensor:
-    if not current().differentiable or x.dtype.kind != "f":
+    if not current().differentiable or x.dtype.kind not in "fc":
         return x
     return nodes("StopGradient", [x], [x.value.type])[0].of_kind(x.kind)

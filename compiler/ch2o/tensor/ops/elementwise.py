@@ -21,6 +21,7 @@ from ch2o.tensor.core import (
     Operand,
     Tensor,
     as_tensor,
+    expect_no_loss,
     is_weak,
     node,
     symbolic,
@@ -28,13 +29,14 @@ from ch2o.tensor.core import (
 
 import numpy as np
 
-_RANK_OF_KIND = {"b": 0, "u": 1, "i": 1, "f": 2}
+_RANK_OF_KIND = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
 
 
 def cast(x: Tensor, dtype: DType) -> Tensor:
     dtype = np.dtype(dtype)
     if x.dtype == dtype:
         return x
+    expect_no_loss(x.dtype, dtype)
     result = node("Cast", [x], Type(dtype, x.dims), to=dtype)
     if x.kind is not PYTHON:
         result.kind = x.kind
@@ -50,7 +52,8 @@ def promote(*operands: Operand) -> list[Tensor]:
     dtype = np.result_type(*strong) if strong else BOOL
     for x in tensors:
         if _RANK_OF_KIND[x.dtype.kind] > _RANK_OF_KIND[dtype.kind]:
-            dtype = x.dtype
+            is_narrow = x.dtype.kind == "c" and dtype.kind == "f"
+            dtype = np.promote_types(dtype, np.complex64) if is_narrow else x.dtype
     return [cast(x, dtype) for x in tensors]
 
 
@@ -117,7 +120,7 @@ def negative(x: Tensor) -> Tensor:
 def divide(x: Operand, y: Operand) -> Tensor:
     """True division: integers give float64."""
     a, b = promote(x, y)
-    if a.dtype.kind != "f":
+    if a.dtype.kind not in "fc":
         a, b = cast(a, FLOAT64), cast(b, FLOAT64)
     return _binary("Div", a, b)
 

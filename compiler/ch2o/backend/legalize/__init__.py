@@ -23,8 +23,9 @@ from ch2o.graph.passes import Pass, run_passes
 from ch2o.graph.rewriting import rewrite
 
 import numpy as np
+import onnx
 
-OPSETS = range(18, 29)
+OPSETS = range(18, min(28, onnx.defs.onnx_opset_version()) + 1)  # onnxruntime loads up to 28
 
 
 def legalize(graph: Graph, opset: int = 18) -> None:

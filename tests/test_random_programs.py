@@ -19,6 +19,13 @@ def test_random_programs_match_cpython(family, first):
     assert collections.Counter(v[0] for v in verdicts.values())["match"] >= BATCH * 0.7
 
 
+@pytest.mark.parametrize("family", judge.FAMILIES)
+def test_portable_graphs_of_random_programs_match_cpython(family):
+    verdicts = {seed: judge.judge(family, seed, target="portable") for seed in range(BATCH)}
+    assert not {seed: v for seed, v in verdicts.items() if v[0] in ("wrong", "crash")}
+    assert collections.Counter(v[0] for v in verdicts.values())["match"] >= BATCH * 0.7
+
+
 # `mirage` is one thing to Python and, by its rule, another to the compiler.
 MIRAGE = """\
 import ch2o

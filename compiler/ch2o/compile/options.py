@@ -12,7 +12,7 @@ from ch2o.pyvalue import PyValue
 
 import numpy as np
 
-TARGETS = ("default",)
+TARGETS = "default", "portable"
 
 DynamicAxes = Mapping[int, str | None] | Sequence[int]
 

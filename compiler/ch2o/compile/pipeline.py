@@ -16,6 +16,7 @@ from ch2o.compile.binding import Examples
 from ch2o.compile.defaults import add_defaults
 from ch2o.compile.evaluation import Evaluation, evaluate
 from ch2o.compile.options import Options, unique
+from ch2o.compile.portable import Portable
 from ch2o.compile.results import renamed
 from ch2o.errors import CompileError, own_faults
 from ch2o.graph.operators import draws
@@ -96,8 +97,11 @@ def _finish(
         apply_passes(evaluation, _made_by("differentiate"), PRUNE)
     if options.optimize:
         run_passes(graph, *PASSES)
-    run_passes(graph, Pass("pack_weights", pack_weights))
-    guarded = lower_guards(graph)
+    if portable := options.target == "portable" and Portable(evaluation):
+        guarded = bool(portable.failures)
+    else:
+        run_passes(graph, Pass("pack_weights", pack_weights))
+        guarded = lower_guards(graph)
     if not graph.outputs:  # ONNX needs one, even if the result is constant
         graph.outputs, guarded = [as_tensor(0).value], True
     legalize(graph, options.opset)
@@ -133,7 +137,10 @@ def _finish(
         "guard": guard,
         "random": draws(graph.nodes),
     }
-    names += [*(state["output"] for state in states), *filter(None, [guard])]
+    names += [state["output"] for state in states]
+    if portable:
+        names = portable.declare(described, names)
+    names += filter(None, [guard])
     return export(graph, names, inputs.axis_names, options.opset), described
 
 

@@ -53,6 +53,7 @@ def _empty(node: Node) -> list[Tensor]:
 
 def _filled(node: Node) -> list[Tensor]:
     names = node.attributes.get("activations") or []
+    always_marks = node.attributes.pop("always_marks", False)
     if node.op == "RNN" and set(names) in ({"Relu"}, {b"Relu"}):
         # Its `Relu` loses NaN too. `Elu` with an alpha of 0 does not, but gives -0.0 for 0.0.
         elu = {"activations": ["Elu"] * len(names), "activation_alpha": [0.0] * len(names)}
@@ -68,6 +69,8 @@ def _filled(node: Node) -> list[Tensor]:
         steps, last = _one_unit(node, weights, states)
         return [y - flag * 0 for y, flag in zip(results, [steps, last, last])]
 
+    if always_marks:
+        return marked()
     total = _magnitude([weights, Tensor(node.inputs[0]), *states], 0)
     return control.cond(total < math.inf, lambda: results, marked)
 

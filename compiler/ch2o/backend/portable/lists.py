@@ -210,7 +210,8 @@ def _received(values: Tensor, sizes: Tensor) -> _Joined:
 def _returned(items: _Joined, of: Type) -> list[Value]:
     if not has_lengths(of):
         return [items.values.value, items.shapes.value]
-    shape = [ops.reduce("Sum", items.sizes[0]), *(d for d in of.shape[1:] if isinstance(d, int))]
+    shape: list[Int] = [ops.reduce("Sum", items.sizes[0])]
+    shape += [dim for dim in of.shape[1:] if isinstance(dim, int)]
     return [_shaped(items.values, shape).value, items.sizes[0].value]
 
 

@@ -183,11 +183,11 @@ def _splits(node: Node, x: Tensor, lengths: list[Int]) -> Operand:
 
 
 def _has_as_many(node: Node, x: Tensor, counts: list[Int]) -> Operand:
-    return _are_lengths(counts) & (counts[0] <= x.shape[node.attributes.get("axis", -1)])
+    return _are_lengths([counts[0], ops.length(x, node.attributes.get("axis", -1)) - counts[0]])
 
 
 def _has_elements(node: Node) -> Operand:
-    return _shapes(node)[0][node.attributes.get("axis", 0)] > 0
+    return ops.length(Tensor(node.inputs[0]), node.attributes.get("axis", 0)) > 0
 
 
 def _updates_fit(node: Node) -> Tensor:

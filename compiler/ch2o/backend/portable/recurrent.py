@@ -38,6 +38,10 @@ def simplify_recurrent(graph: Graph) -> None:
         and (operand(node, _LENGTHS) is not None or "Relu" in _activations(node))
     }
     expand_recurrent(looped).run(graph)
+    for node in graph.walk():
+        if node.op in RECURRENT:
+            # OpenVINO garbles results that pass through the `If` of legalize's test for NaN.
+            node.attributes["always_marks"] = True
 
 
 def _activations(node: Node) -> list[str]:

@@ -80,7 +80,7 @@ def _message(check: Node) -> str:
     if "operator" in attributes:
         inside = f" in {at.link}" if at and at.link.strip("/") else ""
         cause = f"{attributes['operator']} failed{inside}"
-    return ": ".join(filter(None, [at and str(at.user), cause, attributes["message"]]))
+    return ": ".join(filter(None, [str(at.user) if at else "", cause, attributes["message"]]))
 
 
 def _stand_in(like: Value) -> Tensor:

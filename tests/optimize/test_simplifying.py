@@ -175,3 +175,17 @@ def test_equal_input_gives_equal_bytes():
 
     inputs = [floats(3, 2)] * 3
     assert len({ch2o.compile_model(function, inputs).SerializeToString() for _ in range(6)}) == 1
+
+
+@pytest.mark.parametrize("used_elsewhere", [False, True])
+def test_a_branch_that_passes_values_along_joins_the_one_that_needs_it(used_elsewhere):
+    def function(x, n):
+        for i in range(n):
+            is_wide = x.sum() > i
+            y = np.concatenate([x, np.sin(x)]) if is_wide else x
+            z = np.cos(y[::2]) + y[-1] if is_wide else np.tanh(x) + 1
+            x = z * len(y) if used_elsewhere else z
+        return x
+
+    calls = [np.array([1.0, 2.0]), 4], [np.array([-3.0]), 3], [np.ones(5), 0], [np.ones(0), 2]
+    assert op_types(assert_matches(function, *calls))["If"] == 1 + used_elsewhere

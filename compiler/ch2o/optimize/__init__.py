@@ -8,6 +8,7 @@ from collections.abc import Callable
 from ch2o.graph.ir import Graph
 from ch2o.graph.passes import Pass
 from ch2o.graph.rewriting import remove_dead
+from ch2o.optimize.local.branches import defer_branches
 from ch2o.optimize.local.bypass import prune
 from ch2o.optimize.local.fusion import fusable_form
 from ch2o.optimize.local.gates import contiguous_gates
@@ -58,6 +59,7 @@ PASSES = (
     _SIMPLIFY,
     Pass("contiguous_gates", contiguous_gates),
     *LOOP_PASSES,
+    _on_loops("defer_branches", defer_branches),
     Pass("fusable_form", functools.partial(absorb, rule=fusable_form)),
     Pass("remove_dead", remove_dead),
 )

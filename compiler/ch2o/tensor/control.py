@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from ch2o.graph import sizes
 from ch2o.graph.builder import Scope, current
+from ch2o.graph.control import branches
 from ch2o.graph.ir import BOOL, INT64, Graph, Type, Value
 from ch2o.graph.rewriting import defined_in, mentions
 from ch2o.graph.sizes import Dim, Size, Symbol
@@ -38,6 +39,16 @@ def _tested(condition: Value, truth: bool) -> dict[Dim, Dim]:
     test = condition.made_by("Equal") if truth else None
     pairs = itertools.permutations(test.inputs) if test else ()
     return {a.symbolic: b.as_size() for a, b in pairs if a.symbolic and b.const is not None}
+
+
+def on_this_path(x: Tensor) -> Tensor:
+    """What an `If` has only passed along, where its condition is known. That has sharper sizes."""
+    node = x.value.made_by("If")
+    if node is None or (truth := current().truth(node.inputs[0])) is None:
+        return x
+    branch = branches(node)[not truth]
+    source = branch.outputs[node.outputs.index(x.value)]
+    return x if source.node in branch.nodes else Tensor(source, x.kind)
 
 
 def cond(

@@ -12,7 +12,7 @@ from ch2o.libraries.torch.random import dropout
 from ch2o.libraries.torch.rules import rule
 from ch2o.libraries.torch.values import Number, expect, expect_floats
 from ch2o.pyvalue import PyValue
-from ch2o.tensor import Flag, Tensor, arrangement, ops
+from ch2o.tensor import Flag, Tensor, arrangement, control, ops
 from ch2o.tensor.assembly import broadcast_exactly
 from ch2o.tensor.core import as_tensor
 from ch2o.tensor.elementary import sqrt, widened
@@ -22,15 +22,21 @@ import torch
 import torch.nn.functional as F
 
 
-def _shared_heads(x: Tensor, query: Tensor, enabled: Flag) -> Tensor:
-    """Keys or values, repeated for each head of the query that shares them."""
-    if as_tensor(enabled).const is not None and not enabled or x.dims[-3] in (1, query.dims[-3]):
-        return x
-    heads, wanted = ops.length(x, -3), ops.length(query, -3)
+def _by_shared_heads(a: Tensor, b: Tensor, enabled: Flag) -> Tensor:
+    """`a @ b`, where several heads of `a` may share one of `b`, which is the keys or the values."""
+    is_static = as_tensor(enabled).const is not None
+    if a.ndim < 3 or (is_static and not enabled) or b.dims[-3] in (1, a.dims[-3]):
+        return a @ b
+    *batch, wanted, rows, width = a.shape
+    heads = ops.length(b, -3)
     expect(
         ~as_tensor(enabled) | (wanted % heads == 0), "the heads of key must divide those of query"
     )
-    return arrangement.repeat(x, ops.where(enabled, wanted // heads, 1), -3)
+    if not is_static:
+        return a @ arrangement.repeat(b, ops.where(enabled, wanted // heads, 1), -3)
+    # Stacking the heads that share saves a copy of the whole cache for each token.
+    y = ops.reshape(a, [*batch, heads, wanted // heads * rows, width]) @ b
+    return ops.reshape(y, [*y.shape[:-3], wanted, rows, ops.length(y, -1)])
 
 
 @rule(F.scaled_dot_product_attention, memory=Memory.FRESH_ANY_LAYOUT)
@@ -48,11 +54,10 @@ def attention(
     """The flags may be known only at run time, and are computed with rather than branched on."""
     expect_floats(query, key, value)
     expect(min(query.ndim, key.ndim, value.ndim) > 1, "expected tensors of at least 2 dimensions")
-    q, k, v = map(widened, (query, key, value))
-    if q.ndim > 2:
-        k, v = (_shared_heads(each, q, enable_gqa) for each in (k, v))
+    q, k, v = (widened(control.on_this_path(each)) for each in (query, key, value))
     factor = 1 / sqrt(as_tensor(ops.length(q, -1), np.float64)) if scale is None else scale
-    scores = (q @ arrangement.swap_axes(k, -1, -2)) * as_tensor(factor, q.dtype)
+    scores = _by_shared_heads(q, arrangement.swap_axes(k, -1, -2), enable_gqa)
+    scores = scores * as_tensor(factor, q.dtype)
     bias = None
     if attn_mask is not None:
         expect(attn_mask.dtype in (BOOL, np.float32, query.dtype), "attn_mask has the wrong dtype")
@@ -62,7 +67,7 @@ def attention(
         seen = (offsets(ops.length(q, -2), ops.length(k, -2)) <= 0) | ~as_tensor(is_causal)
         bias = _as_bias(seen, q.dtype) if bias is None else bias + _as_bias(seen, q.dtype)
     weights = ops.unary("Softmax", scores if bias is None else scores + bias, axis=-1)
-    y = dropout(weights, dropout_p, True) @ v
+    y = _by_shared_heads(dropout(weights, dropout_p, True), v, enable_gqa)
     if attn_mask is not None and bias is not None:  # a row that sees nothing gives zeros, not NaN
         y = ops.where(ops.reduce("Max", bias != -math.inf, -1, keepdims=True), y, 0)
     return ops.cast(y, query.dtype)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import collections
 from collections.abc import Hashable
 
 from ch2o.graph.builder import node_key
 from ch2o.graph.control import branches
-from ch2o.graph.ir import BOOL, Node, Value
-from ch2o.graph.operators import is_total
-from ch2o.graph.rewriting import substitute
+from ch2o.graph.ir import BOOL, Graph, Node, Value
+from ch2o.graph.operators import is_repeatable, is_total
+from ch2o.graph.rewriting import restate_sizes, substitute
 from ch2o.optimize.local.scalars import choose
 from ch2o.optimize.rules import cone, keep, shared_type
 from ch2o.tensor import Tensor
@@ -53,6 +54,42 @@ def _is_alike(a: Node, b: Node) -> bool:
     if a.op in ("Div", "Mod") and a.outputs[0].symbolic != b.outputs[0].symbolic:
         return False
     return [*map(shared_type, a.outputs)] == [*map(shared_type, b.outputs)]
+
+
+def defer_branches(graph: Graph) -> bool:
+    """Move an `If` into the one branch that needs it, of a later `If` on the same condition.
+
+    Its other branch must only pass values along, which in onnxruntime copies them.
+    """
+    moved: set[Value] = set()
+    for each in [graph, *(inner for node in graph.walk() for inner in node.subgraphs)]:
+        ifs = [node for node in each.nodes if node.op == "If"]
+        if len({node.inputs[0] for node in ifs}) == len(ifs):
+            continue
+        readers: dict[Node | None, set[Node | None]] = collections.defaultdict(set)
+        for reader, values in [*((n, n.reads()) for n in each.nodes), (None, each.outputs)]:
+            for value in values:
+                readers[value.node].add(reader)
+        for node in ifs:
+            if len(readers[node]) == 1 and (branch := _sole_user(node, *readers[node])):
+                each.nodes.remove(node)
+                branch.nodes.insert(0, node)
+                moved.update(node.outputs)
+                readers[next(iter(readers[node]))].add(None)  # it stays where it is
+    if moved:
+        restate_sizes(graph, moved)
+    return bool(moved)
+
+
+def _sole_user(node: Node, reader: Node | None) -> Graph | None:
+    if reader is None or reader.op != "If" or reader.inputs[0] is not node.inputs[0]:
+        return None
+    if node.contains("Check") or not is_repeatable(node):
+        return None
+    for side, (own, theirs) in enumerate(zip(branches(node), branches(reader))):
+        if not own.nodes and set(node.outputs).isdisjoint(theirs.captures()):
+            return branches(reader)[1 - side]
+    return None
 
 
 def flags_to_logic(node: Node) -> list[Value] | None:

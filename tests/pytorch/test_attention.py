@@ -1,0 +1,45 @@
+"""Attention whose heads share keys and values, as in most language models."""
+
+import torch
+import torch.nn.functional as F
+
+from support import assert_matches, op_types
+
+
+def heads(batch, counts, rows, seen):
+    generator = torch.Generator().manual_seed(batch + rows)
+    shapes = [(batch, n, length, 4) for n, length in zip(counts, (rows, seen, seen))]
+    return [torch.randn(shape, generator=generator) for shape in shapes]
+
+
+CALLS = [
+    heads(2, (6, 2, 2), 3, 5),
+    heads(1, (4, 1, 2), 1, 7),
+    heads(3, (2, 2, 2), 4, 4),
+    heads(0, (4, 2, 2), 2, 3),
+    heads(2, (3, 2, 2), 2, 3),  # PyTorch raises
+]
+
+
+def grouped(q, k, v):
+    mask = k[:, :1, None, :, 0] > -0.5
+    return (
+        F.scaled_dot_product_attention(q, k, v, mask, enable_gqa=True),
+        F.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True),
+    )
+
+
+def repeated_on_some_runs(q, k, v):
+    mask, options = None, {"enable_gqa": True}
+    if q.shape[2] > 2:
+        k, v = (x.repeat_interleave(q.shape[1] // x.shape[1], 1) for x in (k, v))
+        mask, options = k[:, :, None, :, 0], {}
+    return F.scaled_dot_product_attention(q, k, v, mask, **options)
+
+
+def test_shared_keys_are_not_copied():
+    assert "Expand" not in op_types(assert_matches(grouped, *CALLS))
+
+
+def test_each_path_attends_to_its_own_keys():
+    assert_matches(repeated_on_some_runs, *CALLS)

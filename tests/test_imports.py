@@ -12,7 +12,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 LAYERS = [
-    ["compat", "archives", "errors", "framework", "process", "pyvalue", "source"],
+    ["compat", "archives", "errors", "framework", "process", "progress", "pyvalue", "source"],
     ["graph"],
     ["tensor"],
     ["optimize", "autodiff", "backend"],

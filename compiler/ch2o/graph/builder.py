@@ -8,6 +8,7 @@ import dataclasses
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
+from ch2o import progress
 from ch2o.errors import Location, Unsupported
 from ch2o.graph.folding import fold
 from ch2o.graph.ir import Graph, Node, Type, Value
@@ -199,6 +200,8 @@ class Builder:
             return outputs
         self._emitted += 1
         self.idle_steps = 0
+        if self._emitted % 100 == 0 and self.location:
+            progress.note(f"{self.location.user} {self.location.link}".rstrip())
         if self._emitted > MOST_NODES:
             raise Unsupported(
                 f"the graph grew past {MOST_NODES:,} nodes",

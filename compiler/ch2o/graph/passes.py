@@ -6,6 +6,7 @@ import logging
 from collections.abc import Callable
 from typing import NamedTuple
 
+from ch2o import progress
 from ch2o.graph.builder import current
 from ch2o.graph.ir import Graph
 
@@ -22,6 +23,7 @@ class Pass(NamedTuple):
 
 def run_passes(graph: Graph, *passes: Pass) -> None:
     for name, run in passes:
+        progress.note(f"the pass {name}")
         run(graph)
         current().forget()
         if _log.isEnabledFor(logging.DEBUG):

@@ -12,7 +12,7 @@ INTS, FLOATS, FLAGS = ["i", "j", "k"], ["s", "t"], ["p", "q"]
 VECTORS = ["a", "b", "c"]  # float32[3]
 NUMBER_LISTS, VECTOR_LISTS = ["ns", "ms"], ["xs", "ys"]
 NAMES = [*INTS, *FLOATS, *FLAGS, *VECTORS, *NUMBER_LISTS, *VECTOR_LISTS]
-NAMES += ["m", "v", "o", "pair", "check", "table", "groups", "records"]
+NAMES += ["m", "v", "o", "pair", "check", "table", "groups", "records", "stages"]
 
 PREAMBLE = """\
 import numpy as np
@@ -25,6 +25,8 @@ class Box:
     def bump(self, by):
         self.n = (self.n + by) % 13
         return self.n
+
+    __call__ = bump
 
 
 def steps(count, skip):
@@ -39,9 +41,9 @@ def program(m, v, i, s, p, xs, ns):
     ys, ms, pair = [], [1, 2], (i, b + 1)
     d, box = {"n": 1, "w": a * 2}, Box(i, b * 3)
     table, groups = [[0] * (k + 1) for _ in range(k + 1)], [[a + 2]]
-    records = [{"n": n, "seen": [n]} for n in [0, *ns]]
+    records, stages = [{"n": n, "seen": [n]} for n in [0, *ns]], []
 """
-RESULTS = [name for name in NAMES if name != "groups"] + ["d", "box.n", "box.w"]
+RESULTS = [name for name in NAMES if name not in ("groups", "stages")] + ["d", "box.n", "box.w"]
 RESULTS += ["[sum(group, np.zeros(3, np.float32)) for group in groups]", "np.array(ms)"]
 
 # In a template, {name} is a fresh expression of that sort and {Name} is a variable.
@@ -100,6 +102,7 @@ SIMPLE = [
     *["table[{row}][{row}] = {int}", "records[{record}]['n'] += {small}", "{Numbers}.insert(0, 1)"],
     *["records.append(dict(n={int}, seen={Numbers}[1:]))", "groups.append({Vectors}[:-1])"],
     *["{Vectors} = [e + 1 for e in groups[{int} % len(groups)]]", "v = np.array({Numbers}, int)"],
+    *["({flag}) and stages.append(Box({int}, b))", "{Int} = sum(f({small}) for f in stages) % 9"],
 ]
 # These change an array in place or share a list, so that aliasing decides the answer.
 ALIASING = [
@@ -109,6 +112,8 @@ ALIASING = [
     *["{Vector} = m[-1] if len(m) else {vector}", "({Numbers} if {flag} else {Numbers}).append(1)"],
     *["table[{row}] = table[{row}]", "records[{record}]['seen'].append({int})"],
     *["records.append(records[{record}])", "{Numbers} = records[{record}]['seen']"],
+    *["records[{record}]['seen'] += {Numbers}[:2]", "groups[{int} % len(groups)] += {Vectors}[:2]"],
+    *["({flag}) and stages.append(box)"],
 ]
 LOOPS = [
     ("for {Int} in range({int} % 4):", None),

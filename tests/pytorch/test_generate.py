@@ -1,5 +1,6 @@
 """Hugging Face's `generate`, and a decoder's cache, on tiny models with random weights."""
 
+import collections
 import copy
 import io
 import types
@@ -160,6 +161,15 @@ def test_an_object_with_tensors_is_checked_like_any_argument():
             compiled(wrong, x)
     with pytest.raises(ch2o.CompileError, match="hold twice"):
         ch2o.compile_model(lambda a, b: a.total, [memory()] * 2)
+
+
+def test_a_container_with_a_tensor_attribute_keeps_its_items():
+    class Queue(collections.deque):
+        pass
+
+    queue = Queue([2, 3])
+    queue.scale = torch.ones(2)
+    assert ch2o.verify(lambda x, q: x * q.scale * sum(q), [torch.ones(2), queue])
 
 
 def test_whisper_detects_languages_and_transcribes_any_batch():

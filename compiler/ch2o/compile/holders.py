@@ -12,6 +12,7 @@ are left out of a result, and are compiled in for an argument.
 from __future__ import annotations
 
 import dataclasses
+import enum
 import types
 from collections.abc import Iterable
 
@@ -24,6 +25,10 @@ from ch2o.pyvalue import PyValue
 _SIMPLE = (*NUMBERS, str, type(None))
 
 
+class _Plain:
+    """An instance that is larger has contents of its own, as a list or a deque has."""
+
+
 def _is_opened(cls: type) -> bool:
     framework = framework_of(cls)
     return framework is not None and framework.opens_objects
@@ -31,13 +36,11 @@ def _is_opened(cls: type) -> bool:
 
 def is_plain_object(value: PyValue) -> bool:
     """Whether its `__dict__` is all that there is to it."""
-    bases = type(value).__mro__[:-1]
-    is_written = all(base.__module__ != "builtins" for base in bases)
-    if not is_written or callable(value) or framework_of(type(value)):
+    cls = type(value)
+    if callable(value) or framework_of(cls) or isinstance(value, enum.Enum):
         return False
-    return isinstance(value, types.SimpleNamespace) or (
-        hasattr(value, "__dict__") and not slot_names(type(value))
-    )
+    has_more = cls.__basicsize__ > _Plain.__basicsize__ or cls.__itemsize__ or slot_names(cls)
+    return cls is types.SimpleNamespace or (hasattr(value, "__dict__") and not has_more)
 
 
 def _items(value: PyValue) -> Iterable[PyValue] | None:

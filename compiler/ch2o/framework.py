@@ -10,7 +10,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Protocol
 
@@ -19,6 +19,8 @@ from ch2o.pyvalue import PyValue
 import numpy as np
 
 if TYPE_CHECKING:
+    from ch2o.graph.ir import Value
+    from ch2o.interpreter.machine import Interpreter
     from ch2o.tensor import Tensor
 
 
@@ -93,15 +95,29 @@ class Trainee:
     weights: Tensor
     gradient: Tensor
     moments: dict[str, Tensor]
+    changes_gradient: bool = False  # whether the update writes into the gradient's array
+
+
+@dataclasses.dataclass
+class StepValues:
+    """What an update starts from. It leaves its results in the same fields."""
+
+    trainees: list[Trainee]  # one for each of the updater's `parameters`
+    steps: Tensor
+    rates: dict[str, Tensor]
+    arguments: int  # how many the model takes by position
+    keywords: list[str]
+    read_by_model: Collection[Value]
+    moves_arrays: bool = False  # whether an array that the update handles takes another's place
 
 
 class Updater(Protocol):
     """An optimizer, as a training step sees it."""
 
+    optimizer: PyValue
     steps: int  # how many it has made
     rates: dict[str, float]  # the hyperparameters that may be changed between steps
-    # Those whose gradients a step needs, in order. A tied one is listed once for each update.
-    parameters: list[tuple[str, PyValue]]
+    parameters: list[tuple[str, PyValue]]  # each that it has, once, whether it trains it or not
 
     def moments(self, parameter: PyValue) -> dict[str, np.ndarray] | None:
         """What it remembers of a parameter now, or None if it does not train that one."""
@@ -109,15 +125,24 @@ class Updater(Protocol):
     def parts(self) -> Iterable[PyValue]:
         """The objects that decide what a step does, which the model must not change."""
 
+    def holders(self, paths: Mapping[int, str]) -> dict[str, PyValue]:
+        """Names for those whose attributes may be state, given the parameters' paths by id."""
+
     def changing(
         self, steps: Tensor, rates: Mapping[str, Tensor]
     ) -> Iterable[tuple[PyValue, str, Tensor | None]]:
-        """Their attributes that change between steps, each with its value if the graph has one."""
+        """The attributes that change between steps, each with its value if the graph has one."""
 
-    def update(
-        self, trainees: Sequence[Trainee], steps: Tensor, rates: Mapping[str, Tensor]
-    ) -> None:
-        """Emit one step, on a trainee for each of `parameters`, and rebind their fields."""
+    def update(self, vm: Interpreter, values: StepValues) -> None:
+        """Evaluate one update."""
+
+    def gradients(
+        self,
+        needed: Collection[Value],
+        changed: Mapping[Value, bool],
+        backward: Callable[[list[Value]], dict[Value, Value]],
+    ) -> dict[Value, Value]:
+        """Call `backward`, once. `changed` has each parameter's `changes_gradient`."""
 
     def restore(
         self,

@@ -1,5 +1,7 @@
 """Steps whose model or optimizer is out of the ordinary match Chainer, or are refused."""
 
+import copy
+
 import ch2o
 import ch2o_runtime
 
@@ -137,8 +139,129 @@ class Doubling(optimizers.SGD):
             parameter.grad *= 2
 
 
-class Scheduled(hooks.WeightDecay):
-    rate = property(lambda self: np.random.rand(), lambda self, rate: None)
+class WarmingUp(optimizers.SGD):
+    def update(self, lossfun=None, *args, **keywords):
+        self.lr = 0.1 * min(1.0, (self.t + 1) / 3)
+        super().update(lossfun, *args, **keywords)
+
+
+class Skipping(optimizers.Adam):
+    def is_safe_to_update(self):
+        return self.t % 2 == 0
+
+
+class Averaging(chainer.UpdateRule):
+    def init_state(self, param):
+        self.state.update(mean=param.array.copy(), seen=0)
+        self.pull = 0.5 if param.name == "W" else 0.0
+
+    def update_core_cpu(self, param):
+        self.state["seen"] += 1
+        param.array = param.array - 0.1 * param.grad + self.pull * self.state["mean"]
+        self.state["mean"] += (param.array - self.state["mean"]) / self.state["seen"]
+
+
+class Patient:
+    name = "patient"
+
+    def __init__(self):
+        self.calls, self.mean = 0, np.zeros(3, np.float32)
+
+    def __call__(self, optimizer):
+        self.calls += 1
+        self.mean += optimizer.target.a.b.grad
+        if self.calls % 2:
+            optimizer.target.b.cleargrads()
+        optimizer.target.a.b.grad = self.mean / self.calls
+
+
+def clip_and_decay(optimizer):
+    optimizer.lr *= 0.5
+    for parameter in optimizer.target.params():
+        np.clip(parameter.array, -0.3, 0.3, out=parameter.array)
+
+
+def using(cls):
+    return lambda net: setattr(net, "optimizer", cls().setup(net))
+
+
+def hooked(hook, timing="pre"):
+    return lambda net: net.optimizer.add_hook(hook, "hook", timing)
+
+
+def with_a_lazy_link(net):
+    with net.init_scope():
+        net.unused = L.Linear(None, 2)
+    net.optimizer.setup(net)
+    net.optimizer.add_hook(hooks.WeightDecay(0.1))
+    net.optimizer.add_hook(hooks.GradientClipping(0.1))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        *map(using, [Doubling, WarmingUp, Skipping]),
+        lambda net: [setattr(each, "update_rule", Averaging()) for each in net.params()],
+        lambda net: setattr(net.a.b.update_rule.hyperparam, "lr", floats(3)),
+        hooked(Patient()),
+        hooked(clip_and_decay, "post"),
+        with_a_lazy_link,
+    ],
+)
+def test_updates_written_in_python(change):
+    net = Pair()
+    change(net)
+    native, step = copy.deepcopy(net), compiled(net)
+    for x in floats(5, 4, 3):
+        step(x)
+        native.optimizer.update(native, x)
+    ch2o.copy_weights(step, net, net.optimizer)
+    for each in (net, native):  # Chainer goes on from where the step stopped
+        for _ in range(2):
+            each.optimizer.update(each, x)
+    for got, wanted in zip(net.params(False), native.params(False)):
+        np.testing.assert_allclose(got.array, wanted.array, 1e-4, 1e-5)
+        assert got.update_rule.t == wanted.update_rule.t
+
+
+class Twice(optimizers.SGD):
+    def update(self, lossfun, *args):
+        super().update(lossfun, *args)
+        super().update(lossfun, *args)
+
+
+class Peeking(optimizers.SGD):
+    def update(self, lossfun, *args):
+        self.target.a.W.array *= 0.5
+        super().update(lossfun, *args)
+
+
+class Remembering:
+    def __init__(self, last):
+        self.last = last
+
+    def __call__(self, optimizer):
+        optimizer.target.a.b.grad += self.last
+        self.last = optimizer.target.a.b.array
+
+
+def share_a_setting(net):
+    net.scale, net.extra = 1.0, lambda net, x: net.scale
+    net.optimizer.add_hook(lambda optimizer: setattr(net, "scale", 0.5), "hook")
+
+
+def read_the_models_result(net):
+    net.seen, net.extra = 0, lambda net, x: setattr(net, "seen", len(x)) or 1.0
+    net.optimizer.add_hook(lambda optimizer: setattr(optimizer, "lr", net.seen), "hook")
+
+
+def change_a_frozen_link(net):
+    net.a.disable_update()
+    net.optimizer.add_hook(clip_and_decay)
+
+
+def on_a_rule(hook):
+    return lambda net: net.a.b.update_rule.add_hook(hook, "hook", "post")
 
 
 def read_a_view(net):
@@ -151,13 +274,18 @@ def read_a_view(net):
     [
         (lambda net: setattr(net.b.W, "array", net.a.W.array.T), "/a/W and /b/W share"),
         (read_a_view, "/a/W and an array that the model reads share"),
-        (lambda net: setattr(net, "optimizer", Doubling().setup(net)), "`call_hooks` of Doubling"),
-        (lambda net: setattr(net.optimizer, "is_safe_to_update", bool), "`is_safe_to_update`"),
+        (using(Twice), "calls its model once"),
+        (using(Peeking), "before it calls the model"),
+        (share_a_setting, "both use `scale`"),
+        (read_the_models_result, "both use `seen`"),
+        (change_a_frozen_link, "/a/W, whose update is disabled"),
+        (hooked(Remembering(floats(3))), "share"),
+        (lambda net: hooked(Remembering(net.a.b.array))(net), "share"),
+        (hooked(lambda optimizer: optimizer.target.a.b.update_rule.state), "first step only"),
+        (on_a_rule(lambda rule, param: rule.state.update(v=param.array)), "two places"),
+        (on_a_rule(lambda rule, param: rule.state.update(more=1)), "keys of its `state`"),
         (lambda net: setattr(net, "cleargrads", bool), "`cleargrads` of Pair"),
-        (lambda net: setattr(net.a.W.update_rule, "update_core", id), "`update_core`"),
         (lambda net: setattr(net.a.W, "update_rule", net.b.W.update_rule), "two parameters share"),
-        (lambda net: setattr(net.a.b.update_rule.hyperparam, "lr", floats(3)), "per-element"),
-        (lambda net: net.optimizer.add_hook(Scheduled(0.1)), "computed `rate`"),
     ],
 )
 def test_refused_setups(change, message):

@@ -98,6 +98,45 @@ def test_adams_options(make):
     assert_trains_alike(make().setup(mlp()))
 
 
+@pytest.mark.parametrize(
+    "name",
+    "AdaDelta AdaGrad CorrectedMomentumSGD MSVAG NesterovAG RMSprop RMSpropGraves SMORMS3".split(),
+)
+def test_other_optimizers(name):
+    optimizer = getattr(optimizers, name)().setup(mlp())
+    assert_trains_alike(optimizer)
+    optimizer.target.y = optimizer.target.loss = optimizer.target.accuracy = None
+    assert_trains_alike(optimizer, steps=1)
+    if name == "MSVAG":  # its rules keep a number outside `state`
+        assert optimizer.target.predictor[0].W.update_rule.beta_power == pytest.approx(0.9**7)
+
+
+@pytest.mark.parametrize(
+    ("hook", "timing"),
+    [
+        (hooks.Lasso(0.1), "pre"),
+        (hooks.GradientLARS(weight_decay=0.1), "pre"),
+        (hooks.GradientNoise(0.3, lambda xp, shape, dtype, hook, rule: hook.eta / rule.t), "post"),
+        (hooks.GradientNoise(0.3, lambda xp, shape, dtype, hook, rule: hook.eta * rule.t), "pre"),
+    ],
+)
+def test_other_hooks(hook, timing):
+    optimizer = optimizers.MomentumSGD(0.1).setup(mlp())
+    optimizer.add_hook(hook, timing=timing)
+    assert_trains_alike(optimizer)
+
+
+def test_gradient_noise_has_chainers_spread():
+    link = L.Linear(100, 50, initialW=0)
+    optimizer = optimizers.SGD(1.0).setup(link)
+    optimizer.add_hook(hooks.GradientNoise(0.25))
+    x = np.zeros((1, 100), np.float32)
+    step = ch2o_runtime.load(ch2o.compile_training_step(lambda x: F.sum(link(x)), optimizer, [x]))
+    step(x)
+    step(x)
+    assert step.get_states()["/link/W"].var() == pytest.approx(0.25 + 0.25 / 2**0.55, rel=0.15)
+
+
 @pytest.mark.parametrize("make", [optimizers.MomentumSGD, optimizers.Adam])
 def test_training_goes_on_from_chainer_and_back(make):
     optimizer = make().setup(mlp())
@@ -170,12 +209,6 @@ def test_a_sum_of_no_terms_fails_and_changes_nothing():
     assert optimizer.t == 1
 
 
-def with_hook(hook, **options):
-    optimizer = optimizers.SGD().setup(mlp())
-    optimizer.add_hook(hook, **options)
-    return optimizer
-
-
 def with_loss_scale():
     optimizer = optimizers.SGD().setup(mlp())
     optimizer.set_loss_scale(8)
@@ -185,10 +218,6 @@ def with_loss_scale():
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: optimizers.RMSprop().setup(mlp()), "optimizer RMSprop"),
-        (lambda: optimizers.NesterovAG().setup(mlp()), "optimizer NesterovAG"),
-        (lambda: with_hook(hooks.Lasso(0.1)), "hook Lasso"),
-        (lambda: with_hook(hooks.WeightDecay(0.1), timing="post"), "after the update"),
         (with_loss_scale, "loss scaling"),
         (optimizers.SGD, "setup"),
         (lambda: optimizers.SGD().setup(mlp()), "not one of the model's"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 
 from ch2o.autodiff import UNMARK
@@ -36,7 +37,7 @@ def compile_training_step(
 
     Args:
         model: A link, method or function that gives the loss.
-        optimizer: SGD, MomentumSGD or Adam, set up on the model or on one of its links.
+        optimizer: A `chainer.GradientMethod`, set up on the model or on one of its links.
         train: Whether to compile in training mode.
         options: Those of `compile_model`.
 
@@ -53,12 +54,12 @@ def compile_training_step(
     def add_step(evaluation: Evaluation) -> None:
         update = updates[evaluation.builder]
         loss, flag = _loss(evaluation)
-        gradients = backward(evaluation, update.heap, checked, update.variables(evaluation))
+        differentiate = functools.partial(backward, evaluation, update.heap, checked)
+        update.emit(evaluation, inputs, checked, differentiate)
         if flag is not None:
             ops.require(Tensor(evaluation.outputs[flag]), TypeError("the loss is not a Variable"))
         evaluation.result = loss
         evaluation.outputs = {loss["name"]: evaluation.outputs[loss["name"]]}
-        update.emit(evaluation, gradients)
         apply_passes(evaluation, UNMARK)
 
     return build(model, inputs, checked, add_step, prepare)

@@ -64,8 +64,13 @@ def _copy_optimizer(
     }
     needed = {state for each in names.values() for state in each.values()}
     needed |= {STEP_COUNT, *map(rate_name, updater.rates)}
-    if differing := needed ^ {name for name in states if name.startswith("optimizer")}:
-        raise ValueError(f"the step is of another optimizer: only one has {min(differing)}")
+    holders = updater.holders({id(each): path for path, each in reversed(parameters.items())})
+    given = {name for name in states if name.startswith("optimizer")}
+    others = {name: _attribute(holders, name, states[name]) for name in given - needed}
+    if differing := needed - given | {name for name, found in others.items() if found is None}:
+        raise ValueError(
+            f"the step is of another optimizer, or its {min(differing)} cannot be copied back"
+        )
     updater.restore(
         int(states[STEP_COUNT]),
         {name: float(states[rate_name(name)]) for name in updater.rates},
@@ -74,3 +79,22 @@ def _copy_optimizer(
             for path, each in names.items()
         ],
     )
+    for found in filter(None, others.values()):
+        setattr(*found)
+
+
+def _attribute(
+    holders: dict[str, PyValue], name: str, state: np.ndarray
+) -> tuple[PyValue, str, PyValue] | None:
+    """The attribute that a state stands for, if it is one number or array, with its new value."""
+    prefix, _, attribute = name.rpartition(".")
+    held = getattr(holders[prefix], attribute, None) if prefix in holders else None
+    if isinstance(held, np.ndarray):
+        return holders[prefix], attribute, state
+    if isinstance(held, int | float | np.generic) and np.ndim(state) == 0:
+        return (
+            holders[prefix],
+            attribute,
+            state[()] if isinstance(held, np.generic) else state.item(),
+        )
+    return None

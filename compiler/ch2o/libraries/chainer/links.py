@@ -14,6 +14,7 @@ from ch2o.interpreter.registry import intrinsic, member
 from ch2o.interpreter.state import views
 from ch2o.interpreter.state.heap import CONTENTS
 from ch2o.interpreter.state.values import UNSET, Array
+from ch2o.libraries.chainer.gradient_arrays import has_gradient, set_gradient
 from ch2o.pyvalue import PyValue
 
 import chainer
@@ -46,6 +47,10 @@ intrinsic(chainer._get_link_hooks)(lambda vm: chainer._get_link_hooks())
 @intrinsic(member(Variable, "__setattr__"))
 def assign(vm: Interpreter, variable: PyValue, name: str, value: PyValue) -> None:
     variable = vm.decide(variable)
+    if has_gradient(vm, variable) and name == "grad":
+        return set_gradient(vm, variable, value)
+    if has_gradient(vm, variable) and name in ("name", "grad_var", "update_rule"):
+        raise Unsupported(f"the optimizer replaces a parameter's `{name}`")
     if name in ("name", "grad", "grad_var") and (name == "name" or value is None):
         return  # neither can be read in a graph
     if name == "update_rule" and current().differentiable:

@@ -126,6 +126,8 @@ def is_excused(raised, failed):
         return True
     if any(words in str(failed) for words in _OVERLOOKED_IF_EMPTY) and _meets_an_empty_array():
         return True
+    if re.search(r"broadcast together.*[(,]0[,)]", str(raised)) and "out=" in _latest["source"]:
+        return True  # a result that is written to no elements is unused
     runs = _disturbed_runs()
     if not runs or any((run is None) != (raised is not None) for run in runs):
         return True

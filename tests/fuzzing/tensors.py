@@ -66,7 +66,7 @@ CONDITIONS = """
 """
 RESULTS = """
     {a} / 3 | {a}.tanh() | {a}.sigmoid() | {a}.float().softmax({d}) | {a}.float().mean({d})
-    {a}.float().norm() | F.gelu({a}) | {a}.logsumexp({d}) | {a}.abs().log1p() | F.softplus({a})
+    {a}.float().norm() | F.gelu({a}) + 1 | {a}.logsumexp({d}) | {a}.abs().log1p() | F.softplus({a})
     F.normalize({a}, dim={d}) | F.layer_norm({a}, {a}.shape[-1:], eps=0.1) | {a}.float().var({d})
     F.scaled_dot_product_attention({a}.tanh(), {a}.cos(), {a}, is_causal=n > 0)
     F.interpolate({a}[None, None], (3, 4), mode='bilinear') | F.adaptive_avg_pool1d({a}, 3)
@@ -89,8 +89,9 @@ class Program(torch.nn.Module):
 
 program = Program().eval()
 """
-# A bound that the manual states: PyTorch's checks of strides are not repeated.
+# Two bounds that the manual states: strides are not checked, and a layer may need elements.
 _STRIDE_ERRORS = ("view size is not compatible", "single memory location")
+_NO_ELEMENTS = "must be at least 1, got 0"
 
 
 def _choices(table):
@@ -195,4 +196,4 @@ def run_natively(program, arguments):
 
 
 def is_excused(raised, failed):
-    return any(words in str(raised) for words in _STRIDE_ERRORS)
+    return _NO_ELEMENTS in str(failed) or any(words in str(raised) for words in _STRIDE_ERRORS)

@@ -1,5 +1,7 @@
 """Read-only arrays, views that may be copies, and objects that convert themselves."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -75,3 +77,16 @@ def test_a_view_of_an_empty_constant_can_be_written():
         return table
 
     assert_matches(function, [floats(2)], [floats(3)])
+
+
+def test_a_reshape_that_may_view_a_strided_array_is_not_taken_for_a_copy():
+    def function(x):
+        flipped = np.fliplr(x * 2)
+        flipped.reshape(-1)[0] = 5
+        return flipped
+
+    assert "may share memory" in refusal(function, [floats(1, 3)])
+
+
+def test_a_tuple_whose_class_has_no_constructor_can_be_read():
+    assert_matches(lambda x: x * sys.version_info.major + (sys.version_info >= (3,)), [floats(2)])

@@ -175,7 +175,7 @@ class Call:
         if not isinstance(result, Tensor) or result.kind in (PYTHON, SCALAR):
             return self.lift(result)
         if self.memory is Memory.VIEW and not subject.dense:
-            if result.value.made_by("Reshape") and result.dims != self.tensor.dims:
+            if result.dims != self.tensor.dims and layouts.may_be_reshaped(self.tensor, result):
                 return self.lift(result)  # NumPy copies if the strides leave it no other way
         write = None
         if name == "__getitem__":

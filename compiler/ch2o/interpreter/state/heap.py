@@ -44,6 +44,7 @@ from ch2o.interpreter.state.values import (
     Items,
     Marker,
     Poison,
+    TupleStandIn,
     WeakProxy,
     narrow,
     retuple,
@@ -402,7 +403,7 @@ class Heap:
             return WeakProxy.of(real)
         if isinstance(real, tuple) and not isinstance(real, Items):
             items = retuple(type(real), [self.wrap(item) for item in tuple.__iter__(real)])
-            same = type(items) is type(real) and all(map(operator.is_, items, real))
+            same = not isinstance(items, TupleStandIn) and all(map(operator.is_, items, real))
             return real if same else items
         framework = framework_of(type(real))
         array = framework.to_array(real) if framework else real

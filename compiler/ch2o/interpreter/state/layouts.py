@@ -42,6 +42,11 @@ def _keeps_order(node: Node) -> bool:
     return node.op in ("Reshape", "Squeeze", "Unsqueeze", "StopGradient")
 
 
+def may_be_reshaped(before: Tensor, after: Tensor) -> bool:
+    steps = steps_between(before.value, after.value)
+    return any(step is None or step[0].op == "Reshape" for step in steps)
+
+
 def row_major(shape: Sequence[Int]) -> Strides:
     return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
 

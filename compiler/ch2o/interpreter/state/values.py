@@ -104,12 +104,15 @@ class TupleStandIn(tuple[PyValue, ...]):
         _TUPLE_STAND_INS[cls.python_type] = cls
 
 
+_CANNOT_BE_MADE = 1 << 7  # Py_TPFLAGS_DISALLOW_INSTANTIATION
 _TUPLE_STAND_INS: dict[type, type] = {}
 
 
 def retuple(cls: type, items: Iterable[PyValue]) -> tuple[PyValue, ...]:
     """A tuple of a given class, made without running the class's own `__new__`."""
     made: PyValue = _TUPLE_STAND_INS.get(cls, cls)
+    if made.__flags__ & _CANNOT_BE_MADE:  # as the class of `sys.version_info`
+        return tuple(items)
     is_struct_sequence = hasattr(made, "n_sequence_fields")
     result: tuple[PyValue, ...] = made(items) if is_struct_sequence else tuple.__new__(made, items)
     return result

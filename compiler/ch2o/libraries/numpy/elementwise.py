@@ -13,7 +13,19 @@ from ch2o.libraries.numpy.reductions import all_
 from ch2o.libraries.numpy.rules import both, method, plain_rule, rule
 from ch2o.libraries.numpy.transcendental import is_finite
 from ch2o.libraries.numpy.ufuncs import apply
-from ch2o.tensor import PYTHON, SCALAR, ArrayLike, Axis, Flag, Int, Operand, Tensor, control, ops
+from ch2o.tensor import (
+    PYTHON,
+    SCALAR,
+    ArrayLike,
+    Axis,
+    Flag,
+    Int,
+    Operand,
+    Tensor,
+    control,
+    ops,
+    static,
+)
 from ch2o.tensor.arrangement import move_axis
 from ch2o.tensor.core import as_tensor, is_weak
 
@@ -66,6 +78,8 @@ def _round_memory(a: ArrayLike, *_: object, **options: object) -> Memory:
 @rule(*both("round", "around", "round_"), memory=_round_memory)
 def round_(a: ArrayLike, decimals: Int = 0) -> Tensor:
     x, places = array(a), integer(decimals)
+    if x.dtype == BOOL:  # NumPy rounds these only to 0 places
+        places = static(places, "the number of decimals")
     dtype = native_dtype(np.round, x, decimals=places if isinstance(places, int) else 1)
     x = ops.cast(x, dtype)
     if isinstance(places, int) and (places == 0 or places > 0 and dtype.kind != "f"):

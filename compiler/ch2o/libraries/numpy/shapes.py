@@ -63,7 +63,13 @@ def _reshape_memory(a: ArrayLike, *args: object, **options: object) -> Memory:
     if options.get("copy") or view_memory(a) is Memory.FRESH:
         return Memory.FRESH
     in_columns = any(isinstance(each, str) and each == "F" for each in (*args, *options.values()))
-    return Memory.MAYBE_SHARED if in_columns else Memory.VIEW_IF_CONTIGUOUS
+    return Memory.MAYBE_SHARED if in_columns else Memory.VIEW
+
+
+def _ravel_memory(a: ArrayLike, *args: object, **options: object) -> Memory:
+    """Unlike `reshape`, it copies whatever is not contiguous."""
+    memory = _reshape_memory(a, *args, **options)
+    return Memory.VIEW_IF_CONTIGUOUS if memory is Memory.VIEW else memory
 
 
 @preserving_rule(np.reshape, memory=_reshape_memory)
@@ -90,7 +96,7 @@ def reshape_method(self: Tensor, *shape: Int, order: str = "C", copy: Flag | Non
     return reshape(self, shape[0] if len(shape) == 1 else shape, order)
 
 
-@rule(*both("ravel"), memory=_reshape_memory)
+@rule(*both("ravel"), memory=_ravel_memory)
 def ravel(a: ArrayLike, order: str = "C") -> Tensor:
     return reshape(a, -1, order)
 

@@ -44,8 +44,8 @@ def prompts(batch, length):
     return {"inputs": ids * mask, "attention_mask": mask}
 
 
-def loaded(function, example, **options):
-    return ch2o_runtime.load(ch2o.compile_model(function, example, **options))
+def loaded(function, example):
+    return ch2o_runtime.load(ch2o.compile_model(function, example))
 
 
 def assert_same(compiled, function, call):
@@ -172,7 +172,7 @@ def test_a_container_with_a_tensor_attribute_keeps_its_items():
     assert ch2o.verify(lambda x, q: x * q.scale * sum(q), [torch.ones(2), queue])
 
 
-def test_whisper_detects_languages_and_transcribes_any_batch():
+def test_whisper_detects_languages_and_transcribes_any_batch_or_length():
     sizes = {"layers": 1, "attention_heads": 2, "ffn_dim": 24}
     model = tiny(
         transformers.WhisperForConditionalGeneration,
@@ -190,12 +190,20 @@ def test_whisper_detects_languages_and_transcribes_any_batch():
     settings.task_to_id, settings.no_timestamps_token_id = {"transcribe": 23}, 27
     settings.forced_decoder_ids = [[1, None], [2, 23]]
     calls = [
-        {"input_features": torch.randn(batch, 6, 20), "max_new_tokens": count}
-        for batch, count in [(2, 4), (3, 9), (1, 6)]
+        {"input_features": torch.randn(batch, 6, frames), "max_new_tokens": count}
+        for batch, frames, count in [(2, 20, 4), (3, 20, 9), (1, 47, 6)]
     ]
-    compiled = loaded(model.generate, calls[0], dynamic_axes={"input_features": [0]})
+    compiled = loaded(model.generate, calls[0])
     for call in calls:
         assert_same(compiled, model.generate, call)
+
+
+def test_a_processor_may_read_any_batch_as_lists():
+    def banned(ids):
+        return torch.tensor([max([t for t in row if t > 9], default=0) for row in ids.tolist()])
+
+    compiled = loaded(banned, [prompts(2, 5)["inputs"]])
+    assert_same(compiled, banned, {"ids": prompts(4, 3)["inputs"]})
 
 
 class Writer:

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from ch2o.errors import Unsupported
 from ch2o.graph.ir import BOOL, FLOAT32, FLOAT64, INT64
 from ch2o.interpreter import registry
+from ch2o.interpreter.machine import Interpreter
 from ch2o.interpreter.objects import native_calls
 from ch2o.interpreter.registry import Memory, attribute
 from ch2o.interpreter.state.signals import holds
@@ -337,7 +338,21 @@ def new(x: Tensor, *args: PyValue, device: PyValue = None) -> Tensor:
     return _legacy_tensor(sample(x).dtype, *args, device=device)
 
 
-@registry.rule(*methods("tolist"))
+def _at_once(x: PyValue) -> PyValue:
+    return x.tolist()
+
+
+def _row_by_row(x: PyValue) -> PyValue:
+    return [row.tolist() for row in x]
+
+
+@registry.intrinsic(*methods("tolist"))
+def nested_lists(vm: Interpreter, x: PyValue) -> PyValue:
+    has_static_rows = all(isinstance(dim, int) for dim in vm.contents(vm.decide(x)).dims[:-1])
+    return vm.call(_at_once if has_static_rows else _row_by_row, [x])
+
+
+@registry.rule(_at_once)
 def tolist(x: Tensor) -> PyValue:
     if not x.ndim:
         return item(x)

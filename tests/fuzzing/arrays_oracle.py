@@ -58,7 +58,7 @@ def run_natively(program, arguments):
             return program(*arguments)
         finally:
             said = any("encountered in cast" in str(w.message) for w in warned)
-            _latest["is_undefined"] = said or _casts_a_negative_float()
+            _latest["is_undefined"] = said or _casts_a_negative_float() or _merges_large_ints()
 
 
 def _casts_a_negative_float():
@@ -66,6 +66,14 @@ def _casts_a_negative_float():
     floats = [x for x in _latest["arguments"] if np.asarray(x).dtype.kind == "f"]
     casts = re.search(r"'u4'|np\.uint32|astype\('uint32'", _latest["source"])
     return bool(casts) and any(np.any(x <= -1) for x in floats)
+
+
+def _merges_large_ints():
+    """Beside floats, `setdiff1d` loses an int that float64 cannot tell from its neighbour."""
+    arrays = list(map(np.asarray, _latest["arguments"]))
+    has_large = any(x.dtype.kind in "iu" and np.any(abs(x.astype(float)) > 2**53) for x in arrays)
+    has_floats = any(x.dtype.kind == "f" for x in arrays)
+    return "setdiff1d" in _latest["source"] and has_large and has_floats
 
 
 def _leaves(value):

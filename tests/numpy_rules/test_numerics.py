@@ -184,3 +184,7 @@ def test_wide_random_integers_use_all_their_bits(draw, low, span):
     assert 0.45 < np.mean([step < span // 2 for step in steps]) < 0.55
     for bit in range(60):
         assert 0.45 < np.mean([step >> bit & 1 for step in steps]) < 0.55, bit
+
+
+def test_a_percentile_beside_an_infinity_is_nan():
+    assert_matches(lambda x: np.nanpercentile(x, [0, 100]), [np.array([np.inf, 2.0])], [np.ones(3)])

@@ -160,7 +160,11 @@ def _order_statistic(
     last = ops.cast(ops.maximum(count - 1, 0), FLOAT64)
     places = ops.reshape(fractions, [fractions.size, *[1] * len(rest)]) * last
     rows = ops.pad(rows, [(0, 1), *[(0, 0)] * len(rest)])  # something to take if there is none
-    result = value_at(places, lambda place: ops.gather_elements(rows, ops.cast(place, INT64), 0))
+
+    def element(place: Tensor) -> Tensor:
+        return ops.gather_elements(rows, ops.cast(ops.minimum(place, last), INT64), 0)
+
+    result = value_at(places, element)
     if result.dtype.kind == "f":
         undefined = (count == 0) if skips_nan else (count == 0) | (count < size)
         result = ops.where(undefined, math.nan, result)
@@ -206,7 +210,7 @@ def _define_quantile(function: NativeFunction, whole: int, skips_nan: bool) -> N
             if is_exact or method not in ("linear", "midpoint"):
                 return element(place)
             below = ops.unary("Floor", place)
-            return _between(element(below), element(ops.unary("Ceil", place)), place - below)
+            return _between(element(below), element(below + 1), place - below)
 
         return ops.cast(_order_statistic(x, fractions, axis, keepdims, skips_nan, value_at), dtype)
 

@@ -35,6 +35,14 @@ def steps(count, skip):
             yield step * 2
 
 
+def shifted(n, by=3):
+    return (n + by) % 7
+
+
+def relay(*args, **options):
+    return shifted(*args, **options) + len(options)
+
+
 def program(m, v, i, s, p, xs, ns):
     j, k, t, q, check, o = 2, len(m), 0.5, False, 0, None
     a, b, c = np.ones(3, np.float32), np.arange(3, dtype=np.float32), m.sum(axis=0)
@@ -56,6 +64,7 @@ EXPRESSIONS = {
         *["({int} or {small})", "({int} and {int})", "d.get('extra', {int})", "({int} ^ {int})"],
         *["sum(1 for e in v if e > {int})", "max({Numbers}, default={int})", "box.bump({int})"],
         *["(ns[-1] if ns else {int})", "int({vector}.argmax())"],
+        "relay({int}, **(dict(by={int}) if {flag} else dict()))",
         *["table[{row}][{row}]", "records[{record}]['n']", "len(groups[-1])"],
     ],
     "float": [
@@ -193,7 +202,16 @@ class _Writer:
             self.line(indent, f"{fuel} = {{small}}")
             head = self.random.choice([f"while {fuel} and {{flag}}:", "while True:"])
             first = f"if ({fuel} := {fuel} - 1) < 0: break"
+        has_first_trip = head == "while True:" and self.random.random() < 0.6
+        begun, spare = f"begun{self.serial}", f"spare{self.serial}"
+        if has_first_trip:
+            self.line(indent, f"{begun} = False")
         self.line(indent, head)
+        if has_first_trip:
+            self.line(indent + 1, f"if {begun}:")
+            self.line(indent + 2, f"{spare} = {{vector}}")
+            self.line(indent + 2, f"{{Vector}} = {spare}")
+            self.line(indent + 1, f"{begun} = True")
         if first:
             self.line(indent + 1, first)
         self.block(indent + 1, True, exit_with)

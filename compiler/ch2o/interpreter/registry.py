@@ -33,6 +33,7 @@ Function = TypeVar("Function", bound=Callable[..., PyValue])
 
 # Where gradients are taken, it sees each application of a rule, with its arguments and its result.
 Observer = Callable[["Call", list[PyValue], PyValue], None]
+Product = Callable[..., PyValue]  # from the parts of a decomposition, as arrays, to the whole
 
 
 class Style(enum.StrEnum):
@@ -77,6 +78,7 @@ class Definition:
 FUNCTIONS: dict[int, tuple[PyValue, Definition]] = {}
 MEMBERS: dict[tuple[type, str], tuple[Member, Definition]] = {}
 TAKING_COMPLEX: list[PyValue] = []
+ARBITRARY_SIGNS: list[tuple[PyValue, Product]] = []
 PURITY_TESTS: list[Callable[[PyValue], bool]] = []
 
 
@@ -142,6 +144,11 @@ def pure(test: Function) -> Function:
 def takes_complex(*targets: PyValue) -> None:
     """Vouch for the targets' rules on complex numbers. Every other rule refuses them."""
     TAKING_COMPLEX.extend(targets)
+
+
+def has_arbitrary_signs(function: PyValue, product: Product) -> None:
+    """Tell `verify` that the function's rule may give other orthonormal factors than it does."""
+    ARBITRARY_SIGNS.append((function, product))
 
 
 def is_for_complex(definition: Definition) -> bool:

@@ -14,15 +14,15 @@ from ch2o.errors import ShapeMismatch
 from ch2o.graph.builder import current
 from ch2o.graph.ir import FLOAT64
 from ch2o.tensor import control, ops
-from ch2o.tensor.arrangement import diagonal, move_axis, swap_axes
+from ch2o.tensor.arrangement import diagonal, flip, move_axis, swap_axes
 from ch2o.tensor.core import Int, Tensor, as_tensor
 from ch2o.tensor.derivatives import coefficient, with_differential
-from ch2o.tensor.elementary import sqrt
+from ch2o.tensor.elementary import log, sqrt
 
 import numpy as np
 
 
-def _order(a: Tensor) -> Int:
+def order_of(a: Tensor) -> Int:
     fixed = {dim for dim in a.dims[-2:] if isinstance(dim, int)}
     if a.ndim < 2 or len(fixed) > 1:
         raise ShapeMismatch(f"{a.value.type} is not a square matrix or a stack of them")
@@ -35,7 +35,7 @@ def _precise(x: Tensor) -> Tensor:
     return ops.cast(ops.stop_gradient(x), FLOAT64)
 
 
-def _transposed(x: Tensor) -> Tensor:
+def transposed(x: Tensor) -> Tensor:
     return swap_axes(x, -1, -2)
 
 
@@ -54,7 +54,7 @@ def _lower(order: Int, on_diagonal: float) -> Tensor:
     return ops.where(below == 0, on_diagonal, ops.cast(below > 0, FLOAT64))
 
 
-def _rows(m: Tensor, places: Tensor) -> Tensor:
+def take_rows(m: Tensor, places: Tensor) -> Tensor:
     """From each matrix, the rows at its own vector of places."""
     if m.ndim == 2:
         return ops.take(m, places, 0)
@@ -69,7 +69,10 @@ def _eliminated(augmented: Tensor, order: Int) -> tuple[Tensor, Tensor]:
         size = abs(ops.take(rest, 0, -1))
         best = ops.arg_extreme("Max", ops.where(size == size, size, np.inf), -1, keepdims=True)
         places = ops.arange(1, order - k)
-        chosen, others = _rows(rest, best), _rows(rest, ops.where(places == best, 0, places))
+        chosen, others = (
+            take_rows(rest, best),
+            take_rows(rest, ops.where(places == best, 0, places)),
+        )
         pivot = chosen[..., :1]
         factors = others[..., :1] / ops.where(pivot == 0, 1, pivot)
         sign = ops.reshape(ops.where(ops.squeeze(best, -1) == 0, sign, -sign), batch)
@@ -95,7 +98,7 @@ def _substituted(upper: Tensor, b: Tensor, order: Int) -> Tensor:
 
 
 def _solved(a: Tensor, b: Tensor) -> Tensor:
-    order = _order(a)
+    order = order_of(a)
     if b.ndim < 2:
         raise ShapeMismatch(f"{b.value.type} is not a matrix or a stack of them")
     error = ShapeMismatch("the two sides of the system have unequal heights")
@@ -125,15 +128,29 @@ def solve(a: Tensor, b: Tensor) -> Tensor:
 
 def solve_upper(a: Tensor, b: Tensor) -> Tensor:
     """As `solve`, but only the upper triangle of `a` is read, and it may be singular."""
-    order = _order(a)
+    order = order_of(a)
     error = ShapeMismatch("the two sides of the system have unequal heights")
     order = ops.checked(order, as_tensor(a.shape[-2]) == b.shape[-2], error)
     right = ops.broadcast_to(_precise(b), [*a.shape[:-2], 1, 1])
     return ops.cast(_substituted(_precise(a), right, order), a.dtype)
 
 
+def solve_triangular(a: Tensor, b: Tensor, upper: bool, unit: bool = False) -> Tensor:
+    """With `unit`, the diagonal is taken to be ones."""
+    if unit:
+        places = ops.arange(0, order_of(a))
+        a = ops.where(ops.unsqueeze(places, 1) == places, 1, a)
+    return solve_upper(a, b) if upper else flip(solve_upper(flip(a, (-2, -1)), flip(b, -2)), -2)
+
+
+def solve_factored(factor: Tensor, b: Tensor, upper: bool) -> Tensor:
+    """As `solve`, given the Cholesky factor of `a`."""
+    lower = _precise(transposed(factor) if upper else factor)
+    return ops.cast(solve_upper(transposed(lower), solve_triangular(lower, b, False)), b.dtype)
+
+
 def inv(a: Tensor) -> Tensor:
-    places = ops.arange(0, _order(a))
+    places = ops.arange(0, order_of(a))
     identity = ops.cast(ops.unsqueeze(places, 1) == places, FLOAT64)
     y = ops.cast(
         ops.reshape(_solved(a, ops.reshape(identity, [a.shape[-2]] * 2)), a.shape), a.dtype
@@ -142,26 +159,35 @@ def inv(a: Tensor) -> Tensor:
 
 
 def det(a: Tensor) -> Tensor:
-    order = _order(a)
+    order = order_of(a)
     upper, sign = _eliminated(_precise(a), order)
     y = ops.cast(sign * ops.reduce("Prod", _pivots(upper, order), -1), a.dtype)
 
     def differential(da: Tensor) -> Tensor:
-        return coefficient(y) * ops.reduce("Sum", coefficient(_transposed(inv(a))) * da, (-2, -1))
+        return coefficient(y) * ops.reduce("Sum", coefficient(transposed(inv(a))) * da, (-2, -1))
 
     return with_differential(a, y, differential)
 
 
+def slogdet(a: Tensor) -> tuple[Tensor, Tensor]:
+    """The sign of the determinant and the logarithm of its size, in float64."""
+    order = order_of(a)
+    upper, sign = _eliminated(_precise(a), order)
+    pivots = _pivots(upper, order)
+    sign *= ops.reduce("Prod", ops.unary("Sign", pivots), -1)
+    return sign, ops.reduce("Sum", log(abs(pivots)), -1)
+
+
 def cholesky(a: Tensor) -> Tensor:
     """The lower factor. Only the lower triangle of `a` is read."""
-    order = _order(a)
+    order = order_of(a)
     places = ops.arange(0, order)
 
     def step(k: Tensor, m: Tensor, failed: Tensor) -> list[Tensor]:
         column = _line(m, k, -1)
         pivot = _line(column, k, -2)
         column = ops.where(ops.unsqueeze(places, 1) >= k, column / sqrt(pivot), 0)
-        m = ops.where(places == k, column, m - column * _transposed(column))
+        m = ops.where(places == k, column, m - column * transposed(column))
         return [ops.reshape(m, a.shape), failed | ~_none(pivot <= 0)]
 
     factor, failed = control.loop(order, [_precise(a), as_tensor(False)], step)
@@ -170,7 +196,7 @@ def cholesky(a: Tensor) -> Tensor:
 
     def differential(da: Tensor) -> Tensor:
         inverse = coefficient(inv(y))
-        whitened = inverse @ ((da + _transposed(da)) * 0.5) @ _transposed(inverse)
+        whitened = inverse @ ((da + transposed(da)) * 0.5) @ transposed(inverse)
         return coefficient(y) @ (whitened * ops.cast(_lower(order, 0.5), a.dtype))
 
     return with_differential(a, y, differential)

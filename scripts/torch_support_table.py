@@ -53,6 +53,7 @@ SUBJECTS = {
     "sorting": "Sorting and counting",
     "products": "Products and distances",
     "linalg": "Linear algebra",
+    "decompositions": "Decompositions",
     "fourier": "Fourier transforms",
     "convolution": "Convolution",
     "pooling": "Pooling",

@@ -296,6 +296,15 @@ TABLE = {
         Row("linalg.cholesky", "{f}({square} + {0|9} * np.eye({square}.shape[-1]))", SOLVES),
         Row("linalg.matrix_power", "{f}({square}, {0|1|2|3})", CANCELS),
         Row("linalg.matrix_power", "{f}({square}, {-1|-2})", SOLVES),
+        # test_decompositions.py has the vectors, whose signs are open, and the hard matrices.
+        Row("linalg.eigh", "{f}(np.tanh({square} * 1.0).astype(float), {'L'|'U'})[0]", SOLVES),
+        Row("linalg.eigvalsh linalg.svdvals", "{f}(np.tanh({square} * 1.0))", SOLVES),
+        Row("linalg.svd", "{f}(np.tanh({m} * 1.0), {flag})[1]", SOLVES),
+        Row("linalg.qr", "abs({f}(np.tanh({m} * 1.0), 'r'))[:1]", SOLVES),
+        Row("linalg.slogdet",
+            "tuple({f}(np.tanh({square} * 1.0) + 9 * np.eye({square}.shape[-1])))", SOLVES),
+        Row("linalg.pinv linalg.matrix_rank", "{f}(({m} > 0) * 1.0, 1e-6)", SOLVES),
+        Row("linalg.lstsq", "{f}(({m} > 0) * 1.0, ({m} < 1) * 1.0, 1e-6)[0]", SOLVES),
         Row("linalg.multi_dot", "{f}([{m} / 2, {z}.T / 2, {z} / 2])", SOLVES),
     ],
     # Here a draw is reduced to what is certain. test_random.py has the distributions.

@@ -38,13 +38,12 @@ def writes_to_a_stretched_array(x):
 @pytest.mark.parametrize(
     ("function", "cause"),
     [
-        (lambda x: np.linalg.svd(x), "svd"),
+        (lambda x: np.linalg.eig(x), "eig"),
         (lambda x: x.astype(str), "data cannot be in a graph"),
         (lambda x: x.view("i4"), "cannot be viewed"),
         (lambda x: np.exp(F.relu(x)), "Pass its `.array`"),
         (lambda x: np.add(x, 1, where=x > 0), "not supported with these arguments"),
         (lambda x: x.ravel("K"), "order='K'"),
-        (lambda x: np.linalg.norm(x, 2), "singular values"),
         (lambda x: np.sum(x, axis=x.argmax()), "must be known at compile time"),
         (trapping, "cannot trap"),
         (writes_through_a_possible_copy, "share"),

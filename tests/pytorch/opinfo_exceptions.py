@@ -18,19 +18,18 @@ LEFT_OUT = _names(
             empty empty_like empty_permuted empty_strided new_empty new_empty_strided resize_
             resize_as_ as_strided as_strided_copy as_strided_scatter
         """,
+        "of arbitrary signs: test_decompositions.py checks them": "svd linalg.eigh linalg.svd",
         "sparse": "to_sparse sparse.mm sparse.sampled_addmm",
     }
 )
 
 NO_RULE = _names(
     {
-        "matrix decompositions, and what is built on them": """
-            cholesky_inverse cholesky_solve geqrf lu lu_solve lu_unpack matrix_exp ormqr pinverse qr
-            svd triangular_solve linalg.cholesky_ex linalg.cond linalg.eigh linalg.eigvalsh
-            linalg.householder_product linalg.inv_ex linalg.ldl_factor linalg.ldl_factor_ex
-            linalg.ldl_solve linalg.lstsq linalg.lu linalg.lu_factor linalg.lu_factor_ex
-            linalg.lu_solve linalg.matrix_rank linalg.pinv linalg.qr linalg.slogdet linalg.solve_ex
-            linalg.svd linalg.svdvals linalg.tensorinv linalg.tensorsolve
+        "other matrix decompositions, and what is built on them": """
+            cholesky_inverse geqrf lu lu_solve lu_unpack matrix_exp ormqr linalg.cholesky_ex
+            linalg.cond linalg.householder_product linalg.inv_ex linalg.ldl_factor
+            linalg.ldl_factor_ex linalg.ldl_solve linalg.lu linalg.lu_factor linalg.lu_factor_ex
+            linalg.lu_solve linalg.solve_ex linalg.tensorinv linalg.tensorsolve
         """,
         "Bessel functions, incomplete gamma functions and orthogonal polynomials": """
             i0 igamma igammac special.airy_ai special.bessel_j0 special.bessel_j1 special.bessel_y0
@@ -71,7 +70,8 @@ LOOSE_AT_INFINITY = _names(
             instance_norm batch_norm layer_norm interpolate upsample_bilinear var_mean std_mean gelu
             scaled_dot_product_attention multi_head_attention_forward bilinear einsum tensordot
             logdet det inv solve solve_triangular cholesky matrix_power multi_dot cov corrcoef
-            stft hfft hfft2 hfftn irfft irfft2 irfftn
+            stft hfft hfft2 hfftn irfft irfft2 irfftn eigvalsh svdvals qr slogdet pinv pinverse
+            lstsq matrix_rank triangular_solve cholesky_solve
         """,
         "the run fails, as PyTorch's result is arbitrary": "grid_sample grid_sampler_2d unique",
     }

@@ -37,6 +37,7 @@ from ch2o.testing.comparison import (
 from ch2o.testing.divergence import first_divergence
 from ch2o.testing.native import Arguments, Failed, Native, call, seeded
 from ch2o.testing.report import CallReport, Report, describe_inputs
+from ch2o.testing.signs import GraphSigns
 from ch2o.testing.stepping import Stepper, has_control_flow
 from ch2o.testing.variants import edges, extremes, nudged, revalued, smaller, variants
 from ch2o.training import compile_gradients
@@ -128,6 +129,7 @@ class Verifier(contextlib.ExitStack):
         self.compiled = ch2o_runtime.load(self._loadable(graph), timeout=math.inf)
         self._state_names = {each["name"] for each in self.compiled.signature["state"]}
         self._random = bool(randomness.random_outputs(graph))
+        self._signs = GraphSigns(graph)
         self._rng = np.random.default_rng(seed)
         self._calls: list[CallReport] = []
         self._is_read: dict[str, bool] = {}
@@ -249,7 +251,8 @@ class Verifier(contextlib.ExitStack):
             states.append(state.remembered(self.native, self._state_names) if watched else {})
 
         started = time.monotonic()
-        results = self.native.run((inputs for _, inputs in calls), note_state, seconds)
+        with self._signs.taken():
+            results = self.native.run((inputs for _, inputs in calls), note_state, seconds)
         if not any(isinstance(each, Failed) for each in results):
             self._slowest = max(self._slowest, time.monotonic() - started)
         return list(map(_Observed, results, states))

@@ -27,6 +27,7 @@ from ch2o.tensor import (
     Tensor,
     complexes,
     contraction,
+    decompositions,
     linalg,
     ops,
     static,
@@ -124,7 +125,10 @@ def norm(
     if len(axes) == 1:
         return _vector_norm(abs(y), order, axes[0], keepdims)
     if order in (2, -2, "nuc"):
-        raise Unsupported("this matrix norm needs singular values", "Use the Frobenius norm.")
+        if complexes.is_complex(array(x)):
+            raise Unsupported("this norm of a complex matrix", "Use the Frobenius norm.")
+        result = decompositions.spectral_norm(move_axis(matrices(x), axes, (-2, -1)), order)
+        return ops.unsqueeze(result, axes) if keepdims else result
     summed, compared = axes if abs(order) == 1 else axes[::-1]
     sums = sum_(abs(y), summed, keepdims=True)
     result = _vector_norm(sums, math.copysign(math.inf, order), compared, True)
@@ -151,14 +155,14 @@ def vector_norm(
     return _vector_norm(abs(y), static(ord), axis, keepdims)
 
 
-def _matrices(a: ArrayLike) -> Tensor:
+def matrices(a: ArrayLike) -> Tensor:
     x = array(a)
     return ops.cast(x, native_dtype(np.linalg.inv, x))
 
 
-rule(np.linalg.inv)(lambda a: linalg.inv(_matrices(a)))
-rule(np.linalg.det)(lambda a: linalg.det(_matrices(a)))
-rule(np.linalg.cholesky)(lambda a: linalg.cholesky(_matrices(a)))
+rule(np.linalg.inv)(lambda a: linalg.inv(matrices(a)))
+rule(np.linalg.det)(lambda a: linalg.det(matrices(a)))
+rule(np.linalg.cholesky)(lambda a: linalg.cholesky(matrices(a)))
 
 
 @rule(np.linalg.solve)
@@ -179,7 +183,7 @@ def matrix_power(a: ArrayLike, n: Int) -> Tensor:
     if power == 0:
         x = ops.broadcast_to(eye(x.shape[-1], dtype=x.dtype), x.shape)
     x = ensure(x, square, np.linalg.LinAlgError("the matrix must be square"))
-    x = result = linalg.inv(_matrices(x)) if power < 0 else x
+    x = result = linalg.inv(matrices(x)) if power < 0 else x
     for bit in bin(abs(power))[3:]:
         result = result @ result @ x if bit == "1" else result @ result
     return result

@@ -258,11 +258,7 @@ def solve_triangular(x: Tensor, B: Tensor, upper: bool, left: bool, unitriangula
     if not left:
         a, b = swap_axes(x, -1, -2), swap_axes(B, -1, -2)
         return swap_axes(solve_triangular(a, b, not upper, True, unitriangular), -1, -2)
-    if unitriangular:
-        x = ops.where(offsets(*x.shape[-2:]) == 0, 1, x)
-    if upper:
-        return linalg.solve_upper(x, B)
-    return linalg.solve_upper(x[..., ::-1, ::-1], B[..., ::-1, :])[..., ::-1, :]
+    return linalg.solve_triangular(x, B, upper, unitriangular)
 
 
 @operator("linalg_cholesky", "cholesky", memory=_ANY_LAYOUT)

@@ -6,13 +6,13 @@ import functools
 import math
 from collections.abc import Callable
 
-from ch2o.errors import Unsupported
 from ch2o.graph.ir import BOOL, FLOAT64, INT64
 from ch2o.interpreter.registry import Memory
 from ch2o.interpreter.state.signals import holds
 from ch2o.libraries.numpy import transcendental
 from ch2o.libraries.numpy.arguments import on_axis
 from ch2o.libraries.numpy.arithmetic import is_nan
+from ch2o.libraries.torch.decompositions import matrices
 from ch2o.libraries.torch.rules import operator, sampled
 from ch2o.libraries.torch.values import (
     Dims,
@@ -27,8 +27,9 @@ from ch2o.libraries.torch.values import (
     promoted,
 )
 from ch2o.tensor import Int, Tensor, control, ops, static, statistics
-from ch2o.tensor.arrangement import at_least, diagonal
+from ch2o.tensor.arrangement import at_least, diagonal, move_axis
 from ch2o.tensor.core import as_tensor
+from ch2o.tensor.decompositions import spectral_norm
 from ch2o.tensor.elementary import exp, log, sqrt, widened
 
 import numpy as np
@@ -278,8 +279,10 @@ def matrix_norm(
     x, order, axes = as_tensor(x, dtype), static(ord), ops.normalize_axes(dim, x.ndim)
     if order == "fro":
         return p_norm(x, 2, axes, keepdim)
-    if order not in (1, -1, math.inf, -math.inf):
-        raise Unsupported(f"the matrix norm of order {order!r}", "Use 'fro', 1 or inf.")
+    if order in (2, -2, "nuc"):
+        y = spectral_norm(move_axis(matrices(x), axes, (-2, -1)), order)
+        return ops.unsqueeze(y, axes) if keepdim else y
+    expect(order in (1, -1, math.inf, -math.inf), f"there is no matrix norm of order {order!r}")
     summed, compared = axes if abs(order) == 1 else axes[::-1]
     y = p_norm(p_norm(x, 1, summed, True), math.copysign(math.inf, order), compared, True)
     return y if keepdim else ops.squeeze(y, axes)

@@ -133,4 +133,4 @@ def lstsq(
     a: ArrayLike, b: ArrayLike, rcond: Operand | None = -1 if VALUE_BASED else None
 ) -> tuple[Tensor, ...]:
     dtype = np.result_type(*(matrices(ops.unsqueeze(array(each), (0, 1))).dtype for each in (a, b)))
-    return tuple(map(ops.cast, fit(a, b, rcond), (dtype, dtype, np.int32, dtype)))
+    return tuple(ops.cast(x, dtype if x.ndim else np.int32) for x in fit(a, b, rcond))

@@ -103,7 +103,10 @@ class _Job:
         self, plan: Plan, kept: KeptPlaces, settled: int, swapped: Collection[int] = ()
     ) -> Evaluation:
         vm = Interpreter(plan, _names(self.model), self.options.overrides or {}, self.headroom)
-        with Builder(self.differentiable).activate() as builder:
+        with Builder(self.differentiable).activate() as builder, contextlib.ExitStack() as stack:
+            for framework in FRAMEWORKS if plan.takes_gradients else ():
+                builder.differentiable = builder.takes_gradients = True
+                stack.enter_context(framework.mode(self.model, self.options.train, True))
             inputs = Inputs(vm, self.options, self.arguments, swapped)
             builder.location = _definition(self.model)
             with _reporting(vm):

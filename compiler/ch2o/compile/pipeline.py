@@ -6,6 +6,7 @@ import json
 import warnings
 from collections.abc import Callable
 
+from ch2o.autodiff import UNMARK
 from ch2o.backend import saving
 from ch2o.backend.checks import lower_guards
 from ch2o.backend.complexes import lower_complex
@@ -90,6 +91,9 @@ def _finish(
 ) -> tuple[onnx.ModelProto, signature.Signature]:
     builder, inputs = evaluation.builder, evaluation.inputs
     graph = builder.graph
+    if builder.takes_gradients:  # they are in the graph by now
+        builder.differentiable = False
+        apply_passes(evaluation, UNMARK)
     apply_passes(evaluation, _made_by("evaluate"), PRUNE, Pass("lower_complex", lower_complex))
     _warn_of_nan(evaluation)
     if extend is not None:

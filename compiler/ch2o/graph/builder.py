@@ -80,6 +80,7 @@ class Builder:
         self.scopes = [Scope(self.graph)]
         self.location: Location | None = None
         self.differentiable = differentiable  # whether to record where gradients stop
+        self.takes_gradients = False  # whether that is only for gradients inside the model
         self.pinnable: dict[tuple[Value, int | str], int | float] = {}  # with the example's value
         self.minimums: dict[tuple[Value, int], tuple[int, Location | None]] = {}  # of input axes
         self.starts_as: dict[Value, Value] = {}  # each loop variable's value on the first trip

@@ -174,7 +174,9 @@ class Update:
             vm.attempt(lambda: updater.update(vm, runs[0][1]))
 
         own = Options(train=options.train, overrides=options.overrides)
-        update = evaluate(_Holder(updater.optimizer), [], own, Plan(), False, run)
+        update = evaluate(
+            _Holder(updater.optimizer), [], own, Plan(takes_gradients=None), False, run
+        )
         heap, values = runs[0]
         with update.builder.activate():
             self._expect_apart(heap)

@@ -35,6 +35,7 @@ class Plan:
     has_remade_objects: bool = False  # a join has merged an older object with a new one
     keeps_objects: bool = False
     fails_if_degenerate: bool = False
+    takes_gradients: bool | None = False  # inside the model; None if it may not
     tracks_kept_elements: bool = False  # of arrays, for the backward pass
     has_merged_calls: bool = False  # see `objects/keywords.py`
     splits_calls: bool = False

@@ -15,6 +15,7 @@ from ch2o.interpreter.state import views
 from ch2o.interpreter.state.heap import CONTENTS
 from ch2o.interpreter.state.values import UNSET, Array
 from ch2o.libraries.chainer.gradient_arrays import has_gradient, set_gradient
+from ch2o.libraries.chainer.inner_gradients import clear_gradient, set_seed
 from ch2o.pyvalue import PyValue
 
 import chainer
@@ -51,8 +52,12 @@ def assign(vm: Interpreter, variable: PyValue, name: str, value: PyValue) -> Non
         return set_gradient(vm, variable, value)
     if has_gradient(vm, variable) and name in ("name", "grad_var", "update_rule"):
         raise Unsupported(f"the optimizer replaces a parameter's `{name}`")
+    if name == "grad" and value is not None:
+        return set_seed(vm, variable, value)
+    if name in ("grad", "grad_var") and isinstance(variable, Array):
+        clear_gradient(variable.tensor)
     if name in ("name", "grad", "grad_var") and (name == "name" or value is None):
-        return  # neither can be read in a graph
+        return  # there is nothing that a graph could read
     if name == "update_rule" and current().differentiable:
         raise Unsupported("a parameter's update rule is replaced", "Set it before compiling.")
     if name not in ("array", "data") or not isinstance(variable, Array):

@@ -11,6 +11,7 @@ from ch2o.graph.ir import Node
 from ch2o.interpreter import registry
 from ch2o.interpreter.registry import Function, Memory
 from ch2o.libraries.chainer.history import Kept, keeping
+from ch2o.libraries.chainer.inner_gradients import new_result
 from ch2o.pyvalue import PyValue
 from ch2o.tensor import Tensor, TensorList, ops
 
@@ -82,6 +83,10 @@ def _with_history(
         if chainer.config.enable_backprop:
             return y
         return dataclasses.replace(y, value=ops.stop_gradient(Tensor(y.value)).value)
+    if current().takes_gradients:
+        y = new_result(y, operands)
+        if y.value.made_by("Identity"):
+            return y
     if y.const is not None or y.dtype.kind != "f" or y.value.node in made:
         return y
     # The rule found its result among older values, as `x[:]` does. It is a new Variable all the

@@ -11,6 +11,7 @@ from ch2o.graph.builder import current
 from ch2o.graph.ir import BOOL, FLOAT64
 from ch2o.interpreter.registry import Member, Memory, attribute, member, rule
 from ch2o.libraries.chainer.history import exposing
+from ch2o.libraries.chainer.inner_gradients import TRAIN_INSTEAD, clear_gradient, new_leaf
 from ch2o.tensor import PYTHON, Int, Tensor, ops
 from ch2o.tensor.assembly import python_ints
 
@@ -61,6 +62,10 @@ def variable(
 ) -> Tensor:
     held = _ndarray(data)
     _expect_standard(layout)
+    if current().takes_gradients and grad is not None:
+        raise Unsupported("a Variable that is made with a gradient", "Set its `grad` afterwards.")
+    if current().takes_gradients and requires_grad:
+        held = new_leaf(held)
     return (held if requires_grad else ops.stop_gradient(held)).of_kind(Variable)
 
 
@@ -68,7 +73,7 @@ def variable(
 def as_variable(obj: object) -> Tensor:
     if isinstance(obj, Tensor) and issubclass(obj.kind, Variable):
         return obj
-    return variable(obj)
+    return variable(obj, requires_grad=not current().takes_gradients)
 
 
 @rule(*_attributes("array", "data", "raw_array"), memory=Memory.VIEW, observer=exposing)
@@ -135,9 +140,18 @@ def item(self: Tensor) -> Tensor:
     return ops.cast(only, BOOL if self.dtype == BOOL else FLOAT64).of_kind(PYTHON)
 
 
-@rule(*_methods("to_cpu", "from_chx", "retain_data", "cleargrad", "zerograd"))
+@rule(*_methods("to_cpu", "from_chx", "retain_data"))
 def bookkeeping(self: Tensor) -> None:
     """What these change cannot be read in a graph."""
+
+
+rule(*_methods("cleargrad"))(clear_gradient)
+
+
+@rule(*_methods("zerograd"))
+def zerograd(self: Tensor) -> None:
+    if current().takes_gradients and not issubclass(self.kind, Parameter):
+        raise Unsupported("`zerograd` where the model takes gradients", "Use `cleargrad`.")
 
 
 @rule(*_methods("to_device"))
@@ -159,12 +173,11 @@ def _refusal(name: str, way_out: str) -> Callable[..., NoReturn]:
     return refuse
 
 
-_GRADIENTS = "Use ch2o.compile_gradients or ch2o.compile_training_step."
 _HISTORY = "Move this out of the compiled code: a graph holds only a Variable's array."
 _DEVICES = "Keep the model on the CPU: the runtime chooses where the graph runs."
 
 for _targets, _way_out in [
-    (_attributes("grad", "grad_var") + _methods("backward", "addgrad", "update"), _GRADIENTS),
+    (_attributes("grad_var") + _methods("addgrad", "update"), TRAIN_INSTEAD),
     (_attributes("name", "label", "requires_grad", "creator", "creator_node", "node"), _HISTORY),
     (_attributes("rank") + _methods("set_creator", "set_creator_node", "debug_print"), _HISTORY),
     (_methods("summary"), _HISTORY),
@@ -174,6 +187,6 @@ for _targets, _way_out in [
         rule(_target)(_refusal(_target.name, _way_out))
 
 
-@rule(chainer.grad, chainer.backward)
+@rule(chainer.backward)
 def differentiate(*args: object, **keywords: object) -> NoReturn:
-    raise Unsupported("gradients cannot be taken inside the compiled code", _GRADIENTS)
+    raise Unsupported("`chainer.backward` cannot be compiled", "Use `chainer.grad`.")

@@ -344,7 +344,8 @@ class Heap:
     def link(self, owner: PyValue, others: Iterable[PyValue]) -> None:
         """Note that `owner` may be any of `others`."""
         for other in others:
-            is_alike = type(other) is Marker or classes_of(owner) & classes_of(other)
+            marks_any = isinstance(other, Marker) and not isinstance(other, Overlap)
+            is_alike = marks_any or classes_of(owner) & classes_of(other)
             if is_alike and other is not owner and not self._exclude_each_other(owner, other):
                 self.owners[id(owner)], self.owners[id(other)] = owner, other
                 self._partners.setdefault(id(owner), {})[id(other)] = other

@@ -6,6 +6,7 @@ import json
 import warnings
 from collections.abc import Callable
 
+from ch2o import progress
 from ch2o.autodiff import UNMARK
 from ch2o.backend import saving
 from ch2o.backend.checks import lower_guards
@@ -51,12 +52,13 @@ def build(
     """
     plan = Plan()
     try:
-        evaluation = evaluate(model, inputs, options, plan, extend is not None, prepare)
-        with evaluation.builder.activate() as builder, own_faults(lambda: builder.location):
-            proto, described = _finish(evaluation, options, extend)
-            add_defaults(described, model, inputs, evaluation.inputs.are_written)
-            _store_first_state(proto, described, evaluation)
-            proto.metadata_props.add(key=signature.KEY, value=json.dumps(described))
+        with progress.shown():
+            evaluation = evaluate(model, inputs, options, plan, extend is not None, prepare)
+            with evaluation.builder.activate() as builder, own_faults(lambda: builder.location):
+                proto, described = _finish(evaluation, options, extend)
+                add_defaults(described, model, inputs, evaluation.inputs.are_written)
+                _store_first_state(proto, described, evaluation)
+                proto.metadata_props.add(key=signature.KEY, value=json.dumps(described))
     except BaseException:
         for undo in reversed(plan.undo):
             undo()

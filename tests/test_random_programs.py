@@ -12,7 +12,7 @@ BATCH = 20
 
 
 @pytest.mark.parametrize("first", range(0, 120, BATCH))
-@pytest.mark.parametrize("family", judge.FAMILIES)
+@pytest.mark.parametrize("family", [*judge.FAMILIES, "tensors"])
 def test_random_programs_match_cpython(family, first):
     verdicts = {seed: judge.judge(family, seed) for seed in range(first, first + BATCH)}
     assert not {seed: v for seed, v in verdicts.items() if v[0] in ("wrong", "crash")}

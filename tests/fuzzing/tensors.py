@@ -5,6 +5,7 @@ other calls have other sizes, so PyTorch may well reject those. Values are small
 which arithmetic is exact, so that no branch hangs on rounding. Only the results are inexact.
 """
 
+import copy
 import random
 import warnings
 
@@ -89,9 +90,10 @@ class Program(torch.nn.Module):
 
 program = Program().eval()
 """
-# Two bounds that the manual states: strides are not checked, and a layer may need elements.
+# Two bounds that the manual states: strides are not checked, and empty tensors may be.
 _STRIDE_ERRORS = ("view size is not compatible", "single memory location")
-_NO_ELEMENTS = "must be at least 1, got 0"
+_OVERLOOKED_IF_EMPTY = ("must be at least 1, got 0", "out of data bounds")
+_latest = []  # the program and the arguments that were last run natively
 
 
 def _choices(table):
@@ -191,9 +193,23 @@ def calls(seed):
 
 
 def run_natively(program, arguments):
+    _latest[:] = program, arguments
     with torch.no_grad():
         return tuple(each.numpy().copy() for each in program(*arguments))
 
 
+class _Sizes(torch.overrides.TorchFunctionMode):
+    met_empty = False
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        self.met_empty |= any(torch.is_tensor(each) and not each.numel() for each in args)
+        return function(*args, **(kwargs or {}))
+
+
 def is_excused(raised, failed):
-    return _NO_ELEMENTS in str(failed) or any(words in str(raised) for words in _STRIDE_ERRORS)
+    if any(words in str(failed) for words in _OVERLOOKED_IF_EMPTY):
+        program, arguments = _latest
+        with _Sizes() as sizes, torch.no_grad():
+            copy.deepcopy(program)(*arguments)
+        return sizes.met_empty
+    return any(words in str(raised) for words in _STRIDE_ERRORS)

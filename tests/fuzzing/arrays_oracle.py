@@ -39,6 +39,7 @@ _STATED_FAILURES = (
 _OVERLOOKED_IF_EMPTY = (
     "out of data bounds",
     "differ in size",
+    "boolean index did not match",
     "shapes do not match",
     "sample points is empty",
     "negative integer powers",

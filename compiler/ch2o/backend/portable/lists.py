@@ -16,6 +16,7 @@ from ch2o.graph.builder import Scope, current
 from ch2o.graph.control import Loop
 from ch2o.graph.ir import INT64, Graph, Node, Type, Value
 from ch2o.graph.rewriting import Walk, restate_sizes
+from ch2o.optimize.rules import transform
 from ch2o.tensor import Int, Operand, Tensor, control, ops
 from ch2o.tensor.core import as_tensor, nodes
 from ch2o.tensor.core import node as emit
@@ -32,6 +33,7 @@ def join_lists(graph: Graph, results: Sequence[Type]) -> None:
     walk, current().location = _Joining(results), None
     walk.run(graph)
     restate_sizes(graph, walk.lists)
+    transform(graph, lambda node: None)  # a length that is now a constant may decide a branch
 
 
 class _Joined:

@@ -92,6 +92,13 @@ def test_each_function_that_takes_complex_numbers_is_tried():
     assert [name for name in FUNCTIONS if f".{name}" not in source] == []
 
 
+def test_negative_reals_stay_on_their_side_of_the_cut():
+    def model(x):
+        return [(np.angle(z), np.sqrt(z).imag) for z in (x + 0j, x * (1 + 0j), x.astype("F") * 2)]
+
+    assert_matches(model, (floats(6),), (-abs(floats(3)),))
+
+
 def test_magnitudes_and_quotients_of_extreme_numbers():
     def model(x):
         z = x + 1j * x

@@ -48,6 +48,7 @@ def test_linear_algebra():
         gram, (u, s, vh) = a @ a.T + np.eye(len(a)), linalg.svd(a)
         skewed = gram + np.tril(a, -1) / 100
         return (
+            linalg.cho_factor(skewed),
             *(linalg.inv(a), linalg.solve(a, b), linalg.solve(skewed, b[:, 0], assume_a="pos")),
             *(linalg.solve(a, b, assume_a="sym"), linalg.cholesky(skewed), u @ vh, s),
             *(linalg.cho_solve(linalg.cho_factor(skewed, lower=True), b), linalg.svdvals(b)),

@@ -33,6 +33,7 @@ def movement(z, w):
         *(z.select(1, 0), z.unsqueeze(0).squeeze(0), z.transpose(0, 1), z.unbind(1)[0]),
         *(z.to(torch.cdouble), z.real.cfloat(), z.real.type_as(w), torch.where(z.real > 0, z, w)),
         *(torch.zeros(len(z), dtype=z.dtype), torch.ones(len(z), dtype=z.dtype), z.new_zeros(2)),
+        *(torch.full((len(z),), 2j, dtype=z.dtype), torch.full((len(z),), 2j)),
         *(torch.zeros_like(z), torch.ones_like(z), torch.view_as_complex(torch.view_as_real(z))),
     )
 

@@ -11,7 +11,6 @@ It runs before autodiff and the optimiser, which therefore see only real numbers
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -42,13 +41,17 @@ class Pair(NamedTuple):
     is_real: bool = False  # whether `imag` is known to be zero
 
 
-def _product(a: Pair, b: Pair, times: Callable[[Tensor, Tensor], Tensor] = operator.mul) -> Pair:
+def _product(a: Pair, b: Pair) -> Pair:
+    """A zero part is multiplied too, as its sign picks the side of a later `sqrt` or `angle`."""
+    return Pair(a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real)
+
+
+def _matrix_product(a: Pair, b: Pair) -> Pair:
     if a.is_real:
-        return Pair(times(a.real, b.real), times(a.real, b.imag))
+        return Pair(a.real @ b.real, a.real @ b.imag)
     if b.is_real:
-        return Pair(times(a.real, b.real), times(a.imag, b.real))
-    real = times(a.real, b.real) - times(a.imag, b.imag)
-    return Pair(real, times(a.real, b.imag) + times(a.imag, b.real))
+        return Pair(a.real @ b.real, a.imag @ b.real)
+    return Pair(a.real @ b.real - a.imag @ b.imag, a.real @ b.imag + a.imag @ b.real)
 
 
 def _quotient(a: Pair, b: Pair) -> Pair:
@@ -111,7 +114,7 @@ _FORMULAS: dict[str, Callable[..., Pair | Tensor]] = {
     "Exp": _exp,
     "Imag": lambda z: z.imag,
     "Log": _log,
-    "MatMul": lambda a, b: _product(a, b, operator.matmul),
+    "MatMul": _matrix_product,
     "Mul": _product,
     "Pow": _power,
     "Real": lambda z: z.real,

@@ -58,8 +58,11 @@ def cholesky(a: ArrayLike, lower: Flag = False, *, check_finite: Flag = True) ->
 def cho_factor(
     a: ArrayLike, lower: Flag = False, *, check_finite: Flag = True
 ) -> tuple[Tensor, bool]:
-    """SciPy leaves the other triangle undefined."""
-    return cholesky(a, lower, check_finite=check_finite), bool(lower)
+    """The other triangle keeps the elements of `a`."""
+    factor = cholesky(a, lower, check_finite=check_finite)
+    places = ops.arange(0, factor.shape[0])
+    rows = ops.unsqueeze(places, 1)
+    return ops.where(rows >= places if lower else rows <= places, factor, array(a)), bool(lower)
 
 
 @rule(scipy.linalg.cho_solve)

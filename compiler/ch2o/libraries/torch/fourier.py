@@ -33,6 +33,7 @@ OPERATORS = """
     movedim mul narrow ne neg ones ones_like permute pow real reciprocal repeat reshape resolve_conj
     roll select sin split sqrt square squeeze stack stft sub sum t to transpose type_as unbind
     unsqueeze view view_as_complex view_as_real where zeros zeros_like new_zeros complex polar
+    full
 """.split()
 _ARITHMETIC = "add sub mul truediv pow matmul".split()
 _METHODS = """

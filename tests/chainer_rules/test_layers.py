@@ -102,7 +102,9 @@ def test_n_step_links_use_one_operator_a_layer_and_take_any_batch(kind, op):
     net = Net(lambda net, xs: net.rnn(*states, xs), rnn=kind(3, 2, 4, 0.5))
     proto = assert_matches(net, [ragged(2, 2, 5, 3)], [ragged(2, 1)], [ragged(2, 3, 0)], [[]])
     assert op_types(proto)[op] == 3
-    assert {name for name, _ in net.namedparams()} <= {t.name for t in proto.graph.initializer}
+    layers = range(0, len(net.rnn), net.rnn.direction)
+    packed = {f"/rnn/{layer}/{role}" for layer in layers for role in "WRB"}
+    assert packed <= {t.name for t in proto.graph.initializer}
 
 
 @pytest.mark.parametrize(

@@ -188,3 +188,7 @@ def test_wide_random_integers_use_all_their_bits(draw, low, span):
 
 def test_a_percentile_beside_an_infinity_is_nan():
     assert_matches(lambda x: np.nanpercentile(x, [0, 100]), [np.array([np.inf, 2.0])], [np.ones(3)])
+
+
+def test_an_empty_axis_has_no_mean_to_pad_with():
+    assert_matches(lambda x, n: np.pad(x, (n, 1), "mean"), [np.ones(2), 1], [np.ones(0), 0])

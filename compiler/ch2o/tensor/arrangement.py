@@ -7,7 +7,7 @@ import operator
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from ch2o.errors import ShapeMismatch
+from ch2o.errors import ShapeMismatch, Unsupported
 from ch2o.graph import sizes
 from ch2o.graph.ir import INT64, Type
 from ch2o.tensor import ops
@@ -90,6 +90,8 @@ def _count(count: Int) -> Tensor:
 
 def tile(x: Tensor, repetitions: Sequence[Int]) -> Tensor:
     x = ops.unsqueeze(x, range(len(repetitions) - x.ndim))
+    if any(isinstance(count, int) and count < 0 for count in repetitions):
+        raise Unsupported("the number of repetitions is negative", "Use 0 or more.")
     counts = [1] * (x.ndim - len(repetitions)) + [_count(count) for count in repetitions]
     dims = tuple(dim * ops.dim_of(count) for dim, count in zip(x.dims, counts))
     if dims == x.dims:

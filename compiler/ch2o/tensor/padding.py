@@ -83,7 +83,7 @@ def _border(
         return ops.full(shape, setting, x.dtype)
     size = ops.length(x, axis)
     error = ValueError("cannot extend an empty axis")
-    size = ops.checked(size, (as_tensor(size) > 0) | (width == 0), error)
+    ops.require((as_tensor(size) > 0) | (width == 0), error)
     if mode in _STATISTICS:
         count = size if setting is None else ops.minimum(setting, size)
         part = ops.slice_axis(x, axis, *((size - count, None) if is_after else (None, count)))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from ch2o.backend.legalize.kernels import KERNELS
 from ch2o.graph.builder import current
-from ch2o.graph.ir import BOOL, FLOAT32, FLOAT64, INT64, Node, Value
+from ch2o.graph.ir import BOOL, FLOAT32, FLOAT64, INT64, Node, Type, Value
 from ch2o.tensor import Tensor, TensorList, ops
 
 import numpy as np
@@ -53,8 +53,13 @@ def widen(node: Node) -> Sequence[Value] | None:
         follows_data(value, schema.outputs, i) or value.sequence
         for i, value in enumerate(node.outputs)
     ]
+    # A size that was named after an old result is named after the new one.
     types = [
-        value.type._replace(dtype=wide) if change else value.type
+        Type(
+            wide if change else value.dtype,
+            tuple(None if value.own_symbol(dim) else dim for dim in value.shape),
+            value.sequence,
+        )
         for value, change in zip(node.outputs, changed)
     ]
     attributes = {name: wide if name == "dtype" else v for name, v in node.attributes.items()}

@@ -135,6 +135,9 @@ def is_excused(raised, failed):
         return True
     if any(words in str(failed) for words in _OVERLOOKED_IF_EMPTY) and _meets_an_empty_array():
         return True
+    has_no_elements = not all(np.size(each) for each in _latest["arguments"])
+    if "is out of bounds for axis" in str(raised) and has_no_elements:
+        return True
     if re.search(r"broadcast together.*[(,]0[,)]", str(raised)) and "out=" in _latest["source"]:
         return True  # a result that is written to no elements is unused
     runs = _disturbed_runs()

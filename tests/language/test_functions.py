@@ -8,6 +8,7 @@ import numpy as np
 import six
 
 from language.programs import Programs
+from support import assert_matches
 
 program = Programs()
 
@@ -298,3 +299,18 @@ def keyword_of_some_runs_decides_a_rank(m, flag):
 
 
 test_matches_python = program.test()
+
+
+def test_a_wrapper_keeps_its_own_name_where_the_wrapped_has_none():
+    def wrapped(function):
+        @functools.wraps(function)
+        def wrapper(k):
+            return function(k) + 1
+
+        return wrapper
+
+    def function(n):
+        chosen = functools.partial(max, 1) if n > 2 else (lambda k: k * 2)
+        return wrapped(wrapped(chosen))(n)
+
+    assert_matches(function, [1], [5])

@@ -316,8 +316,10 @@ def _of_record(
         return UNSET
     if name == "__dict__":
         return namespaces.of(vm, record)
-    own = _settled(vm, namespaces.read(vm, namespaces.of(vm, record), name), has_fallback)
-    return _of_definition(vm, record, name) if own is UNSET and isinstance(record, Closure) else own
+    defined = _of_definition(vm, record, name) if isinstance(record, Closure) else UNSET
+    own = namespaces.read(vm, namespaces.of(vm, record), name)
+    own = _settled(vm, own, has_fallback or defined is not UNSET)
+    return defined if own is UNSET else own
 
 
 def _of_definition(vm: Interpreter, function: Closure, name: str) -> PyValue:

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from numpy_rules.samples import ints, real, rows, shaped, table, vec
-from support import assert_matches
+from support import assert_matches, refusal
 
 pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered")
 MULTIPLIER = 6364136223846793005
@@ -192,3 +192,12 @@ def test_a_percentile_beside_an_infinity_is_nan():
 
 def test_an_empty_axis_has_no_mean_to_pad_with():
     assert_matches(lambda x, n: np.pad(x, (n, 1), "mean"), [np.ones(2), 1], [np.ones(0), 0])
+
+
+def test_a_list_is_not_assigned_to_one_element():
+    def function(x):
+        flags = x > 0
+        flags[0] = [x[1] > 0]
+        return flags
+
+    assert "one element" in refusal(function, [np.ones(2)])

@@ -18,10 +18,10 @@ from ch2o.graph.ir import Type, Value
 from ch2o.graph.sizes import Dim
 from ch2o.interpreter.machine import Interpreter
 from ch2o.interpreter.objects import lists
-from ch2o.interpreter.state.plan import LARGE_INT
 from ch2o.interpreter.state.values import NUMBERS, Array, Entries, Items, Series, retuple
 from ch2o.pyvalue import PyValue
 from ch2o.tensor import PYTHON, SCALAR, Tensor, TensorList, ops
+from ch2o.tensor.overflow import LARGE_INT
 from ch2o_runtime.signature import (
     ConstantSpec,
     DictSpec,

@@ -83,11 +83,13 @@ def _border(
         return ops.full(shape, setting, x.dtype)
     size = ops.length(x, axis)
     error = ValueError("cannot extend an empty axis")
-    ops.require((as_tensor(size) > 0) | (width == 0), error)
+    can_extend = (as_tensor(size) > 0) | (width == 0)
     if mode in _STATISTICS:
+        ops.require(can_extend, error)
         count = size if setting is None else ops.minimum(setting, size)
         part = ops.slice_axis(x, axis, *((size - count, None) if is_after else (None, count)))
         return ops.broadcast_to(_statistic(part, axis, mode), shape)
+    size = ops.checked(size, can_extend, error)
     places = ops.arange(0, width) + (size if is_after else -width)
     if mode == "wrap":
         return ops.take(x, places % ops.maximum(size, 1), axis)

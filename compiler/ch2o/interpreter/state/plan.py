@@ -12,8 +12,7 @@ from ch2o.graph.dependence import Aspect, sources
 from ch2o.graph.ir import Value
 from ch2o.interpreter.state.signals import Restart
 from ch2o.tensor import Int, Tensor
-
-LARGE_INT = 2**62  # a run fails before a Python int gets here, which leaves room to count on
+from ch2o.tensor.overflow import LARGE_INT
 
 
 @dataclasses.dataclass(eq=False)

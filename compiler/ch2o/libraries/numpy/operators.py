@@ -6,6 +6,7 @@ import functools
 import operator
 from collections.abc import Callable
 
+from ch2o.errors import Unsupported
 from ch2o.graph import sizes
 from ch2o.graph.ir import BOOL, INT64
 from ch2o.interpreter.calls.conversions import ArrayProxy
@@ -122,12 +123,15 @@ def contains(self: Tensor, item: ArrayLike) -> Tensor:
     return ops.reduce("Max", ufuncs.apply(np.equal, self, item)).of_kind(PYTHON)
 
 
+def _names_one_element(x: Tensor, index: Index) -> bool:
+    parts = parts_of(index)
+    has_axes = any(part is None or part is Ellipsis or isinstance(part, slice) for part in parts)
+    return is_basic(index) and len(parts) == x.ndim and not has_axes
+
+
 def _item_memory(self: Tensor, index: Index) -> Memory:
-    parts = parts_of(index := _as_index(index))
-    is_element = len(parts) == self.ndim and not any(
-        part is None or part is Ellipsis or isinstance(part, slice) for part in parts
-    )
-    is_view = self.kind is not SCALAR and is_basic(index) and not is_element
+    index = _as_index(index)
+    is_view = self.kind is not SCALAR and is_basic(index) and not _names_one_element(self, index)
     return Memory.VIEW if is_view else Memory.FRESH
 
 
@@ -160,4 +164,12 @@ def with_item(self: Tensor, index: Index, value: ArrayLike) -> Tensor:
     if self.kind is SCALAR:
         raise TypeError("a NumPy scalar does not support item assignment")
     index, value = _as_index(index), converted(value)
+    if _names_one_element(self, index):
+        if isinstance(value, list | tuple | TensorList):
+            raise Unsupported(
+                "a list is assigned to one element, which NumPy rejects, or takes for its truth",
+                "Assign the list's item.",
+            )
+        if isinstance(value, Tensor) and value.ndim:  # only older NumPy takes an array here
+            native(operator.setitem, np.zeros(1, self.dtype), 0, value)
     return set_item(self, index, (element if is_basic(index) else array)(value, self.dtype))

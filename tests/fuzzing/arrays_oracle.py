@@ -265,7 +265,8 @@ class _Noise:
             return x
         if accuracy:
             # NumPy takes a determinant through its logarithm, which costs it some more digits.
-            noisy = x * (1 + self._rounding(x) * (32 if accuracy == SOLVES else 1))
+            digits = 32 + np.nan_to_num(abs(np.log(abs(x))), posinf=0) if accuracy == SOLVES else 1
+            noisy = x * (1 + self._rounding(x) * digits)
             x = _stored(
                 noisy if accuracy == ROUNDS else self._reordered(noisy, x, code), copy.copy(x)
             )

@@ -16,7 +16,12 @@ from support import assert_matches
 
 load()
 UFUNCS = sorted(
-    {f for f, _ in registry.FUNCTIONS.values() if isinstance(f, np.ufunc) and not f.signature},
+    {
+        f
+        for f, _ in registry.FUNCTIONS.values()
+        # SciPy's ufuncs are registered too once it is imported. They have tests of their own.
+        if isinstance(f, np.ufunc) and not f.signature and getattr(np, f.__name__, None) is f
+    },
     key=lambda ufunc: ufunc.__name__,
 )
 

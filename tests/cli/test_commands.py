@@ -369,3 +369,33 @@ def test_a_zoo_model_is_a_plain_graph_for_a_bare_session(ch2o, name):
     for x in floats(1, 3, 224, 224), floats(3, 3, 224, 224):
         with chainer.using_config("train", False):
             assert problems(model(x).array, *session.run(None, {"x": x})) == []
+
+
+PROFILED = """\
+import numpy as np
+
+
+def model(x, n):
+    y = np.sin(x)
+    for _ in range(n):
+        y = np.cos(y)
+        if y.sum() > -5:
+            y = np.maximum(y @ np.eye(4, dtype="f") + np.ones(4, "f"), 0)
+    return y
+"""
+
+
+def test_profile_gives_each_line_the_nodes_that_it_ran(ch2o):
+    Path("loop.py").write_text(PROFILED)
+    ch2o("compile loop.py:model -i float32[3,4] -i 2 --no-verify")
+    counts = []
+    for trips in 0, 1, 7:
+        lines = ch2o(f"profile model.onnx -i float32[1,4] -i {trips} --json").json["lines"]
+        counts.append({each["line"]: each["nodes_run"] for each in lines})
+        assert all(each["seconds"] >= 0 for each in lines)
+    assert [each["loop.py:5"] for each in counts] == [1, 1, 1]
+    assert "loop.py:7" not in counts[0] and counts[2]["loop.py:7"] == 7 * counts[1]["loop.py:7"]
+    operators = {each["line"]: each["operators"] for each in lines}
+    assert "Loop" in operators["loop.py:6"] and "FusedGemm" in operators["loop.py:9"]
+    assert "loop.py:7  Cos" in ch2o("profile model.onnx -i float32[3,4] -i 2").out
+    assert "model.onnx" in ch2o("profile missing/model.onnx", status=1).err

@@ -132,11 +132,16 @@ def build() -> argparse.ArgumentParser:
         "run an ONNX file on onnxruntime; needs no framework",
         "ch2o run mlp.onnx -i x=digits.npy -o scores.npz",
     )
-    sub.add_argument("model", metavar="FILE")
     sub.add_argument("-o", "--output", metavar="FILE", help="also write the results to an npz file")
-    sub.add_argument("--threads", type=int, metavar="N", help="default: one for each core")
-    _add_timeout(sub)
-    _add_inputs(sub)
+    _add_run_options(sub)
+
+    sub = command(
+        "profile",
+        "profiling:profile_command",
+        "show where a run spends its time, by source line; needs no framework",
+        "ch2o profile decoder.onnx -i words=words.npy -i limit=50 --threads 1",
+    )
+    _add_run_options(sub)
 
     sub = command(
         "inspect",
@@ -160,6 +165,13 @@ def _add_inputs(parser: argparse.ArgumentParser) -> None:
     add = functools.partial(parser.add_argument, dest="inputs", action=_AddInput)
     add("-i", "--input", metavar="[NAME=]VALUE", help="an argument")
     add("--and", nargs=0, help="start the inputs of a further call")
+
+
+def _add_run_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="FILE")
+    parser.add_argument("--threads", type=int, metavar="N", help="default: one for each core")
+    _add_timeout(parser)
+    _add_inputs(parser)
 
 
 def _add_tolerance(parser: argparse.ArgumentParser, default: str) -> None:

@@ -22,6 +22,7 @@ VIEWS = """
     {a}.diagonal() | {a}.narrow({d}, 0, 1) | {a}.select({d}, {i}) | {a}.movedim({d}, 0)
     {a}.ravel() | {a}.split(2, {d})[0] | {a}.unbind({d})[0] | {a}[k[0]]
     torch.from_numpy({a}.numpy()) | F.dropout({a}, training=False) | {a}.type_as({b})
+    copy.deepcopy({a}) | copy.deepcopy([{b}, {a}[:1]])[1]
     {a}.unflatten({d}, (1, -1))
 """
 COPIES = """
@@ -73,6 +74,8 @@ RESULTS = """
     F.interpolate({a}[None, None], (3, 4), mode='bilinear') | F.adaptive_avg_pool1d({a}, 3)
 """
 MODULE = """\
+import copy
+
 import torch
 import torch.nn.functional as F
 

@@ -242,3 +242,14 @@ def test_triangular_systems(upper, left, unit):
     options = {"upper": bool(upper), "left": bool(left), "unitriangular": bool(unit)}
     systems = [[torch.rand(2, 1, n, n) + 1, torch.randn(3, n, n)] for n in (3, 5, 1)]
     assert_matches(lambda a, b: torch.linalg.solve_triangular(a, b, **options), *systems)
+
+
+def test_deep_copies_of_views_share_their_memory_with_each_other_alone():
+    def model(x, read_sibling):
+        x = x.clone()
+        whole, row = copy.deepcopy([x, x[0]])
+        row += 1
+        return whole if read_sibling else row + x
+
+    assert_matches(lambda x: model(x, False), *calls((2, 3), (4, 1)))
+    assert "may share memory" in refusal(lambda x: model(x, True), [torch.ones(2, 3)])

@@ -22,6 +22,7 @@ from ch2o.interpreter.calls import source_calls
 from ch2o.interpreter.joins.forms import Fixed, Form, Instance, Many
 from ch2o.interpreter.objects import attributes, namespaces, native_calls
 from ch2o.interpreter.registry import intrinsic, member, replacement
+from ch2o.interpreter.state import views
 from ch2o.interpreter.state.heap import CONTENTS, MOVED, Elements, slot_names
 from ch2o.interpreter.state.values import (
     CONTAINERS,
@@ -163,9 +164,19 @@ class _ObjectCopier:
     def _array(self, array: Array) -> PyValue:
         hook = attributes.class_member(self.vm, array, "__deepcopy__")
         if array.tensor.kind is not np.ndarray and isinstance(hook, Defined):
-            return self._note(array, self.vm.call(hook, [array, self.memo]))
+            return self._share_as(array, self._note(array, self.vm.call(hook, [array, self.memo])))
         contents = ops.stop_gradient(self.vm.contents(array))
         return self._note(array, self.heap.born(Array(contents, array.dense)))
+
+    def _share_as(self, original: Array, made: Array) -> Array:
+        """A framework copies a tensor's whole storage, once, so the copies of views share it."""
+        original = views.storage(self.heap, original)
+        for owner in self.heap.aliases(original.root):
+            self.heap.link(made, self.made.get(-owner, ()))
+        storage = -id(original.root)  # a key of the memo that no object's address takes
+        self.made[storage] = (*self.made.get(storage, ()), made)
+        made.writeable = original.writeable
+        return made
 
     def _series(self, series: Series) -> Series:
         if not _is_copied_by_value(series.element):

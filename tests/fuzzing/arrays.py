@@ -83,6 +83,12 @@ class Program:
         function = "\n    ".join([*lines, f"return {', '.join(returned)},"])
         return "\n".join(["import numpy as np", *self.constants, "", function, ""])
 
+    def spoil_inputs(self):
+        """Overwrite the arrays at the end, which shows each result that shares their memory."""
+        for name, x in self.example.items():
+            if isinstance(x, np.ndarray):
+                self.lines = [f"{name} = {name}.copy()", *self.lines, f"{name}[...] = 1"]
+
     def add(self, name, row, alone=False):
         """Append a statement, if one is found that NumPy accepts."""
         for _ in range(_TRIES * (5 if alone else 1)):
@@ -389,6 +395,8 @@ def of_row(name, row, seed):
     """The source and the calls of a program that is only this row."""
     program = Program(f"{name} {row.call} {seed}")
     assert program.add(name, row, alone=True), "NumPy accepts no call of this form"
+    if seed % 3 == 2:
+        program.spoil_inputs()
     return program.text(), program.calls()
 
 
@@ -399,6 +407,8 @@ def _written(seed):
     while wanted or not program.example:
         added = program.add(*rng.choice(_EVERYDAY if rng.random() < 0.4 else _CASES))
         wanted = max(wanted - added, 0)
+    if rng.random() < 0.1:
+        program.spoil_inputs()
     return program.text(), program.calls()
 
 

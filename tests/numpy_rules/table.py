@@ -201,6 +201,7 @@ TABLE = {
         Row("cov corrcoef", "{f}({x}, {None|{z}}, {flag})", UNLESS_EMPTY),
         Row("bincount", "{f}({abs({iv})|{iv}}, minlength={n})"),
         Row("histogram histogram_bin_edges", "{f}({x}, {{n}|[-1, 0, 2]}{|, (-2, 2)})", CANCELS),
+        Row("histogram histogram_bin_edges", "{f}({x}, {iv})"),
     ],
     "Skipping NaN": [
         Row("nansum nanprod nancumsum nancumprod", "{f}({x}, {None|{axis}})", CANCELS),
@@ -255,7 +256,7 @@ TABLE = {
         Row("union1d intersect1d setdiff1d setxor1d", "{f}({x}, {other})"),
     ],
     "Signals": [
-        Row("diff", "{f}({x}, {1|2}, {axis}{|, prepend=0})"),
+        Row("diff", "{f}({x}, {0|1|2}, {axis}{|, prepend=0})"),
         Row("ediff1d", "{f}({x}{|, 1})"),
         Row("gradient", "{f}({x}, {1|0.5}, axis={axes})", CANCELS),
         Row("trapezoid trapz", "{f}({x}, {None|{u}|{z}}, axis={axis})", CANCELS),

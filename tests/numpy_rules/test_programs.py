@@ -1,6 +1,9 @@
 """Whole programs of the kind that surround a network."""
 
+from ch2o.testing.refusals import right_or_refused
+
 import numpy as np
+import pytest
 
 from numpy_rules.samples import real, rows, table, whole
 from support import assert_matches
@@ -176,3 +179,17 @@ def padded_batch(sentences):
 )
 def test_program(function, calls, tolerance):
     assert_matches(function, *calls, tolerance=tolerance)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda i: np.diff(i, 0), lambda i: np.ix_(i)[0], lambda i: np.histogram([1], i)[1]],
+)
+def test_a_result_that_is_its_argument_sees_later_writes_or_is_refused(function):
+    def model(i):
+        result = function(i := i.copy())
+        i += 1
+        return result
+
+    with right_or_refused(__file__):
+        assert_matches(model, [np.arange(3)], [np.arange(5)])

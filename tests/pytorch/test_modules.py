@@ -253,3 +253,12 @@ def test_deep_copies_of_views_share_their_memory_with_each_other_alone():
 
     assert_matches(lambda x: model(x, False), *calls((2, 3), (4, 1)))
     assert "may share memory" in refusal(lambda x: model(x, True), [torch.ones(2, 3)])
+
+
+def test_contiguous_gives_the_very_tensor_if_it_already_is():
+    def model(x):
+        x = x + 1
+        x.tag = 3
+        return hasattr(x.contiguous(), "tag"), x.t().contiguous().add_(1), x
+
+    assert_matches(model, *calls((2, 3), (4, 1)))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from ch2o.errors import Unsupported
 from ch2o.graph.ir import BOOL, FLOAT64
+from ch2o.interpreter.registry import Memory
 from ch2o.libraries.numpy.arguments import (
     array,
     axes_of,
@@ -35,7 +36,11 @@ def _neighbours(x: Tensor, axis: Axis) -> tuple[Tensor, Tensor]:
     return ops.slice_axis(x, axis, 1, None), ops.slice_axis(x, axis, None, -1)
 
 
-@rule(np.diff)
+def _diff_memory(a: ArrayLike, n: Int = 1, *rest: object, **options: object) -> Memory:
+    return Memory.FRESH if static(n, "the order of a difference") else Memory.VIEW
+
+
+@rule(np.diff, memory=_diff_memory)
 def diff(
     a: ArrayLike,
     n: Int = 1,

@@ -67,7 +67,7 @@ def indices(
     return tuple(_open_grid(vectors)) if sparse else ops.stack(_dense_grid(vectors), 0)
 
 
-@rule(np.ix_)
+@rule(np.ix_, memory=Memory.MAYBE_SHARED)
 def ix(*args: ArrayLike) -> tuple[Tensor, ...]:
     vectors = [array(each, INT64 if isinstance(each, list) and not each else None) for each in args]
     if any(vector.ndim != 1 for vector in vectors):

@@ -8,6 +8,7 @@ from typing import overload
 
 from ch2o.errors import Unsupported
 from ch2o.graph.ir import FLOAT64, INT64
+from ch2o.interpreter.registry import Memory
 from ch2o.libraries.numpy.arguments import (
     along,
     array,
@@ -161,7 +162,12 @@ def _outer_edges(x: Tensor, limits: Iterable[ArrayLike] | None) -> list[Tensor]:
     return [edge + ops.where(margin, side, 0) for edge, side in ((low, -0.5), (high, 0.5))]
 
 
-@rule(np.histogram_bin_edges)
+def _edges_memory(a: ArrayLike, bins: ArrayLike = 10, *rest: object, **options: object) -> Memory:
+    """An array of edges is given back as it is."""
+    return Memory.MAYBE_SHARED if isinstance(bins, Tensor) and bins.ndim else Memory.FRESH
+
+
+@rule(np.histogram_bin_edges, memory=_edges_memory)
 def histogram_bin_edges(
     a: ArrayLike, bins: ArrayLike = 10, range: Iterable[ArrayLike] | None = None
 ) -> Tensor:
@@ -178,7 +184,7 @@ def histogram_bin_edges(
     return spaced(low, high, count + 1, dtype=dtype)[0]
 
 
-@rule(np.histogram)
+@rule(np.histogram, memory=_edges_memory)
 def histogram(
     a: ArrayLike,
     bins: ArrayLike = 10,

@@ -72,7 +72,8 @@ class _Conversion:
         return Memory.FRESH_ANY_LAYOUT if copies else Memory.MAYBE_SHARED_ANY_LAYOUT
 
     def result(self) -> Tensor | Itself:
-        return Itself(self.x) if self.memory() is Memory.VIEW else cast(self.x, self.dtype)
+        may_be_itself = self.memory() in (Memory.VIEW, Memory.VIEW_IF_CONTIGUOUS)
+        return Itself(self.x) if may_be_itself else cast(self.x, self.dtype)
 
 
 _Reader = Callable[..., _Conversion]

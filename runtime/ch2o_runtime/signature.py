@@ -161,6 +161,17 @@ class ListEntry(TensorSpec):
     form: Literal["lengths", "shapes"]
 
 
+class Compilation(TypedDict):
+    """The options from which `ch2o.verify` makes a quantised graph's float one again."""
+
+    dynamic_axes: dict[str, list[tuple[int, str | None]]]
+    fixed: list[str]
+    input_names: list[str] | None
+    opset: int
+    optimize: bool
+    target: str
+
+
 class Signature(TypedDict):
     version: int
     parameters: list[Parameter]
@@ -172,6 +183,8 @@ class Signature(TypedDict):
     random: bool
     lists: NotRequired[list[ListEntry]]
     failures: NotRequired[list[str]]  # the message for each value of the guard from 1 on
+    quantize: NotRequired[str]
+    options: NotRequired[Compilation]
 
 
 _ONNX_DTYPES = {"float": "float32", "double": "float64"}

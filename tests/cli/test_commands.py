@@ -95,6 +95,18 @@ def test_compile_run_and_inspect(ch2o):
     assert ch2o("inspect model.onnx --json").json["operators"]["Relu"] == 1
 
 
+def test_quantize(ch2o):
+    np.save("x.npy", floats(2, 64))
+    Path("models_wide.py").write_text("import chainer.links as L\nnet = L.Linear(64, 64)\n")
+    arguments = "models_wide:net -i x.npy --quantize int8"
+    out = ch2o(f"compile {arguments}").out
+    assert "example (float32[2,64]): match" in out and "of the largest value" in out
+    assert "quantised:\n  int8" in ch2o("inspect model.onnx").out
+    ch2o(f"testcase {arguments} -o case")
+    ch2o("check case")
+    assert "--quantize is for inference" in ch2o(f"compile {arguments} --gradients", 2).err
+
+
 def test_options_reach_the_compiler(ch2o):
     options = "--dynamic x=0:batch --fixed times --output-names y --opset 20 --no-verify --json"
     report = ch2o(f"compile models:Net -i x=float32[2,3] -i times=2 {options}").json

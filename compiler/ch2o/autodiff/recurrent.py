@@ -29,6 +29,17 @@ def expand_recurrent(active: set[Value]) -> Pass:
     return Pass("expand_recurrent", lambda graph: rewrite(graph, expand))
 
 
+def can_expand(node: Node) -> bool:
+    """A user's rule may ask for peepholes, clipping and the like, which no library's does."""
+    attributes = {name: value for name, value in node.attributes.items() if value is not None}
+    return not (
+        attributes.keys() - _ATTRIBUTES
+        or any(node.inputs[7:])
+        or set(attributes.get("activations", ())) - {"Sigmoid", "Tanh", "Relu"}
+        or (node.op == "GRU" and not attributes.get("linear_before_reset"))
+    )
+
+
 @dataclasses.dataclass(frozen=True)
 class _Direction:
     """One direction of a layer. A step takes the product of its input, and then the states."""
@@ -68,12 +79,7 @@ def _expanded(node: Node) -> list[Tensor]:
     assert x is not None and w is not None and r is not None
     usual = _ACTIVATIONS[node.op]
     activations = attributes.get("activations", usual * len(w))
-    if (
-        attributes.keys() - _ATTRIBUTES
-        or states[2] is not None
-        or set(activations) - {"Sigmoid", "Tanh", "Relu"}
-        or (node.op == "GRU" and not attributes.get("linear_before_reset"))
-    ):
+    if not can_expand(node):
         raise no_derivative(node, " with these attributes")
 
     steps, batch, _ = x.shape

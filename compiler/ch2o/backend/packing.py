@@ -29,7 +29,7 @@ def pack_weights(graph: Graph) -> None:
     for node in graph.walk():
         if node.op not in RECURRENT:
             continue
-        contents, name = _Contents(), _name_pattern(node)
+        contents, name = Contents(), _name_pattern(node)
         for position, (role, value) in enumerate(zip(_ROLES, node.inputs[1:]), 1):
             if value is not None and value.node and (array := contents[value]) is not None:
                 array = np.ascontiguousarray(array)
@@ -39,7 +39,7 @@ def pack_weights(graph: Graph) -> None:
                 node.inputs[position] = packed[key]
 
 
-class _Contents(dict[Value, np.ndarray | None]):
+class Contents(dict[Value, np.ndarray | None]):
     """What each value holds, or None if that takes more than weights and constants."""
 
     depth = 0
@@ -66,19 +66,20 @@ class _Contents(dict[Value, np.ndarray | None]):
         return fold(node.op, list(map(current().constant, arrays)), value.type, node.attributes)
 
 
-def _parameter_names(value: Value) -> Iterator[str]:
+def sources(value: Value) -> Iterator[Value]:
+    """The parameters and constants that it is computed from, in the order of the operands."""
     pending, seen = [value], set()
     while pending:
         if (value := pending.pop()) not in seen:
             seen.add(value)
             if value.node is not None:
                 pending += reversed(value.node.operands)
-            elif value.stored is not None and value.name:
-                yield value.name
+            elif value.stored is not None:
+                yield value
 
 
 def _name_pattern(node: Node) -> tuple[str, str]:
     """What stands before and after the role: `/rnn/0/` and nothing, or `rnn.` and `_l0`."""
-    firsts = [next(_parameter_names(value), "") for value in node.inputs[1:3]]
+    firsts = [next((x.name for x in sources(value) if x.name), "") for value in node.inputs[1:3]]
     layer = re.search(r"_l\d+$", firsts[0])
     return re.sub(r"[^/.]*$", "", os.path.commonprefix(firsts)), layer[0] if layer else ""

@@ -40,6 +40,8 @@ def compile_command(options: argparse.Namespace) -> Outcome:
     if options.wrt and not options.gradients:
         raise UsageError("--wrt goes with --gradients")
     backprop = options.gradients or options.optimizer is not None
+    if backprop and options.quantize:
+        raise UsageError("--quantize is for inference: it goes without --gradients and --optimizer")
     if options.train is None:
         options.train = backprop
     subject = _subject(options, options.output, options.optimizer)
@@ -69,6 +71,7 @@ def compile_command(options: argparse.Namespace) -> Outcome:
                 more_inputs=more_inputs,
                 train=options.train,
                 backprop=backprop,
+                overrides=settings.get("overrides"),
                 **_given(options, "tolerance"),
             )
         lines += description.section(title, str(report).splitlines())
@@ -115,7 +118,8 @@ def _given(options: argparse.Namespace, *names: str) -> dict[str, PyValue]:
 
 
 def _settings(options: argparse.Namespace) -> dict[str, PyValue]:
-    settings = _given(options, "fixed", "input_names", "output_names", "opset", "target")
+    names = "fixed", "input_names", "output_names", "opset", "target", "quantize"
+    settings = _given(options, *names)
     if options.train is not None:
         settings["train"] = options.train
     if options.dynamic:

@@ -48,6 +48,7 @@ def signature_lines(signature: Signature | None) -> list[str]:
         *section("state", [_state(each) for each in signature["state"]]),
         *section("pins", [_pin(each) for each in signature["pins"]] or ["none"]),
         *section("least sizes", [_minimum(each) for each in signature.get("minimums", [])]),
+        *section("quantised", [signature["quantize"]] if "quantize" in signature else []),
     ]
 
 

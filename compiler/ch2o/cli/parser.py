@@ -209,6 +209,11 @@ def _add_compiler_options(parser: argparse.ArgumentParser) -> None:
         help="portable: for other runtimes, with no sequences, and failures as a status output",
     )
     add(
+        "--quantize",
+        choices=["int8"],
+        help="store large weights in 8 bits: smaller and faster, but only near Python's values",
+    )
+    add(
         "--train",
         action=argparse.BooleanOptionalAction,
         help="compile in training mode, and call no eval() (default: with --gradients or "

@@ -24,6 +24,7 @@ def compile_model(
     train: bool = False,
     optimize: bool = True,
     target: str = "default",
+    quantize: str | None = None,
 ) -> onnx.ModelProto:
     """Compile a link, method or function from its source, with its weights inside.
 
@@ -41,11 +42,21 @@ def compile_model(
         optimize: Whether to run the graph passes.
         target: "portable" gives a graph for other runtimes than onnxruntime: it has no sequences,
             and reports failures in an output.
+        quantize: "int8" stores large weights in 8 bits. The results are then only near Python's.
 
     Raises:
         CompileError: The graph could not be made to give Python's answer.
     """
     options = Options(
-        dynamic_axes, fixed, input_names, output_names, opset, overrides, train, optimize, target
+        dynamic_axes,
+        fixed,
+        input_names,
+        output_names,
+        opset,
+        overrides,
+        train,
+        optimize,
+        target,
+        quantize,
     )
     return build(model, inputs, options)

@@ -9,6 +9,7 @@ from collections.abc import Collection, Mapping, Sequence
 from ch2o.backend.legalize import OPSETS
 from ch2o.errors import CompileError
 from ch2o.pyvalue import PyValue
+from ch2o_runtime.signature import Compilation
 
 import numpy as np
 
@@ -28,6 +29,7 @@ class Options:
     train: bool = False
     optimize: bool = True
     target: str = "default"
+    quantize: str | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.opset, numbers.Real) or self.opset not in OPSETS:
@@ -37,6 +39,10 @@ class Options:
         object.__setattr__(self, "opset", int(self.opset))  # it may be 18.0
         if not isinstance(self.target, str) or self.target not in TARGETS:
             raise CompileError(f"target must be one of {TARGETS}, not {self.target!r}")
+        if self.quantize is not None and not (
+            isinstance(self.quantize, str) and self.quantize == "int8"
+        ):
+            raise CompileError(f"quantize must be 'int8' or None, not {self.quantize!r}")
         for option in ("train", "optimize"):
             if not isinstance(flag := getattr(self, option), int | np.bool_):
                 raise CompileError(f"{option} must be True or False, not {flag!r}")
@@ -54,6 +60,21 @@ class Options:
         for pair in (self.overrides or {}).items():
             if not all(map(callable, pair)):
                 raise CompileError(f"overrides must map functions to functions, not {pair!r}")
+
+    def recorded(self) -> Compilation:
+        """Those that decide what the graph takes and gives, apart from the overrides."""
+        axes = {
+            name: each if isinstance(each, Mapping) else dict.fromkeys(each)
+            for name, each in (self.dynamic_axes or {}).items()
+        }
+        return {
+            "dynamic_axes": {k: [(int(i), n) for i, n in v.items()] for k, v in axes.items()},
+            "fixed": sorted(self.fixed or ()),
+            "input_names": None if self.input_names is None else list(self.input_names),
+            "opset": self.opset,
+            "optimize": bool(self.optimize),
+            "target": self.target,
+        }
 
 
 def unique(wanted: str, taken: set[str]) -> str:

@@ -14,6 +14,7 @@ from ch2o.backend.complexes import lower_complex
 from ch2o.backend.export import export, store_array
 from ch2o.backend.legalize import legalize
 from ch2o.backend.packing import pack_weights
+from ch2o.backend.quantize import expose_products, quantize
 from ch2o.compile.binding import Examples
 from ch2o.compile.defaults import add_defaults
 from ch2o.compile.evaluation import Evaluation, evaluate
@@ -50,6 +51,11 @@ def build(
     It is called with the builder active and the graph pruned. A state that it adds must have a
     named input that is not yet among the graph's. `prepare` is as for `evaluate`.
     """
+    if extend is not None and options.quantize:
+        raise CompileError(
+            "quantize is for inference: rounding has no gradient, and 8 bits would lose a "
+            "training step's updates. Train in float, and quantise the trained model"
+        )
     plan = Plan()
     try:
         with progress.shown():
@@ -103,6 +109,8 @@ def _finish(
         apply_passes(evaluation, _made_by("differentiate"), PRUNE)
     if options.optimize:
         run_passes(graph, *PASSES)
+    if options.quantize:
+        expose_products(graph)
     if portable := options.target == "portable" and Portable(evaluation):
         guarded = bool(portable.failures)
     else:
@@ -112,6 +120,8 @@ def _finish(
         graph.outputs, guarded = [as_tensor(0).value], True
     legalize(graph, options.opset)
     run_passes(graph, Pass("remove_dead", remove_dead))
+    if options.quantize:
+        run_passes(graph, Pass("quantize", quantize))
 
     names = list(evaluation.outputs if options.output_names is None else options.output_names)
     if len(names) != len(evaluation.outputs):
@@ -143,6 +153,8 @@ def _finish(
         "guard": guard,
         "random": draws(graph.nodes),
     }
+    if options.quantize:
+        described.update({"quantize": options.quantize, "options": options.recorded()})
     names += [state["output"] for state in states]
     if portable:
         names = portable.declare(described, names)

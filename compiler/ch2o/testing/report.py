@@ -45,16 +45,34 @@ class CallReport:
 
 
 @dataclasses.dataclass
+class Deviation:
+    """How far quantising moves one part of a call's result. `error` is the largest difference."""
+
+    label: str
+    where: str
+    error: float | None
+    text: str
+    ok: bool = True
+
+    def __str__(self) -> str:
+        return f"{self.label}, {self.where}: {'' if self.ok else 'FAILED, '}{self.text}"
+
+
+@dataclasses.dataclass
 class Report:
-    """True if every call is `ok`. `unreached` lists the branches that no input entered."""
+    """True if every call is `ok`. `unreached` lists the branches that no input entered.
+
+    For a quantised graph, the calls are those of its float one, and `quantization` is the rest.
+    """
 
     calls: list[CallReport]
     unreached: list[str]
     random: bool
+    quantization: list[Deviation] = dataclasses.field(default_factory=list)
 
     @property
     def ok(self) -> bool:
-        return all(call.ok for call in self.calls)
+        return all(call.ok for call in self.calls) and all(x.ok for x in self.quantization)
 
     def __bool__(self) -> bool:
         return self.ok
@@ -63,7 +81,14 @@ class Report:
         lines = list(map(str, self.calls))
         if self.random:
             lines.append("the model draws random numbers: what varies is compared in distribution")
-        return "\n".join(lines + [f"no input reached {branch}" for branch in self.unreached])
+        lines += [f"no input reached {branch}" for branch in self.unreached]
+        if self.quantization:
+            worst_first = sorted(self.quantization, key=lambda each: each.ok)
+            lines.append("that is the graph before quantising, which adds:")
+            lines += [f"    {each}" for each in worst_first[:_SHOWN_OUTPUTS]]
+            if (more := len(worst_first) - _SHOWN_OUTPUTS) > 0:
+                lines.append(f"    ... and {more} more outputs")
+        return "\n".join(lines)
 
     def to_dict(self) -> dict[str, object]:
         return {"ok": self.ok, **dataclasses.asdict(self)}

@@ -10,7 +10,7 @@ from pathlib import Path
 import ch2o_runtime
 from ch2o.backend.saving import weights_digest
 from ch2o.pyvalue import PyValue
-from ch2o.testing import layout
+from ch2o.testing import layout, quantized
 from ch2o.testing.comparison import DEFAULT_TOLERANCE
 from ch2o.testing.native import Arguments, Failed, call, instantiate
 from ch2o.testing.randomness import random_outputs
@@ -44,6 +44,8 @@ def generate_testcase(
     Python answers. Where Python raises, the graph must fail too, and the inputs are stored as
     such. With `stateful`, each call starts in the state that the one before it left. Raises
     VerificationError, and writes nothing, on a mismatch. Gives the folder.
+
+    With `quantize`, the graph is checked before quantising, and the results are the graph's own.
     """
     run, folder = current_run.get(), _folder(output_dir, subname)
     if backprop and output_dir is None and folder in run.written:
@@ -67,24 +69,30 @@ def _generate(
     **compile_options: PyValue,
 ) -> None:
     graph = compile_graph(model, input_sets[0], backprop=backprop, train=train, **compile_options)
-    calls = labelled(input_sets)
+    calls, exact = labelled(input_sets), graph
+    if compile_options.pop("quantize", None):
+        exact = quantized.compile_again(graph, model, input_sets[0], train=train, **compile_options)
 
-    with Verifier(model, graph, tolerance, train=train, backprop=backprop) as verifier:
+    with Verifier(model, exact, tolerance, train=train, backprop=backprop) as verifier:
         if stateful:
             wanted = verifier.check(calls)
         else:
             wanted = [verifier.check_call(*each) for each in calls]
+        if exact is not graph:
+            verifier.check_quantized(graph, [calls] if stateful else [[x] for x in calls], graph)
         if not (report := verifier.report()):
             raise VerificationError(report)
 
         settings = layout.Settings(
             tolerance, random_outputs=random_outputs(graph), weights_digest=weights_digest(graph)
         )
-        compiled, data_sets, failing = verifier.compiled.new_stream(), [], []
+        compiled = verifier.compiled.new_stream() if exact is graph else verifier.load(graph)
+        data_sets, failing = [], []
         lists = compiled.signature.get("lists", [])
         for (_, each), want in zip(calls, wanted):
             if isinstance(want, Failed):
-                if (feed := _failing_feed(compiled, each)) is not None:
+                feed = _failing_feed(compiled, each)
+                if feed is not None and (exact is graph or _fails(compiled, each)):
                     failing.append(feed)
                 continue
             feed = call(compiled.graph_inputs, each)
@@ -92,7 +100,7 @@ def _generate(
             outputs = dict(
                 zip([value.name for value in graph.graph.output], compiled.run_graph(feed))
             )
-            if not settings.random_outputs:
+            if exact is graph and not settings.random_outputs:
                 outputs = portable.with_lists(lists, outputs)
                 _put_result(compiled.signature["result"], want, outputs)
                 outputs = portable.with_tensors(lists, outputs)
@@ -113,6 +121,17 @@ def _failing_feed(compiled: ch2o_runtime.Model, inputs: Arguments) -> Feed | Non
     except ch2o_runtime.Error:
         return None
     return feed
+
+
+def _fails(compiled: ch2o_runtime.Model, inputs: Arguments) -> bool:
+    """A quantised graph's values may pass a check that Python's do not."""
+    before = compiled.get_states()
+    try:
+        call(compiled, inputs)
+    except ch2o_runtime.Error:
+        return True
+    compiled.set_states(before)
+    return False
 
 
 def _folder(output_dir: str | os.PathLike[str] | None, subname: str | None) -> Path:

@@ -23,7 +23,7 @@ from ch2o.compile import compile_model
 from ch2o.framework import FRAMEWORKS, named_parameters
 from ch2o.process import within
 from ch2o.pyvalue import PyValue
-from ch2o.testing import randomness, state
+from ch2o.testing import quantized, randomness, state
 from ch2o.testing.comparison import (
     DEFAULT_TOLERANCE,
     Comparison,
@@ -36,7 +36,7 @@ from ch2o.testing.comparison import (
 )
 from ch2o.testing.divergence import first_divergence
 from ch2o.testing.native import Arguments, Failed, Native, call, seeded
-from ch2o.testing.report import CallReport, Report, describe_inputs
+from ch2o.testing.report import CallReport, Deviation, Report, describe_inputs
 from ch2o.testing.signs import GraphSigns
 from ch2o.testing.stepping import Stepper, has_control_flow
 from ch2o.testing.variants import edges, extremes, nudged, revalued, smaller, variants
@@ -65,22 +65,37 @@ def verify(
     train: bool = False,
     backprop: bool = False,
     seed: int = 0,
+    quantize: str | None = None,
+    overrides: Mapping[PyValue, PyValue] | None = None,
 ) -> Report:
     """Compare `graph`, by default compiled here, with `model` run natively.
 
     They are compared on `inputs`, on `more_inputs`, and on up to `generated` inputs with other
     sizes and values. The model is left as it was. The report is true if all of them match.
+
+    For a quantised graph, the one before quantising is compiled and judged, and the report also
+    gives the error that quantising adds. `quantize` and `overrides` are for what is compiled here.
     """
     if not isinstance(inputs, list | tuple | Mapping):
         raise TypeError(f"inputs must be a list, tuple or dict, not {type(inputs).__name__}")
+    options: dict[str, PyValue] = {"train": train, "overrides": overrides}
+    is_given, calls = graph is not None, labelled([inputs, *more_inputs])
     if graph is None:
-        graph = compile_graph(model, inputs, train=train, backprop=backprop)
+        graph = compile_graph(model, inputs, backprop=backprop, quantize=quantize, **options)
     elif not isinstance(graph, onnx.ModelProto):
         graph = saving.read(graph)
-    with Verifier(model, graph, tolerance, train=train, backprop=backprop, seed=seed) as verifier:
-        for label, each in labelled([inputs, *more_inputs]):
+    kind = quantized.quantization_of(graph)
+    if quantize not in (None, kind):
+        raise ValueError(f"the graph was not compiled with quantize={quantize!r}")
+    exact = quantized.compile_again(graph, model, inputs, **options) if kind else graph
+    with Verifier(model, exact, tolerance, train=train, backprop=backprop, seed=seed) as verifier:
+        for label, each in calls:
             verifier.check_call(label, each)
         verifier.check_generated(inputs, generated)
+        if kind:
+            options["quantize"] = kind
+            fresh = quantized.compile_again(graph, model, inputs, **options) if is_given else graph
+            verifier.check_quantized(graph, [[each] for each in calls], fresh)
         return verifier.report()
 
 
@@ -126,12 +141,13 @@ class Verifier(contextlib.ExitStack):
         super().__init__()
         self.graph, self.tolerance = graph, tolerance
         self.native = Native(model, train=train, backprop=backprop)
-        self.compiled = ch2o_runtime.load(self._loadable(graph), timeout=math.inf)
+        self.compiled = self.load(graph)
         self._state_names = {each["name"] for each in self.compiled.signature["state"]}
         self._random = bool(randomness.random_outputs(graph))
         self._signs = GraphSigns(graph)
         self._rng = np.random.default_rng(seed)
         self._calls: list[CallReport] = []
+        self._deviations: list[Deviation] = []
         self._is_read: dict[str, bool] = {}
         self._slowest = 0.0
         self._endless = False  # whether a call of the graph has had to be stopped
@@ -140,12 +156,12 @@ class Verifier(contextlib.ExitStack):
         self.callback(vars(self).pop, "compiled")
         self.callback(vars(self).pop, "_stepper", None)
 
-    def _loadable(self, graph: onnx.ModelProto) -> onnx.ModelProto | str:
+    def load(self, graph: onnx.ModelProto) -> ch2o_runtime.Model:
         if not saving.needs_external_data(graph):
-            return graph
+            return ch2o_runtime.load(graph, timeout=math.inf)
         folder = self.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
         saving.save(graph, path := os.path.join(folder, "model.onnx"))
-        return path
+        return ch2o_runtime.load(path, timeout=math.inf)
 
     @functools.cached_property
     def _stepper(self) -> Stepper:
@@ -156,7 +172,7 @@ class Verifier(contextlib.ExitStack):
         return bool(self._state_names) or self.native.changes_model
 
     def report(self) -> Report:
-        return Report(self._calls, self._unreached(), self._random)
+        return Report(self._calls, self._unreached(), self._random, self._deviations)
 
     def _unreached(self) -> list[str]:
         return self._stepper.unreached() if has_control_flow(self.graph) else []
@@ -213,6 +229,34 @@ class Verifier(contextlib.ExitStack):
                     report.status = "rejected"
         if tried and all(report.ok for report in self._calls):
             self._probe(example)
+
+    def check_quantized(
+        self, graph: onnx.ModelProto, runs: Sequence[Sequence[Labelled]], fresh: onnx.ModelProto
+    ) -> None:
+        """Compare with the graph that is being verified, on runs of calls from the initial state.
+
+        `fresh` is what quantising that one gives, which a stored graph may no longer be.
+        """
+        labels = [label for calls in runs for label, _ in calls]
+        given = self._outcomes(self.load(graph), runs)
+        for each in zip(labels, self._outcomes(self.compiled.new_stream(), runs), given):
+            self._deviations += quantized.deviations(*each)
+        if not self._random and fresh != graph:
+            for each in zip(labels, self._outcomes(self.load(fresh), runs), given):
+                self._deviations += quantized.staleness(*each)
+
+    def _outcomes(
+        self, compiled: ch2o_runtime.Model, runs: Sequence[Sequence[Labelled]]
+    ) -> list[PyValue]:
+        compiled.timeout, outcomes = _PATIENCE + 1000 * self._slowest, []
+        for calls in runs:
+            compiled.reset_states()
+            for _, inputs in calls:
+                try:
+                    outcomes.append(plain(call(compiled, inputs)))
+                except ch2o_runtime.Error as error:
+                    outcomes.append(Failed(error))
+        return outcomes
 
     def _probe(self, example: Arguments) -> None:
         """Try unusual calls for a while, and report only one that mismatches.

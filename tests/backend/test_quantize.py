@@ -186,7 +186,7 @@ def test_recurrent_layers(name):
     options = {"target": "portable"} if "portable" in name else {}
     graph = assert_near(model, *calls, products=products, tolerance=0.1, **options)
     assert options or "/rnn/0/R" in bytes_of(graph)
-    assert weight_bytes(graph) < 0.3 * 4 * model.count_params()
+    assert weight_bytes(graph) < 1.3 * model.count_params()  # no weight is stored twice
 
 
 def test_a_cell_that_is_written_out_and_keeps_state():

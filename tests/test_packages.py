@@ -48,4 +48,4 @@ def test_the_length_of_a_list_is_pinned_for_a_package(tmp_path):
     proto = assert_matches(functions_in(tmp_path / "site-packages")["largest_sizes"], *calls)
     with pytest.raises(ch2o_runtime.Error, match="pinned by library.py"):
         ch2o_runtime.load(proto)([floats(2, 5)])
-    assert "may share memory" in refusal(functions_in(tmp_path / "mine")["largest_sizes"], calls[0])
+    assert_matches(functions_in(tmp_path / "mine")["largest_sizes"], *calls, [[floats(2, 5)]])

@@ -76,19 +76,10 @@ def catches_at_run_time(y, n):
 
 
 @refused("share memory")
-def uncertain_alias(x, flag):
-    a, b = x + 1, x + 2
-    (a if flag else b)[:] = 0
-    return a + b  # here
-
-
-@refused("share memory")
-def element_changed_after_it_was_stored(x, n):
-    h, kept = x + 0, []
-    for _ in range(n):
-        h += 1
-        kept.append(h)
-    return np.stack(kept)  # here
+def view_or_copy_by_its_strides(m):
+    flipped = np.fliplr(m * 2)
+    flipped.reshape(-1)[0] = 5
+    return flipped + 1  # here
 
 
 @refused("changes on every trip")

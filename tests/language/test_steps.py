@@ -155,25 +155,6 @@ def test_a_list_of_closures_whose_variables_would_be_lost_is_refused():
         ch2o.compile_model(closures_cross_two_joins, calls_of(closures_cross_two_joins)[0])
 
 
-def one_list_twice(ns, k):
-    buckets = [[0]] * k
-    buckets[0] += ns
-    return len(buckets[-1])
-
-
-def one_array_in_two_lists(y, k):
-    buckets = [[y + 1] for _ in range(k)]
-    buckets[0] += buckets[-1]
-    buckets[0][-1] += 1
-    return buckets[-1][0]
-
-
-@pytest.mark.parametrize("function", [one_list_twice, one_array_in_two_lists])
-def test_a_change_to_what_a_list_may_hold_twice_is_refused(function):
-    with pytest.raises(ch2o.CompileError, match="may share memory"):
-        ch2o.compile_model(function, calls_of(function)[0])
-
-
 class Total:
     def __init__(self):
         self.value = 0

@@ -171,6 +171,7 @@ def _reporting(vm: Interpreter) -> Iterator[None]:
     if problems := vm.refusals or mistakes + certain:
         vm.plan.exclude_degenerate(vm.usually_true)
         _pin_for_packages(vm, problems[0].location)
+        vm.plan.track_identities()
         raise report(problems) from problems[0].__cause__
 
 

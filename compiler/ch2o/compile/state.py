@@ -118,7 +118,7 @@ class KeptPlaces:
             row = _with_true_lengths(kept.form, row)
             kept.put(heap, unpack(heap, kept.form, row, cells[key]))
         older = {entry: heap.wrap(real) for entry, real in self._aliasing.older.items()}
-        Aliasing(older, self._aliasing.siblings).link(heap, {**cells})
+        Aliasing(older, self._aliasing.siblings).link(heap, {**cells}, by_number=False)
 
     def _pack_first(self, vm: Interpreter, kept: _Kept, last: Form | None = None) -> Packed:
         """Take apart what a place held before the first call, after widening its form to `last`."""

@@ -17,6 +17,7 @@ results with an `If`. Here the first raises, so that side becomes a check that f
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Hashable, Mapping, Sequence
 
 from ch2o import source
@@ -26,11 +27,13 @@ from ch2o.graph.dependence import sources
 from ch2o.graph.ir import Node, Value
 from ch2o.interpreter.calls import blame, container_uses
 from ch2o.interpreter.joins import branching, sparse
+from ch2o.interpreter.joins.packing import can_be_tracked
 from ch2o.interpreter.joins.widening import Guess
-from ch2o.interpreter.objects import attributes, iteration, operators
+from ch2o.interpreter.objects import attributes, iteration, mirroring, operators
 from ch2o.interpreter.state import views
 from ch2o.interpreter.state.frames import Frame
 from ch2o.interpreter.state.heap import MAY_SHARE, Heap, Place, refuse
+from ch2o.interpreter.state.identities import name_of
 from ch2o.interpreter.state.plan import LoopRecord, Plan
 from ch2o.interpreter.state.signals import (
     Abandoned,
@@ -80,7 +83,8 @@ class Interpreter:
         overrides: Mapping[PyValue, PyValue],
         headroom: Headroom,
     ) -> None:
-        self.plan, self.heap, self.overrides = plan, Heap(names), dict(overrides)
+        self.plan, self.heap, self.overrides = plan, Heap(names, plan.tracked), dict(overrides)
+        self.heap.mirror = functools.partial(mirroring.mirror, self)
         self.headroom = headroom
         self.frames: list[Frame] = []
         self.refusals: list[Unsupported] = []
@@ -147,6 +151,7 @@ class Interpreter:
 
     def refuse(self, refusal: Unsupported) -> PyValue:
         refusal.location = refusal.location or current().location
+        self._note_doubts(refusal)
         if sparse.MISUSED.cause in refusal.cause:
             self.plan.make_lists_dense()
         self.plan.split_calls()
@@ -162,6 +167,14 @@ class Interpreter:
         if len({(each.cause, str(each.location)) for each in self.refusals}) >= _MOST_REFUSALS:
             raise LimitExceeded(refusal.cause, refusal.way_out, refusal.location)
         return UNKNOWN
+
+    def _note_doubts(self, refusal: Unsupported) -> None:
+        """Tracking is the last resort, unless it has begun."""
+        for cause, classes in self.heap.doubts.items():
+            if cause in refusal.cause:
+                self.plan.doubted.update(map(name_of, filter(can_be_tracked, classes)))
+        if self.plan.tracked:
+            self.plan.track_identities()
 
     def decide(self, value: PyValue) -> PyValue:
         """The value as one type."""

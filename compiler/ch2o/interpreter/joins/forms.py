@@ -9,18 +9,20 @@ graph values that cross an `If` or a `Loop`. `join` finds the narrowest form tha
 
 Forms of one *sort* are joined part by part, and different sorts become the options of a `Union`.
 Sizes are no part of a form. Its *cells* are the mutable objects that are made anew on the far side.
+A cell that has `sites` is tracked, and its last slots hold its identity.
 """
 
 from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from ch2o.graph.ir import BOOL, INT64
 from ch2o.interpreter.state.frames import Frame
-from ch2o.interpreter.state.values import ATOMS, UNSET, Entries, Items, Poison, identical
+from ch2o.interpreter.state.identities import Sites
+from ch2o.interpreter.state.values import ATOMS, UNSET, Array, Entries, Items, Poison, identical
 from ch2o.pyvalue import PyValue
 from ch2o.tensor import PYTHON
 from ch2o.tensor.core import PYTHON_TYPES
@@ -40,6 +42,9 @@ class Slot(NamedTuple):
     @property
     def is_ragged(self) -> bool:
         return self.sequence and self.rank > 0
+
+
+NUMBER, _POSITIONS = Slot(INT64, 0), Slot(INT64, 1)
 
 
 class Form:
@@ -81,6 +86,7 @@ class Leaf(Form):
     mutable: bool = False
     dense: bool = True
     writeable: bool | None = True
+    sites: Sites = frozenset()
 
     @property
     def sort(self) -> Hashable:
@@ -88,7 +94,7 @@ class Leaf(Form):
 
     @functools.cached_property
     def slots(self) -> list[Slot]:
-        return [Slot(self.dtype, self.rank)]
+        return [Slot(self.dtype, self.rank), *((NUMBER, _POSITIONS) if self.sites else ())]
 
     @functools.cached_property
     def cells(self) -> int:
@@ -159,6 +165,7 @@ class Instance(Form):
     cls: type
     keys: tuple[Hashable, ...]
     parts: tuple[Form, ...]
+    sites: Sites = dataclasses.field(default=frozenset(), kw_only=True)
 
     @property
     def sort(self) -> Hashable:
@@ -167,6 +174,10 @@ class Instance(Form):
     @property
     def children(self) -> Sequence[Form]:
         return self.parts
+
+    @functools.cached_property
+    def slots(self) -> list[Slot]:
+        return [slot for part in self.parts for slot in part.slots] + [NUMBER] * bool(self.sites)
 
     @functools.cached_property
     def cells(self) -> int:
@@ -239,7 +250,7 @@ class Union(Form):
         starts: dict[Hashable, int] = {}
         offsets, end = [], len(self.options) - 1
         for position, option in enumerate(self.options):
-            key = option.slots[0] if isinstance(option, Leaf) else position
+            key = tuple(option.slots) if isinstance(option, Leaf) else position
             if key not in starts:
                 starts[key], end = end, end + len(option.slots)
             offsets.append(starts[key])
@@ -308,14 +319,18 @@ def _join_sort(forms: list[Form]) -> Form:
         tables = [dict(zip(form.keys, form.parts)) for form in forms if isinstance(form, Instance)]
         keys = tuple(dict.fromkeys(key for table in tables for key in table))
         parts = [join(*(table.get(key, Fixed(UNSET)) for table in tables)) for key in keys]
-        return dataclasses.replace(first, keys=keys, parts=tuple(parts))
+        return dataclasses.replace(first, keys=keys, parts=tuple(parts), sites=_sites(forms))
     loose = [form.loosen() if isinstance(form, Fixed) and form.loosen else form for form in forms]
     leaves = [form for form in loose if isinstance(form, Leaf)]
     if broken := next((form for form in loose if isinstance(form, Broken)), None):
         return broken
     writeable = leaves[0].writeable if len({leaf.writeable for leaf in leaves}) == 1 else None
     dense = all(leaf.dense for leaf in leaves)
-    return dataclasses.replace(leaves[0], dense=dense, writeable=writeable)
+    return dataclasses.replace(leaves[0], dense=dense, writeable=writeable, sites=_sites(leaves))
+
+
+def _sites(forms: Sequence[Form]) -> Sites:
+    return frozenset().union(*(form.sites for form in forms if isinstance(form, Leaf | Instance)))
 
 
 def _merge_lengths(options: list[Form], cls: type) -> list[Form]:
@@ -345,6 +360,38 @@ def loosened(form: Form) -> Form:
     if isinstance(form, Group | Instance):
         return dataclasses.replace(form, parts=tuple(map(loosened, form.parts)))
     return join(*map(loosened, form.options)) if isinstance(form, Union) else form
+
+
+def _class_of_cell(form: Leaf | Instance) -> type | None:
+    return form.cls if isinstance(form, Instance) else Array if form.mutable else None
+
+
+def objects_in(form: Form) -> Iterator[tuple[type, Sites]]:
+    """The class and sites of each mutable object that is made anew, those in a series too."""
+    if isinstance(form, Leaf | Instance) and (cls := _class_of_cell(form)):
+        yield cls, form.sites
+    for child in [form.element] if isinstance(form, Many) else form.children:
+        yield from objects_in(child)
+
+
+def with_sites(form: Form, sites_for: Callable[[type, Sites], Sites]) -> Form:
+    """`sites_for` is given what `objects_in` gives."""
+    if not form.cells:
+        return form
+    inner = tuple(with_sites(child, sites_for) for child in form.children)
+    if isinstance(form, Leaf | Instance) and (cls := _class_of_cell(form)):
+        form = dataclasses.replace(form, sites=sites_for(cls, form.sites))
+    if isinstance(form, Many):
+        return dataclasses.replace(form, element=with_sites(form.element, sites_for))
+    if isinstance(form, Group | Instance):
+        return dataclasses.replace(form, parts=inner)
+    return Union(inner) if isinstance(form, Union) else form
+
+
+def anonymous(form: Form) -> Form:
+    """The form with no slots for identities."""
+    is_tracked = any(sites for _, sites in objects_in(form))
+    return with_sites(form, lambda cls, sites: frozenset()) if is_tracked else form
 
 
 def broken_part(form: Form) -> Broken | None:

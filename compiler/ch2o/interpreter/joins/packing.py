@@ -21,6 +21,7 @@ import types
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from ch2o.graph.builder import current
 from ch2o.graph.ir import INT64, Value
 from ch2o.graph.sizes import Size, Symbol
 from ch2o.interpreter.joins import forms, slots, sparse
@@ -40,6 +41,7 @@ from ch2o.interpreter.joins.slots import EMPTY, Filling
 from ch2o.interpreter.state import views
 from ch2o.interpreter.state.frames import Frame
 from ch2o.interpreter.state.heap import CONTENTS, Elements, Heap, Key, Overlap, classes_of, overlap
+from ch2o.interpreter.state.identities import NOBODY, Identity, Sites
 from ch2o.interpreter.state.values import (
     CONTAINERS,
     DEAD,
@@ -56,7 +58,7 @@ from ch2o.interpreter.state.values import (
     retuple,
 )
 from ch2o.pyvalue import PyValue
-from ch2o.tensor import PYTHON, SCALAR, Int, Tensor, TensorList
+from ch2o.tensor import PYTHON, SCALAR, Int, Tensor, TensorList, ops
 from ch2o.tensor.core import as_tensor
 
 import gast
@@ -87,12 +89,17 @@ class Unique:
     """An object that a join keeps as an option of its own, since each use of it changes it."""
 
 
+def can_be_tracked(cls: type) -> bool:
+    """The backward pass keeps its own account of which arrays share memory."""
+    return not issubclass(cls, Frame | Unique) and not (cls is Array and current().differentiable)
+
+
 class Packed(NamedTuple):
     slots: list[Filling]
     origins: list[list[PyValue]]  # for each cell, the objects that it may be
 
 
-def _parts(value: PyValue) -> tuple[PyValue, ...] | None:
+def parts_of(value: PyValue) -> tuple[PyValue, ...] | None:
     if isinstance(value, tuple):
         return value
     if isinstance(value, Entries):
@@ -112,7 +119,7 @@ def leaves(value: PyValue) -> Iterator[PyValue]:
         parts = value.items
     elif isinstance(value, Series):
         parts = value.cell, *value.tail
-    elif (found := _parts(value)) is not None:
+    elif (found := parts_of(value)) is not None:
         parts = found
     else:
         yield value
@@ -145,6 +152,7 @@ class Packer:
     ) -> None:
         self.vm, self.heap, self.since, self.reenter = vm, vm.heap, since, reenter
         self._frames: list[Frame] = []  # those that are being taken apart
+        self._tracks = since > 0 and bool(vm.plan.tracked)  # results and state have no identities
 
     def describe(self, value: PyValue, depth: int = 0) -> Form:
         value = narrow(value)
@@ -161,7 +169,7 @@ class Packer:
             return Fixed(value, lambda: number, number)
         if isinstance(value, Choice):
             return forms.join(*(self.describe(option, depth) for _, option in value.options))
-        if (parts := _parts(value)) is not None:
+        if (parts := parts_of(value)) is not None:
             keys = tuple(value) if isinstance(value, Entries) else ()
             if isinstance(value, Record):
                 keys = tuple(part for part in parts if isinstance(part, _CODE))
@@ -172,8 +180,18 @@ class Packer:
             if self._holds_young(value.element):
                 return Broken(_YOUNG_IN_SERIES)
             tail = [self.describe(item, depth + 1) for item in value.tail]
-            return forms.many(value.container, [value.element, *tail], value.order)
+            return forms.many(value.container, [self.element_of(value), *tail], value.order)
         return self._describe_mutable(value, depth)
+
+    def element_of(self, series: Series) -> Form:
+        """The form of the stored elements, with the identities that are wanted here."""
+        if self._tracks:
+            return _tracked_element(self.heap, series)
+        return forms.anonymous(series.element)
+
+    def _sites(self, owner: PyValue) -> Sites:
+        is_tracked = self._tracks and self.heap.identities.tracks(type(owner))
+        return self.heap.identities.sites(owner) if is_tracked else frozenset()
 
     def _holds_young(self, form: Form) -> bool:
         """Whether a form refers to an object that does not outlive the path."""
@@ -188,7 +206,8 @@ class Packer:
             rebound = narrow(self.heap.peek((id(value), views.REBOUND)))
             held = rebound if isinstance(rebound, Array) else value
             dtype, rank = held.tensor.dtype, held.tensor.ndim
-            leaf = Leaf(value.tensor.kind, dtype, rank, True, held.dense, held.writeable)
+            sites = self._sites(held.root)
+            leaf = Leaf(value.tensor.kind, dtype, rank, True, held.dense, held.writeable, sites)
             poison = self.heap.staleness(held.root)
             loose = Broken(poison) if poison else leaf
             return loose if age >= self.since else Fixed(value, lambda: loose, leaf)
@@ -223,7 +242,7 @@ class Packer:
         held = {key: self.heap.read(value, key) for key in self.keys_of(value)}
         held = {key: part for key, part in held.items() if part is not UNSET}
         parts = tuple(self.describe(part, depth + 1) for part in held.values())
-        return Instance(type(value), tuple(held), parts)
+        return Instance(type(value), tuple(held), parts, sites=self._sites(value))
 
     def _frame(self, frame: Frame, depth: int) -> Form:
         if poison := (_KEPT_FUNCTION if self.since < 0 else self.heap.staleness(frame)):
@@ -249,7 +268,7 @@ class Packer:
         """`form` must have been joined with that of the value."""
         value = narrow(value)
         if value is DEAD or not (form.slots or form.cells):
-            return Packed([None] * len(form.slots), [[] for _ in range(form.cells)])
+            return Packed(self._unused(form), [[] for _ in range(form.cells)])
         if isinstance(value, Choice):
             return self._pack_choice(value, form)
         if isinstance(form, Union):
@@ -257,8 +276,7 @@ class Packer:
         if isinstance(form, Many):
             return self._pack_series(value, form)
         if isinstance(value, Array):
-            root = views.storage(self.heap, value).root
-            return Packed([views.contents(self.heap, value).value], [[root]])
+            return self._pack_array(value, form)
         if isinstance(form, Leaf):
             self.vm.plan.note_number(value)
             return Packed([as_tensor(value).value], [])
@@ -266,7 +284,7 @@ class Packer:
         parts = (
             [self._read(value, k) for k in form.keys]
             if isinstance(form, Instance)
-            else _parts(value)
+            else parts_of(value)
         )
         enclosing = self._frames
         self._frames = [*enclosing, value] if isinstance(form, Captured) else enclosing
@@ -277,7 +295,29 @@ class Packer:
                 packed.origins.extend(inner.origins)
         finally:
             self._frames = enclosing
+        if isinstance(form, Instance) and form.sites:
+            packed.slots.append(self.heap.identities.number(value).value)
         return packed
+
+    def _unused(self, form: Form) -> list[Filling]:
+        """Any values will do, but objects that do not exist must not be taken for others."""
+        if not (self._tracks and form.cells):
+            return [None] * len(form.slots)
+        nobody = as_tensor(NOBODY).value  # it is also the length of a series with no rows
+        return [nobody if slot == forms.NUMBER else None for slot in form.slots]
+
+    def _pack_array(self, array: Array, form: Form) -> Packed:
+        heap, memory = self.heap, views.storage(self.heap, array)
+        row: list[Filling] = [views.contents(heap, array).value]
+        if isinstance(form, Leaf) and form.sites:
+            positions = views.positions(heap, memory)
+            if positions is None:
+                heap.distrust_numbers(memory.root)
+            row += [
+                heap.identities.number(memory.root).value,
+                None if positions is None else positions.value,
+            ]
+        return Packed(row, [[memory.root]])
 
     def _pack_choice(self, choice: Choice, form: Form) -> Packed:
         flags = [flag for flag, _ in choice.options]
@@ -292,7 +332,7 @@ class Packer:
         wanted = own.sort, (Many, type(value)), type(value)
         position = next(sorts.index(sort) for sort in wanted if sort in sorts)
         inner = self.pack(value, union.options[position])
-        row: list[Filling] = [None] * len(union.slots)
+        row = self._unused(union)
         row[: len(sorts) - 1] = [as_tensor(i == position).value for i in range(len(sorts) - 1)]
         offset = union.offsets[position]
         row[offset : offset + len(inner.slots)] = inner.slots
@@ -307,7 +347,7 @@ class Packer:
         items, origins = value, []
         if isinstance(value, Series):
             items, length, origins = value.tail, value.stored, [value.cell]
-            same = _layout(value.element) == _layout(form.element)
+            same = layout(value.element) == layout(form.element)
             columns = list(value.columns) if same else self._convert(value, form.element)
         rows = [self.pack_element(item, form.element) for item in items]
         for position, slot in enumerate(form.slots[:-1] if rows else ()):
@@ -340,7 +380,9 @@ class Packer:
 
     def _convert(self, series: Series, element: Form) -> list[Filling]:
         def column(position: int, slot: forms.Slot, i: Tensor) -> Tensor:
-            filling = self.pack_element(element_at(self.heap, series, i), element).slots[position]
+            with self.heap.undoing():
+                row = self.pack_element(element_at(self.heap, series, i), element)
+            filling = row.slots[position]
             return Tensor(slots.filled(filling, slots.common_type(slot, [], set())))
 
         return [
@@ -365,14 +407,17 @@ def held_together(heap: Heap, groups: list[list[PyValue]]) -> list[PyValue]:
 
 def new_cell(heap: Heap, element: Form) -> Elements:
     """For a series whose elements have this form."""
-    return heap.born(Elements(frozenset(_cell_classes(element))))
+    return heap.born(Elements(frozenset(cls for cls, _ in forms.objects_in(element))))
 
 
-def _cell_classes(form: Form) -> Iterator[type]:
-    if isinstance(form, Instance) or (isinstance(form, Leaf) and form.mutable):
-        yield form.cls if isinstance(form, Instance) else Array
-    for child in [form.element] if isinstance(form, Many) else form.children:
-        yield from _cell_classes(child)
+def _tracked_element(heap: Heap, series: Series) -> Form:
+    """A series that no join has made, such as an argument, has no columns for identities."""
+    identities = heap.identities
+
+    def sites_for(cls: type, sites: Sites) -> Sites:
+        return identities.sites(series.cell) if not sites and identities.tracks(cls) else sites
+
+    return forms.with_sites(series.element, sites_for)
 
 
 def overlapping(heap: Heap, series: Series) -> set[type]:
@@ -381,12 +426,18 @@ def overlapping(heap: Heap, series: Series) -> set[type]:
     return {cls for mark in marks for cls in mark.classes}
 
 
-def _layout(form: Form) -> tuple[object, ...]:
+def layout(form: Form) -> tuple[object, ...]:
     """Equal for forms whose slots mean the same."""
     if isinstance(form, Many):
-        return form.sort, _layout(form.element)
+        return form.sort, layout(form.element)
     label = None if isinstance(form, Union) else form.sort
-    return label, getattr(form, "keys", None), [_layout(child) for child in form.children]
+    is_tracked = isinstance(form, Leaf | Instance) and bool(form.sites)
+    return (
+        label,
+        is_tracked,
+        getattr(form, "keys", None),
+        [layout(child) for child in form.children],
+    )
 
 
 def unpack(heap: Heap, form: Form, row: Sequence[Value], cells: list[PyValue]) -> PyValue:
@@ -398,6 +449,9 @@ def unpack(heap: Heap, form: Form, row: Sequence[Value], cells: list[PyValue]) -
         if not form.mutable:
             return from_tensor(tensor)
         cells.append(heap.born(Array(tensor, form.dense, None, form.writeable)))
+        if form.sites:
+            identity = Identity(Tensor(row[1]), form.sites, Tensor(row[2]))
+            heap.identities.given[id(cells[-1])] = identity
         return cells[-1]
     if isinstance(form, Many):
         if row[-1].symbolic is None and row[-1].const is None:
@@ -431,6 +485,8 @@ def unpack(heap: Heap, form: Form, row: Sequence[Value], cells: list[PyValue]) -
     if isinstance(form, Instance):
         instance = heap.new(form.cls)
         cells.append(instance)
+        if form.sites:
+            heap.identities.given[id(instance)] = Identity(Tensor(row[-1]), form.sites)
         for key, part in zip(form.keys, list(_unpack_parts(heap, form, row, cells))):
             heap.put((id(instance), key), part)
         return instance
@@ -465,8 +521,21 @@ def element_at(
             row.append(TensorList.unstack(item).value if slot.sequence else item.value)
     cells = [] if cells is None else cells
     element = unpack(heap, series.element, row, cells)
+    if heap.identities.tracked and _tracked_element(heap, series) != series.element:
+        _number_row(heap, series, index, cells)
     shared = heap.aliases(series.cell) if cells else {}
     repeated = overlapping(heap, series)
     for cell in cells:
-        heap.link(cell, [*shared.values(), *(cells if classes_of(cell) & repeated else ())])
+        siblings = cells if classes_of(cell) & repeated else []
+        heap.link(cell, [*shared.values(), *siblings], by_number=True)
     return element
+
+
+def _number_row(heap: Heap, series: Series, index: int | Tensor, cells: list[PyValue]) -> None:
+    """Their row tells objects apart only if each is in one row, of a series that is made once."""
+    index = as_tensor(index, INT64)
+    row = ops.where(index < 0, index + series.stored, index)
+    heap.identities.number_by_row(series.cell, row, cells)
+    is_nested = any(isinstance(cell, Elements) for cell in cells)
+    if is_nested or overlapping(heap, series) or heap.identities.is_made_in_loop(series.cell):
+        heap.distrust_numbers(series.cell)

@@ -138,11 +138,13 @@ class Aliasing:
         self.older = {entry: alias for entry, alias in self.older.items() if entry[0][0] != key}
         self.siblings = {pair for pair in self.siblings if key not in (pair[0][0], pair[1][0])}
 
-    def link(self, heap: Heap, cells: Mapping[_Key, Sequence[PyValue]]) -> None:
+    def link(
+        self, heap: Heap, cells: Mapping[_Key, Sequence[PyValue]], by_number: bool = True
+    ) -> None:
         named: dict[_CellName, PyValue] = {
             (key, position): cell for key in cells for position, cell in enumerate(cells[key])
         }
         for (name, _), alias in self.older.items():
-            heap.link(named[name], [alias])
+            heap.link(named[name], [alias], by_number)
         for name, other in self.siblings:
-            heap.link(named[name], [named[other]])
+            heap.link(named[name], [named[other]], by_number)

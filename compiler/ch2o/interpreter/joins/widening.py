@@ -129,7 +129,7 @@ class Widening:
         for place, form in joined.items():
             old = self.guesses.get(place)
             earlier: Sequence[Type | Value | None] = [None] * len(form.slots)
-            if old is None or old.form != form:
+            if old is None or forms.anonymous(old.form) != forms.anonymous(form):
                 self._aliasing.forget(place)
                 growing = _growing(self.starts[place], self.ends[place])
                 old, changed = Guess(form, [], old.reshapings + 1 if old else 0, growing), True
@@ -139,8 +139,8 @@ class Widening:
             row = [_widen(slot, known, both, inner) for slot, known, *both in columns]
             occupied = old.occupied & _occupied(self.starts[place]) & _occupied(self.ends[place])
             occupied = frozenset(each for each in occupied if isinstance(row[each[0]], Type))
-            changed = changed or row != old.slots or occupied != old.occupied
-            self.guesses[place] = dataclasses.replace(old, slots=row, occupied=occupied)
+            changed = changed or (form, row, occupied) != (old.form, old.slots, old.occupied)
+            self.guesses[place] = dataclasses.replace(old, form=form, slots=row, occupied=occupied)
         known = len(self._aliasing)
         for packed in (self.starts, self.ends):
             self._aliasing.add(self.heap, self.before.since, packed)

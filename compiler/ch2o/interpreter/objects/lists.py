@@ -104,7 +104,7 @@ def _form(vm: Interpreter, run: Run, *more: PyValue) -> Form:
     packer = Packer(vm, vm.heap.now)
     if isinstance(run, Series):
         vm.heap.expect_current(run.cell)
-    known, items = ([run.element], run.tail) if isinstance(run, Series) else ([], run)
+    known, items = ([packer.element_of(run)], run.tail) if isinstance(run, Series) else ([], run)
     cls = run.container if isinstance(run, Series) else Items
     order = run.order if isinstance(run, Series) else None
     return forms.many(cls, [*known, *map(packer.describe, (*items, *more))], order)
@@ -128,7 +128,7 @@ def stored(vm: Interpreter, run: Run, *more: PyValue) -> Series:
 def _share(vm: Interpreter, run: Series, origins: list[PyValue]) -> None:
     heap = vm.heap
     for origin in origins if run.element.cells else ():
-        heap.link(run.cell, list(heap.aliases(origin).values()))
+        heap.link(run.cell, list(heap.aliases(origin).values()), by_number=True)
 
 
 def as_index(vm: Interpreter, index: PyValue) -> Int:
@@ -182,8 +182,9 @@ def item(vm: Interpreter, run: Run, index: Int, owner: PyValue = None) -> PyValu
         vm.fail_if(~as_tensor(in_range(index, whole.stored)), outside)
     cells: list[PyValue] = []
     element = element_at(vm.heap, whole, index, cells)
-    if cells and isinstance(owner, CONTAINERS) and isinstance(run, Series):
-        for cell in cells:
+    tracks = vm.heap.identities.tracks  # a change to such an object is mirrored instead
+    if isinstance(owner, CONTAINERS) and isinstance(run, Series) and not tracks(type(owner)):
+        for cell in [each for each in cells if not tracks(type(each))]:
             back = _WriteBack(vm, owner, whole, given, index, element, cells, cell)
             vm.heap.write_backs[id(cell)] = back
     return element
@@ -307,14 +308,16 @@ def as_tensors(vm: Interpreter, run: Series) -> TensorList:
     container = list if run.container is Items else tuple
     leaves = [option for option in options if isinstance(option, Leaf)]
     others = [option for option in options if not isinstance(option, Leaf)]
-    if len({leaf.slots[0] for leaf in leaves}) == 1 and others in ([], [Fixed(None)]):
+    if len({tuple(leaf.slots) for leaf in leaves}) == 1 and others in ([], [Fixed(None)]):
         if others:  # a list that starts as `[None] * n`
             unfilled = _counts(whole)[options.index(others[0])] > 0
             vm.fail_if(from_tensor(unfilled), TypeError("this list still holds None"))
-        return TensorList(whole.columns[-1], whole.stored, leaves[-1].kind, container)
+        column = whole.columns[-len(leaves[-1].slots)]
+        return TensorList(column, whole.stored, leaves[-1].kind, container)
     if len(leaves) == len(options) and len({leaf.rank for leaf in leaves}) == 1:
         return dataclasses.replace(_promoted(vm, whole, leaves), container=container)
-    rows = TensorList.generate(whole.stored, lambda i: _row(vm, element_at(vm.heap, whole, i)))
+    with vm.heap.undoing():
+        rows = TensorList.generate(whole.stored, lambda i: _row(vm, element_at(vm.heap, whole, i)))
     return dataclasses.replace(rows, container=container)
 
 

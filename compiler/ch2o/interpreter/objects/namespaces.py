@@ -79,7 +79,7 @@ def write(vm: Interpreter, mapping: PyValue, name: PyValue, value: PyValue) -> N
         raise Unsupported("the keys of an object's `__dict__` must be strings")
     owner = vm.decide(mapping.owner)
     if value is not UNSET:
-        _put_last_if_new(vm, owner, name)
+        put_last_if_new(vm, owner, name)
     vm.heap.write(owner, name, value)
 
 
@@ -89,7 +89,7 @@ def may_be_unset(value: PyValue) -> bool:
     return value is UNSET
 
 
-def _put_last_if_new(vm: Interpreter, owner: PyValue, name: str) -> None:
+def put_last_if_new(vm: Interpreter, owner: PyValue, name: str) -> None:
     """A name that the heap knows from another path, or from before a `del`, still goes last."""
     heap = vm.heap
     moved = narrow(heap.peek((id(owner), MOVED)))

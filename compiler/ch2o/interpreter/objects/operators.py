@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from ch2o.errors import Unsupported
 from ch2o.graph.ir import BOOL, Type, Value
-from ch2o.interpreter.objects import attributes, native_calls
+from ch2o.interpreter.objects import attributes, mirroring, native_calls
 from ch2o.interpreter.state import budget, views
 from ch2o.interpreter.state.heap import Heap
 from ch2o.interpreter.state.values import (
@@ -42,6 +42,7 @@ if TYPE_CHECKING:
 _MIRRORS = {"eq": "eq", "ne": "ne", "lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
 NAMES = (*"add sub mul matmul truediv floordiv mod pow lshift rshift and or xor".split(), *_MIRRORS)
 _ITSELF = Marker("itself")
+_UNCERTAIN = "whether these are the same object is known only at run time"
 _LACKS = {
     "__getitem__": "is not subscriptable",
     "__setitem__": "does not support item assignment",
@@ -221,11 +222,15 @@ def _is(vm: Interpreter, a: PyValue, b: PyValue) -> Flag:
         return truth(vm, is_same(vm, holder_of(a), holder_of(b)))
     else:
         stand_ins = Tensor | Series | Record
+        if id(b) in heap.aliases(a):
+            if (same := mirroring.are_one(heap, a, b)) is not None:
+                return same
+            heap.doubts.setdefault(_UNCERTAIN, set()).add(cls)
         uncertain = isinstance(a, stand_ins) or isinstance(b, stand_ins) or id(b) in heap.aliases(a)
         uncertain = uncertain or (issubclass(cls, tuple) and len(a) == len(b))
     if uncertain:
         advice = "Use `==`." if cls in NUMBERS else "Compare values, or keep a flag."
-        raise Unsupported("whether these are the same object is known only at run time", advice)
+        raise Unsupported(_UNCERTAIN, advice)
     return False
 
 

@@ -13,7 +13,8 @@ An object is *young* if this call made it, and otherwise *old*. A place of an ol
 if the call both reads what it inherited and changes it, so such reads are recorded.
 
 Objects that may be the same one are linked. In `c = a if flag else b`, the join makes `c` a new
-object that is linked to both. A write to it makes them *stale*, and reading them is then refused.
+object that is linked to both. A write to it makes them *stale*, and reading them is then refused,
+unless their class is tracked: see `identities.py`.
 """
 
 from __future__ import annotations
@@ -27,13 +28,14 @@ import operator
 import threading
 import types
 import weakref
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from typing import TypeVar
 
 from ch2o.errors import Unsupported
 from ch2o.framework import Framework, framework_of
 from ch2o.graph.builder import current
 from ch2o.graph.ir import Type, Value
+from ch2o.interpreter.state.identities import Identities
 from ch2o.interpreter.state.signals import Abandoned
 from ch2o.interpreter.state.values import (
     CONTAINERS,
@@ -93,20 +95,28 @@ class Elements:
     classes: frozenset[type]
 
 
-class Overlap(Marker):
-    """An alias of each series that may hold one object of a class twice."""
-
+class _ClassMark(Marker):
     def __init__(self, cls: type) -> None:
-        super().__init__("overlap")
+        super().__init__(type(self).__name__)
         self.classes = frozenset([cls])
 
 
+class Overlap(_ClassMark):
+    """An alias of each series that may hold one object of a class twice."""
+
+
+class Unnumbered(_ClassMark):
+    """An alias of each object of a tracked class whose number may not tell what it is."""
+
+
 overlap = functools.lru_cache(256)(Overlap)
+unnumbered = functools.lru_cache(256)(Unnumbered)
+Mirror = Callable[[PyValue, Hashable, PyValue, list[PyValue]], list[PyValue]]
 
 
 def classes_of(owner: PyValue) -> frozenset[type]:
     """Those of the objects that it stands for. Only objects of one class can be aliases."""
-    return owner.classes if isinstance(owner, Elements | Overlap) else frozenset([type(owner)])
+    return owner.classes if isinstance(owner, Elements | _ClassMark) else frozenset([type(owner)])
 
 
 def refuse(poison: Poison) -> Exception:
@@ -114,7 +124,7 @@ def refuse(poison: Poison) -> Exception:
 
 
 class Heap:
-    def __init__(self, names: dict[int, str]) -> None:
+    def __init__(self, names: dict[int, str], tracked: Collection[Hashable] = ()) -> None:
         self.names = names  # paths of the model's parts, by id
         self.entries: Changes = {}
         self.owners: dict[int, PyValue] = {}
@@ -129,6 +139,9 @@ class Heap:
         self.joined_orders: dict[type, dict[tuple[str, ...] | None, int]]
         self.joined_orders = collections.defaultdict(dict)
         self.caches: dict[int, object] = {}  # what is known of each `lru_cache`
+        self.identities = Identities(tracked)
+        self.mirror: Mirror = lambda owner, key, before, partners: partners  # see `mirroring.py`
+        self.doubts: dict[str, set[type]] = {}  # for a refusal's cause, what to track to avoid it
         self._frozen: dict[int, Poison] = {}  # why an object may not be changed
         self._views: dict[int, set[tuple[int, bool]]] = {}  # see `_expect_one_view`
         self._changed_dicts: set[int] = set()
@@ -139,6 +152,9 @@ class Heap:
         self._partners: dict[int, dict[int, PyValue]] = {}
         self._watchers: list[Changes] = []
         self._options: dict[int, dict[object, int]] = {}  # see `belong_to`
+        if tracked:  # it has the place that counts trips, which must not become state
+            self._births[id(self.identities)] = 0
+            self.owners[id(self.identities)] = self.identities
 
     @property
     def now(self) -> int:
@@ -148,6 +164,7 @@ class Heap:
         """Note that an object is made by this call."""
         self._births[id(owner)] = len(self._births)
         self.owners[id(owner)] = owner
+        self.identities.note_birth(owner)
         return owner
 
     def age_of(self, identity: int) -> int:
@@ -197,6 +214,17 @@ class Heap:
         return place[0] not in self._births and (value is _ABSENT or type(value) is Inherited)
 
     def write(self, owner: PyValue, key: Hashable, value: PyValue) -> None:
+        linked = self._partners.get(id(owner), {})
+        partners = [each for each in linked.values() if not isinstance(each, Marker)]
+        is_mirrored = partners and self.is_numbered(owner, type(owner))
+        before = self.peek((id(owner), key)) if is_mirrored else None
+        self.change(owner, key, value)
+        if partners:
+            outdated = self.mirror(owner, key, before, partners) if is_mirrored else partners
+            self.outdate(outdated, owner)
+
+    def change(self, owner: PyValue, key: Hashable, value: PyValue) -> None:
+        """Write to an object whose aliases are seen to."""
         self.owners[id(owner)] = owner
         if id(owner) not in self._births:
             self._note_change_to_old(owner, key)
@@ -204,19 +232,19 @@ class Heap:
             if identity in self._frozen:
                 raise refuse(self._frozen[identity])
         self.put((id(owner), key), value)
-        linked = self._partners.get(id(owner), {})
-        partners = [identity for identity, each in linked.items() if not isinstance(each, Marker)]
         if id(owner) in self.write_backs:
             self.write_backs[id(owner)]()
-        if partners:
-            location = current().location
-            poison = Poison(
-                f"{MAY_SHARE} with what {location and location.user} changed in place",
-                "Whether it does is known only at run time. Change a copy, or assign a new value.",
-            )
-            for identity in partners:
-                if self.entries.get((identity, STALE)) is None:
-                    self.put((identity, STALE), poison)
+
+    def outdate(self, partners: Iterable[PyValue], changed: PyValue) -> None:
+        location = current().location
+        poison = Poison(
+            f"{MAY_SHARE} with what {location and location.user} changed in place",
+            "Whether it does is known only at run time. Change a copy, or assign a new value.",
+        )
+        self.doubts.setdefault(poison.cause, set()).add(type(changed))
+        for each in partners:
+            if self.staleness(each) is None:
+                self.put((id(each), STALE), poison)
 
     def freeze(self, since: int, why: Poison) -> None:
         """Refuse any change to the objects that have been made since then."""
@@ -324,6 +352,14 @@ class Heap:
                 self.entries[place] = before
         return changes
 
+    @contextlib.contextmanager
+    def undoing(self) -> Iterator[None]:
+        self.begin()
+        try:
+            yield
+        finally:
+            self.rollback()
+
     def apply(self, changes: Changes) -> None:
         for place, value in changes.items():
             self.put(place, value)
@@ -341,16 +377,31 @@ class Heap:
         """The objects that may be this one, or share its memory, itself included."""
         return {id(owner): owner, **self._partners.get(id(owner), {})}
 
-    def link(self, owner: PyValue, others: Iterable[PyValue]) -> None:
-        """Note that `owner` may be any of `others`."""
+    def link(self, owner: PyValue, others: Iterable[PyValue], by_number: bool = False) -> None:
+        """Note that `owner` may be any of `others`; with `by_number`, if their numbers say so."""
         for other in others:
-            marks_any = isinstance(other, Marker) and not isinstance(other, Overlap)
+            marks_any = isinstance(other, Marker) and not isinstance(other, _ClassMark)
             is_alike = marks_any or classes_of(owner) & classes_of(other)
             if is_alike and other is not owner and not self._exclude_each_other(owner, other):
                 self.owners[id(owner)], self.owners[id(other)] = owner, other
                 self._partners.setdefault(id(owner), {})[id(other)] = other
                 if not isinstance(other, Marker):  # it only marks its aliases
                     self._partners.setdefault(id(other), {})[id(owner)] = owner
+                    if not by_number:
+                        self.distrust_numbers(owner, other)
+
+    def distrust_numbers(self, *owners: PyValue) -> None:
+        """Of the classes that they all stand for."""
+        classes = frozenset.intersection(*map(classes_of, owners))
+        for owner in owners:
+            self.link(owner, map(unnumbered, filter(self.identities.tracks, classes)))
+
+    def is_numbered(self, owner: PyValue, cls: type) -> bool:
+        """Whether numbers tell which objects of a class this one is, or stands for."""
+        marks = self._partners.get(id(owner), {}).values()
+        return self.identities.tracks(cls) and not any(
+            isinstance(mark, Unnumbered) and cls in mark.classes for mark in marks
+        )
 
     def belong_to(self, owners: Iterable[PyValue], choice: object, option: int) -> None:
         """Note that objects exist only in one option of a choice, and so alias none of another."""

@@ -33,6 +33,8 @@ class Plan:
     has_dense_lists: bool = False  # see `joins/sparse.py`
     has_remade_objects: bool = False  # a join has merged an older object with a new one
     keeps_objects: bool = False
+    doubted: set[Hashable] = dataclasses.field(default_factory=set)  # classes of unsure aliases
+    tracked: set[Hashable] = dataclasses.field(default_factory=set)  # see `identities.py`
     fails_if_degenerate: bool = False
     takes_gradients: bool | None = False  # inside the model; None if it may not
     tracks_kept_elements: bool = False  # of arrays, for the backward pass
@@ -64,6 +66,16 @@ class Plan:
         if self.has_remade_objects and not self.keeps_objects:
             self.keeps_objects = True
             raise Restart("an object that only some paths replace is to keep its identity")
+
+    def track_identities(self) -> None:
+        """Start again with numbers for the objects whose aliases have caused a refusal."""
+        if self.doubted <= self.tracked:
+            return
+        if not self.tracked:  # what was given up to avoid those refusals is worth another try
+            self.keeps_objects = self.fails_if_degenerate = self.splits_calls = False
+            self.pins, self.unrolled = {}, set()
+        self.tracked |= self.doubted
+        raise Restart("whether two objects are one is to be tested at run time")
 
     def exclude_degenerate(self, met: Collection[Value]) -> None:
         """Start again without the degenerate cases, if those met may be what does not compile."""

@@ -19,7 +19,7 @@ from ch2o.graph.builder import current
 from ch2o.interpreter.state import layouts
 from ch2o.interpreter.state.heap import CONTENTS, Heap, Key, refuse
 from ch2o.interpreter.state.values import Array, Marker, Poison, narrow
-from ch2o.tensor import Tensor, ops
+from ch2o.tensor import PYTHON, Tensor, ops
 from ch2o.tensor.core import as_tensor
 
 import numpy as np
@@ -165,6 +165,35 @@ def places(heap: Heap, array: Array) -> Tensor:
     if array.parent is None:
         return _numbered(_contents(heap, array))
     return array.read(places(heap, array.parent))
+
+
+def positions(heap: Heap, array: Array) -> Tensor | None:
+    """As a vector, where each element lies in the memory that the root's number names.
+
+    None for a view that may be a copy, or that reads the memory as another dtype.
+    """
+    if array.parent is None:
+        given = heap.identities.positions(array)
+        return ops.arange(0, _contents(heap, array).size) if given is None else given
+    if array.is_view is not None or array.tensor.dtype != array.parent.tensor.dtype:
+        return None
+    if (outer := positions(heap, array.parent)) is None or array.write is _replace:
+        return outer
+    whole = _contents(heap, array.parent)
+    taken = array.read(ops.reshape(outer, whole.shape).of_kind(whole.kind))
+    return ops.reshape(taken, [taken.size]) if taken.dtype == outer.dtype else None
+
+
+def after_write(heap: Heap, array: Array, written: Array) -> Tensor:
+    """The contents of a root, after a write to another that lies in the same memory."""
+    old, new = _contents(heap, array), _contents(heap, written)
+    own, changed = positions(heap, array), positions(heap, written)
+    assert own is not None and changed is not None
+    extent = ops.reduce("Max", ops.concat([own, changed, np.zeros(1, own.dtype)], 0)) + 1
+    memory = ops.full([extent.of_kind(PYTHON)], 0, old.dtype)
+    for where, what in ((own, old), (changed, new)):
+        memory = ops.scatter_elements(memory, where, ops.reshape(what, [what.size]), 0)
+    return ops.reshape(ops.take(memory, own, 0), old.shape).of_kind(old.kind)
 
 
 def _numbered(whole: Tensor) -> Tensor:

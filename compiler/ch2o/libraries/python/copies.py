@@ -186,6 +186,7 @@ class _ObjectCopier:
             )
         self.heap.expect_current(series.cell)
         cell = self._note(series.cell, self.heap.born(copy.copy(series.cell)))
+        self.heap.distrust_numbers(cell)  # its columns still have those of the originals
         return dataclasses.replace(series, cell=cell, tail=self.copy(series.tail), order=object())
 
     def _by_protocol(self, value: PyValue) -> PyValue:

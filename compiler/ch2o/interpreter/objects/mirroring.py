@@ -1,0 +1,272 @@
+"""Repeats a change to an object on those that may be the same one.
+
+    best = hyps[i]                  `best` is a new object, with the number that row i has
+    best["score"] += 1              so every other dict `d` that may be it gets
+
+        d["score"] = best["score"] if number(d) == number(best) else d["score"]
+
+A series is rebuilt by a loop that does this for each of its rows. An array takes those elements
+of the changed one whose positions in memory it has too. `state/identities.py` gives the numbers.
+
+Whatever cannot be brought up to date goes stale, as it does if its class is not tracked.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Hashable, Iterable
+from typing import TYPE_CHECKING
+
+from ch2o.graph.ir import Value
+from ch2o.interpreter.joins import forms, slots
+from ch2o.interpreter.joins.forms import Broken, Form, Many
+from ch2o.interpreter.joins.loops import as_flag
+from ch2o.interpreter.joins.packing import Packer, element_at, layout, leaves, new_cell, parts_of
+from ch2o.interpreter.joins.paths import Path, store
+from ch2o.interpreter.objects import namespaces
+from ch2o.interpreter.state import views
+from ch2o.interpreter.state.heap import (
+    CONTENTS,
+    STALE,
+    Elements,
+    Heap,
+    Inherited,
+    Place,
+    classes_of,
+    overlap,
+)
+from ch2o.interpreter.state.values import (
+    UNSET,
+    Array,
+    Choice,
+    Entries,
+    Flag,
+    Items,
+    Poison,
+    Series,
+    from_tensor,
+    identical,
+    narrow,
+    retuple,
+)
+from ch2o.pyvalue import PyValue
+from ch2o.tensor import PYTHON, Tensor, TensorList
+from ch2o.tensor.control import Body
+
+if TYPE_CHECKING:
+    from ch2o.interpreter.machine import Interpreter
+
+
+def are_one(heap: Heap, a: PyValue, b: PyValue) -> Flag | None:
+    """For two objects that are linked. None if it cannot be told."""
+    cls, identities = type(a), heap.identities
+    if not (heap.is_numbered(a, cls) and heap.is_numbered(b, cls)):
+        return None
+    if identities.sites(a).isdisjoint(identities.sites(b)):
+        return False
+    return as_flag(from_tensor((identities.number(a) == identities.number(b)).of_kind(PYTHON)))
+
+
+def mirror(
+    vm: Interpreter, owner: PyValue, key: Hashable, before: PyValue, partners: list[PyValue]
+) -> list[PyValue]:
+    """Repeat the write that replaced `before`, and give the partners that are left out of date."""
+    change = _Change(vm, owner, key, before, vm.heap.peek((id(owner), key)))
+    return change.spread(partners) if change.can_be_repeated() else partners
+
+
+@dataclasses.dataclass
+class _Change:
+    vm: Interpreter
+    owner: PyValue
+    key: Hashable
+    before: PyValue
+    after: PyValue
+
+    def can_be_repeated(self) -> bool:
+        if isinstance(self.owner, Array):  # its other places belong to the object, not the memory
+            return self.key is CONTENTS
+        return not self._leads_to_owner(self.after)
+
+    def _leads_to_owner(self, value: PyValue) -> bool:
+        """A join would copy such a value while some of the owner's aliases are out of date."""
+        described = Packer(self.vm, self.vm.heap.now).describe(value)
+        return self._may_be_in(forms.loosened(described))
+
+    def _may_be_in(self, form: Form) -> bool:
+        sites = self.vm.heap.identities.sites(self.owner)
+        return any(
+            cls is type(self.owner) and not sites.isdisjoint(made_at)
+            for cls, made_at in forms.objects_in(form)
+        )
+
+    def spread(self, partners: Iterable[PyValue]) -> list[PyValue]:
+        """Gives those that are left out of date."""
+        heap, held = self.vm.heap, _holders(self.vm.heap)
+
+        def update(partner: PyValue) -> bool:
+            # What no place holds is garbage, or at most the operand of an unfinished operation.
+            is_in_use = id(partner) in held or heap.age_of(id(partner)) < 0
+            if not is_in_use or not heap.is_numbered(partner, type(self.owner)):
+                return False
+            is_series = isinstance(partner, Elements)
+            return self._update_rows(partner, held) if is_series else self._update(partner)
+
+        return [each for each in partners if not heap.staleness(each) and not update(each)]
+
+    def _update(self, partner: PyValue) -> bool:
+        """Tells whether the partner is up to date now."""
+        vm, heap, key = self.vm, self.vm.heap, self.key
+        same = are_one(heap, self.owner, partner)
+        if same is None or same is False:
+            return same is False
+        old = narrow(heap.read(partner, key)) if key is CONTENTS else UNSET
+        if _surely_differ(narrow(self.before), old):
+            return True
+        if isinstance(old, Poison) or self._leads_to_owner(heap.peek((id(partner), key))):
+            return False
+
+        def write() -> None:
+            if isinstance(partner, Array):
+                return heap.change(partner, key, views.after_write(heap, partner, self.owner))
+            if isinstance(key, str) and self.after is not UNSET:
+                namespaces.put_last_if_new(vm, partner, key)
+            heap.change(partner, key, _with_changes(old, narrow(self.before), narrow(self.after)))
+
+        vm.branch(same, write, lambda: None)
+        return True
+
+    def _update_rows(self, cell: Elements, held: dict[int, list[Place]]) -> bool:
+        """Give a new series to each place that has one with this cell, unless none is affected."""
+        heap, packer = self.vm.heap, Packer(self.vm, self.vm.heap.now)
+        results: dict[Hashable, Series | None] = {}
+
+        def renew(series: Series) -> Series:
+            if series.cell is not cell:
+                return series
+            if series.columns not in results:
+                is_affected = self._may_be_in(packer.element_of(series))
+                results[series.columns] = self._rebuilt(series) if is_affected else None
+            if (new := results[series.columns]) is None:
+                return series
+            return dataclasses.replace(
+                series, element=new.element, columns=new.columns, cell=new.cell
+            )
+
+        for place in held[id(cell)]:
+            value = heap.peek(place)
+            if (new := _with_series(value, renew)) is not value:
+                store(heap, place, new, type(heap.entries[place]) is Inherited)
+        return set(results.values()) == {None}
+
+    def _rebuilt(self, series: Series) -> Series:
+        """With the change in each row that holds the owner. If that fails, it is left stale."""
+        heap, body = self.vm.heap, Body()
+        trip = Path(self.vm, heap.now, body.scope)
+        known = trip.packer.element_of(series)
+        cells: list[PyValue] = []
+        firsts: list[slots.Filling] = []
+
+        def update_row() -> PyValue:
+            element = element_at(heap, series, body.index, cells)
+            firsts[:] = trip.packer.pack(element, known).slots
+            holder, linked = heap.new_list([element]), heap.aliases(self.owner)
+            heap.outdate(self.spread(each for each in cells if id(each) in linked), self.owner)
+            return heap.read(holder, CONTENTS)[0]
+
+        with trip.run(update_row).entered():
+            form = forms.many(series.container, [known, trip.packer.describe(trip.result)])
+            if isinstance(form, Many):
+                row = trip.packer.pack_element(trip.result, form.element)
+                lasts = trip.packer.pack(trip.result, form.element).slots
+        if isinstance(form, Broken):
+            heap.unlink_since(trip.since, heap.now)
+            heap.put((id(series.cell), STALE), form.poison)
+            return series
+        assert isinstance(form, Many)
+
+        kept: dict[int, Value] = {}
+        if layout(series.element) == layout(form.element):
+            same = [first is last for first, last in zip(firsts, lasts)]
+            same += [each for each, slot in zip(same, known.slots) if slot.is_ragged]
+            kept = {i: column for i, column in enumerate(series.columns) if same[i]}
+        columns = _columns(body, series, form.element, row.slots, kept)
+
+        # What the change has put into a row may be in other rows too.
+        origins = [each for cell in row.origins for each in cell]
+        added = [each for each in origins if not any(each is cell for cell in cells)]
+        aliases = [overlap(cls) for each in added for cls in classes_of(each)]
+        aliases += [
+            alias for each in (series.cell, *origins) for alias in heap.aliases(each).values()
+        ]
+        aliases = [each for each in aliases if heap.age_of(id(each)) < trip.since]
+        heap.unlink_since(trip.since, heap.now)
+        cell = new_cell(heap, form.element)
+        heap.link(cell, aliases, by_number=True)
+        return dataclasses.replace(series, element=form.element, columns=columns, cell=cell)
+
+
+def _columns(
+    body: Body, series: Series, element: Form, row: list[slots.Filling], kept: dict[int, Value]
+) -> tuple[Value, ...]:
+    """Finish a loop that collects the row of each trip, but for the columns that are `kept`."""
+    with body.building():
+        items = {
+            i: slots.filled(row[i], slots.common_type(slot, [], set()))
+            for i, slot in enumerate(forms.row_of(element))
+            if i not in kept
+        }
+        types = body.outer_types(list(items.values()))
+        carried = [TensorList(body.carry(of._replace(sequence=True)), 0) for of in types]
+        ends = [each.insert(Tensor(item)).value for each, item in zip(carried, items.values())]
+    starts = [TensorList.empty(of).value for of in types]
+    made = body.finish(series.stored, None, starts, None, ends)[0] if items else []
+    columns = kept | dict(zip(items, made))
+    return tuple(columns[i] for i in range(len(row)))
+
+
+def _holders(heap: Heap) -> dict[int, list[Place]]:
+    """For each object, the places that hold it."""
+    found: dict[int, list[Place]] = {}
+    for place in heap.entries:
+        for leaf in leaves(heap.peek(place)):
+            found.setdefault(id(leaf.root if isinstance(leaf, Array) else leaf), []).append(place)
+    return found
+
+
+def _surely_differ(a: PyValue, b: PyValue) -> bool:
+    """Whether two contents cannot be those of one object."""
+    if isinstance(a, Tensor) and isinstance(b, Tensor):
+        return bool(a.dtype != b.dtype)
+    if type(a) is type(b) is Entries:
+        return bool(a.keys() != b.keys())
+    return type(a) is type(b) is Items and len(a) != len(b)
+
+
+def _with_changes(old: PyValue, before: PyValue, after: PyValue) -> PyValue:
+    """What `after` is, but made of the parts of `old` where it can be: a join passes those by."""
+    if type(old) is type(before) is type(after) is Entries:
+        same = [key for key in after if key in before and identical(before[key], after[key])]
+        return Entries({**after, **{key: old[key] for key in same}})
+    if type(old) is type(before) is type(after) is Items:
+        shared = [a if identical(b, c) else c for a, b, c in zip(old, before, after)]
+        return Items((*shared, *after[len(shared) :]))
+    return after
+
+
+def _with_series(value: PyValue, renew: Callable[[Series], Series]) -> PyValue:
+    """The value with each series in it renewed. It is the same value if they all are."""
+    if isinstance(value, Series):
+        value = renew(value)
+        tail = _with_series(value.tail, renew)
+        return value if tail is value.tail else dataclasses.replace(value, tail=tail)
+    if isinstance(value, Choice):
+        options = _with_series(value.options, renew)
+        return value if options is value.options else Choice(options)
+    old = parts_of(value) or ()
+    new = [_with_series(part, renew) for part in old]
+    if all(a is b for a, b in zip(old, new)):
+        return value
+    if isinstance(value, Entries):
+        return Entries(zip(value, new))
+    return retuple(type(value), new) if isinstance(value, tuple) else type(value)(*new)

@@ -1,0 +1,140 @@
+"""Changes to objects that are one and the same on some runs only."""
+
+import copy
+import dataclasses
+
+import numpy as np
+
+from language.programs import Programs, calls_of
+from support import refusal
+
+program = Programs()
+
+
+@program
+def one_of_two_arrays_is_changed(x, flag):
+    a, b = x + 1, x + 2
+    (a if flag else b)[:] = 0
+    return a, b
+
+
+@program
+def a_stored_array_is_changed_on_later_trips(x, k):
+    h, kept = x + 0, []
+    for i in range(k):
+        h += 1
+        kept.append(h)
+        h = h * 2 if i % 2 else h
+    return np.stack(kept)
+
+
+@program
+def views_that_overlap_in_part(y, n, flag):
+    whole = np.concatenate([y, y, y])
+    left = whole[n:][::-1] if flag else y * 3
+    right = whole[::2] if n else whole.copy()
+    left += 10
+    right[-1] = -7
+    return whole, left, right
+
+
+@program
+def a_sum_starts_as_a_row_of_its_table(m, k):
+    table = np.concatenate([m, np.ones((1, 2), np.float32)])
+    total = table[0]
+    for t in range(k - 1):
+        table[t % len(table)] *= 2
+        total = total + table[-1] if t else total
+    return total, table
+
+
+@program
+def objects_of_different_trips_are_told_apart(k, n):
+    made = []
+    for i in range(k):
+        for _ in range(k):
+            made.append({"count": i})
+            made.append(made[-1] if i % 2 else made[0])
+    made[n % len(made)]["count"] += 10
+    return [each["count"] for each in made]
+
+
+@program
+def items_of_an_argument_are_told_apart(xs, n):
+    chosen = [x + 0 for x in xs[:1]] + xs[::-1] + xs
+    for x in chosen[n:]:
+        x += 1
+    return chosen
+
+
+@program
+def an_option_that_is_not_taken_is_no_alias(ns, n):
+    rows = [[each] for each in ns]
+    spare = {"rows": rows[::-1]} if n > 1 else None
+    for row in rows + rows[:1]:
+        row.append(n)
+    return [sum(row) for row in (spare["rows"] if spare else rows)]
+
+
+@program
+def identity_is_tested_at_run_time(ns, k):
+    records = [{"n": n % 2} for n in [0, *ns]]
+    best = records[k % len(records)]
+    return [record is best for record in records + records]
+
+
+@program
+def one_list_twice(ns, k):
+    buckets = [[0]] * k
+    buckets[0] += ns
+    return len(buckets[-1])
+
+
+@program
+def one_array_in_two_lists(y, k):
+    buckets = [[y + 1] for _ in range(k)]
+    buckets[0] += buckets[-1]
+    buckets[0][-1] += 1
+    return buckets[-1][0]
+
+
+@dataclasses.dataclass
+class Hypothesis:
+    score: float
+    tokens: list
+    states: list
+
+
+@program
+def beam_search_over_objects(m, k):
+    beam, ended = [Hypothesis(0.0, [0], [np.zeros(2, np.float32)])], []
+    for row in m:
+        grown = []
+        for hyp in beam:
+            for token in range(2):
+                new = Hypothesis(hyp.score + float(row[token]), hyp.tokens[:], hyp.states[:])
+                new.tokens.append(token)
+                new.states[0] = new.states[0] + row
+                grown.append(new)
+        beam = sorted(grown, key=lambda hyp: -hyp.score)[:k]
+        for hyp in beam:
+            if hyp.tokens[-1] and hyp.score > 2:
+                hyp.score += 0.5 * len(hyp.tokens)
+                hyp.tokens.append(9)
+                ended.append(hyp)
+        beam = [hyp for hyp in beam if hyp.tokens[-1] != 9]
+    best = max(ended or beam, key=lambda hyp: hyp.score)
+    return best.score, best.tokens, best.states[0], len(ended)
+
+
+test_matches_python = program.test()
+
+
+def test_a_deep_copy_is_not_taken_for_its_original():
+    def function(ns, k):
+        rows = [[n] for n in ns] * 2
+        both = rows + copy.deepcopy(rows) + [[k]]
+        both[0].append(k)
+        return [len(row) for row in both]
+
+    assert "may share memory" in refusal(function, calls_of(function)[0])

@@ -38,6 +38,8 @@ _STATED_FAILURES = (
 )
 _OVERLOOKED_IF_EMPTY = (
     "out of data bounds",
+    "an index is out of bounds",
+    "Out of range value in index",
     "differ in size",
     "boolean index did not match",
     "shapes do not match",

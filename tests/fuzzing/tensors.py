@@ -95,7 +95,13 @@ program = Program().eval()
 """
 # Two bounds that the manual states: strides are not checked, and empty tensors may be.
 _STRIDE_ERRORS = ("view size is not compatible", "single memory location")
-_OVERLOOKED_IF_EMPTY = ("must be at least 1, got 0", "out of data bounds", "invalid indice")
+_OVERLOOKED_IF_EMPTY = (
+    "must be at least 1, got 0",
+    "out of data bounds",
+    "an index is out of bounds",
+    "Out of range value",
+    "invalid indice",
+)
 _latest = []  # the program and the arguments that were last run natively
 
 

@@ -107,6 +107,7 @@ TABLE = {
         Row("broadcast_arrays", "{f}({x}, {y})"),
         Row("broadcast_shapes", "{f}(np.shape({x}), {shape})"),
         Row("lib.stride_tricks.sliding_window_view", "{f}({x}, {n}, {axis})"),
+        Row("lib.stride_tricks.sliding_window_view", "{f}({x}, {n}, {axis})[{slice}, {::2|...}]"),
     ],
     "Rearranging": [
         Row("flip fft.fftshift fft.ifftshift", "{f}({x}, {axes})"),
@@ -244,6 +245,8 @@ TABLE = {
     ],
     "Sorting and sets": [
         Row("sort argsort .argsort", "{f}({x}, {None|{axis}}, kind='stable')"),
+        Row("sort argsort",
+            "{f}({x}, -1, kind='stable'){|[..., ::-1]}[..., {{slice}|:{n}|-{n}:|0|-2}]"),
         Row("lexsort", "{f}({({x}, {z})|{x}})"),
         Row("partition", "{f}({v}, {n})[{n}]"),
         Row("argpartition .argpartition", "{v}[{f}({v}, {n})[{n}]]"),
@@ -333,7 +336,8 @@ TABLE = {
     ],
     "Methods of ufuncs": [
         Row("ufunc.reduce ufunc.accumulate",
-            "np.{add|multiply|subtract|maximum|fmin|logical_xor|bitwise_or}{f}({x}, {axis})",
+            "np.{add|multiply|subtract|maximum|minimum|fmin|logical_xor|logical_and|bitwise_and"
+            "|bitwise_or}{f}({x}, {axis})",
             CANCELS),
         Row("ufunc.reduceat", "np.{add|minimum}{f}({x}, {abs({iv})|[0]}, {axis})", CANCELS),
         Row("ufunc.outer", "np.{subtract|less|maximum}{f}({x}, {other})"),

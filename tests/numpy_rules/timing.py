@@ -72,7 +72,7 @@ def _written(name, row, rank):
     return None
 
 
-def _seconds(function):
+def seconds(function):
     """The least of a few calls, or of fewer if they are slow."""
     times = []
     while len(times) < 2 or len(times) < 5 and sum(times) < 0.03:
@@ -86,8 +86,8 @@ def _timed(program, path):
     path.write_text(program.text())
     function, arguments = runpy.run_path(str(path))["program"], list(program.example.values())
     graph = ch2o_runtime.load(ch2o.compile_model(function, arguments), threads=1)
-    native, compiled = (_seconds(functools.partial(f, *arguments)) for f in (function, graph))
-    return compiled, max(native, _seconds(arguments[0].copy))
+    native, compiled = (seconds(functools.partial(f, *arguments)) for f in (function, graph))
+    return compiled, max(native, seconds(arguments[0].copy))
 
 
 def main(names):

@@ -13,6 +13,7 @@ from ch2o.backend.checks import lower_guards
 from ch2o.backend.complexes import lower_complex
 from ch2o.backend.export import export, store_array
 from ch2o.backend.legalize import legalize
+from ch2o.backend.legalize.tuning import tune_kernels
 from ch2o.backend.packing import pack_weights
 from ch2o.backend.quantize import expose_products, quantize
 from ch2o.compile.binding import Examples
@@ -115,6 +116,8 @@ def _finish(
         guarded = bool(portable.failures)
     else:
         run_passes(graph, Pass("pack_weights", pack_weights))
+        if options.optimize:
+            run_passes(graph, Pass("tune_kernels", tune_kernels))
         guarded = lower_guards(graph)
     if not graph.outputs:  # ONNX needs one, even if the result is constant
         graph.outputs, guarded = [as_tensor(0).value], True

@@ -5,14 +5,16 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 
-from ch2o.graph.ir import Graph
+from ch2o.graph.ir import Graph, Node
 from ch2o.graph.passes import Pass
 from ch2o.graph.rewriting import remove_dead
 from ch2o.optimize.local.branches import defer_branches
 from ch2o.optimize.local.bypass import prune
 from ch2o.optimize.local.fusion import fusable_form
 from ch2o.optimize.local.gates import contiguous_gates
+from ch2o.optimize.local.selection import select_ends
 from ch2o.optimize.local.simplify import simplify
+from ch2o.optimize.local.slicing import slice_indices
 from ch2o.optimize.loop_motion import lighten
 from ch2o.optimize.loops.appends import scan_appends
 from ch2o.optimize.loops.counters import derive_counters
@@ -22,7 +24,8 @@ from ch2o.optimize.loops.list_items import join_items
 from ch2o.optimize.loops.shapes import sharpen_shapes
 from ch2o.optimize.loops.trip_counts import count_trips
 from ch2o.optimize.recurrent.versioning import specialize
-from ch2o.optimize.rules import Rule, absorb, transform
+from ch2o.optimize.rules import Readers, Rule, absorb, transform
+from ch2o.tensor import Tensor
 
 PRUNE = Pass("prune", prune)
 _SIMPLIFY = Pass("simplify", simplify)
@@ -42,6 +45,17 @@ def _by_rule(rule: Rule) -> Pass:
     return _on_loops(rule.__name__, functools.partial(transform, rule=rule))
 
 
+def _after(op: str, rule: Callable[[Node, Readers], Tensor | None]) -> Pass:
+    """A rule that merges a `Slice` or the like into the operator whose result it reads."""
+
+    def run(graph: Graph) -> None:
+        if any(node.op == op and node.outputs[0].shape for node in graph.walk()):
+            absorb(graph, rule)
+            remove_dead(graph)
+
+    return Pass(rule.__name__, run)
+
+
 # They keep derivatives, and so may also come before autodiff.
 LOOP_PASSES = (
     _by_rule(derive_counters),
@@ -57,6 +71,8 @@ LOOP_PASSES = (
 )
 PASSES = (
     _SIMPLIFY,
+    _after("Gather", slice_indices),
+    _after("TopK", select_ends),
     Pass("contiguous_gates", contiguous_gates),
     *LOOP_PASSES,
     _on_loops("defer_branches", defer_branches),

@@ -43,6 +43,12 @@ def move_axis(x: Tensor, source: Axes, destination: Axes) -> Tensor:
     return ops.transpose(x, [moved[i] if i in moved else next(others) for i in range(x.ndim)])
 
 
+def roll(x: Tensor, shift: Int, axis: Axis) -> Tensor:
+    cut = -shift % ops.maximum(ops.length(x, axis), 1)
+    parts = ops.slice_axis(x, axis, cut, None), ops.slice_axis(x, axis, None, cut)
+    return node("Concat", parts, x.value.type, axis=ops.normalize_axis(axis, x.ndim))
+
+
 def roll_axis(x: Tensor, axis: int, start: int = 0) -> Tensor:
     axis, start = ops.normalize_axis(axis, x.ndim), operator.index(start)
     before = start if start == x.ndim else ops.normalize_axis(start, x.ndim)

@@ -18,6 +18,7 @@ from ch2o.tensor.arrangement import diagonal, flip, move_axis, swap_axes
 from ch2o.tensor.core import Int, Tensor, as_tensor
 from ch2o.tensor.derivatives import coefficient, with_differential
 from ch2o.tensor.elementary import log, sqrt
+from ch2o.tensor.windows import pad_axis
 
 import numpy as np
 
@@ -62,39 +63,48 @@ def take_rows(m: Tensor, places: Tensor) -> Tensor:
 
 
 def _eliminated(augmented: Tensor, order: Int) -> tuple[Tensor, Tensor]:
-    """The matrices with zeros below their diagonals, and the signs that the row swaps give."""
+    """The matrices with zeros below their diagonals, and which rows were the pivots, trip by trip.
+
+    No row is moved: one that has been subtracted from itself is zero, and so is not picked again.
+    The loop holds the transposes, from which a column is dropped in one piece.
+    """
     *batch, _, width = augmented.shape
 
-    def step(k: Tensor, rest: Tensor, sign: Tensor) -> list[Tensor]:
-        size = abs(ops.take(rest, 0, -1))
-        best = ops.arg_extreme("Max", ops.where(size == size, size, np.inf), -1, keepdims=True)
-        places = ops.arange(1, order - k)
-        chosen, others = (
-            take_rows(rest, best),
-            take_rows(rest, ops.where(places == best, 0, places)),
-        )
-        pivot = chosen[..., :1]
-        factors = others[..., :1] / ops.where(pivot == 0, 1, pivot)
-        sign = ops.reshape(ops.where(ops.squeeze(best, -1) == 0, sign, -sign), batch)
-        row = ops.pad(chosen, [*[(0, 0)] * (chosen.ndim - 1), (k, 0)])
-        return [others[..., 1:] - factors * chosen[..., 1:], sign, row]
+    def step(k: Tensor, columns: Tensor) -> list[Tensor]:
+        first, rest = columns[..., :1, :], columns[..., 1:, :]
+        _, best = ops.top_k(abs(first), 1, -1, largest=True)  # NaN counts as the largest
+        row = ops.gather_elements(columns, ops.broadcast_to(best, [width - k, 1]), -1)
+        pivot = row[..., :1, :]
+        factors = first / (pivot + ops.cast(pivot == 0, FLOAT64))
+        return [rest - row[..., 1:, :] @ factors, pad_axis(row, row.ndim - 2, (k, 0)), best]
 
-    _, sign, rows = control.loop(order, [augmented, ops.full(batch, 1, FLOAT64)], step)
-    return move_axis(ops.reshape(rows, [order, *batch, width]), 0, -2), sign
+    _, rows, picks = control.loop(order, [transposed(augmented)], step)
+    upper = move_axis(ops.reshape(rows, [order, *batch, width]), 0, -2)
+    return upper, move_axis(ops.reshape(picks, [order, *batch]), 0, -1)
+
+
+def _parity(picks: Tensor) -> Tensor:
+    """1 or -1, as an even or an odd number of pairs are out of order."""
+    places = ops.arange(0, ops.length(picks, -1))
+    is_larger = ops.unsqueeze(picks, -1) > ops.unsqueeze(picks, -2)
+    swaps = ops.cast(is_larger & (ops.unsqueeze(places, 1) < places), FLOAT64)
+    return 1 - 2 * ops.fmod(ops.reduce("Sum", swaps, (-2, -1)), 2)
 
 
 def _substituted(upper: Tensor, b: Tensor, order: Int) -> Tensor:
     """Solve with the upper triangle, from the last unknown to the first."""
-    rows = ops.unsqueeze(ops.arange(0, order), 1)
+    *batch, _, count = b.shape
+    columns = transposed(upper)
 
-    def step(i: Tensor, x: Tensor) -> list[Tensor]:
+    def step(i: Tensor, rest: Tensor) -> list[Tensor]:
         k = order - 1 - i
-        column = _line(upper, k, -1)
-        known = _line(x, k, -2) / _line(column, k, -2)
-        x = ops.where(rows < k, x - column * known, ops.where(rows == k, known, x))
-        return [ops.reshape(x, b.shape)]
+        column = _line(columns, k, -2)
+        known = rest[..., -1:] / _line(column, k, -1)
+        return [rest[..., :-1] - known @ column[..., :k], known]
 
-    return control.loop(order, [b], step)[0]
+    _, unknowns = control.loop(order, [transposed(b)], step)
+    x = move_axis(flip(ops.reshape(unknowns, [order, *batch, count]), 0), 0, -2)
+    return ops.reshape(x, b.shape)
 
 
 def _solved(a: Tensor, b: Tensor) -> Tensor:
@@ -160,8 +170,8 @@ def inv(a: Tensor) -> Tensor:
 
 def det(a: Tensor) -> Tensor:
     order = order_of(a)
-    upper, sign = _eliminated(_precise(a), order)
-    y = ops.cast(sign * ops.reduce("Prod", _pivots(upper, order), -1), a.dtype)
+    upper, picks = _eliminated(_precise(a), order)
+    y = ops.cast(_parity(picks) * ops.reduce("Prod", _pivots(upper, order), -1), a.dtype)
 
     def differential(da: Tensor) -> Tensor:
         return coefficient(y) * ops.reduce("Sum", coefficient(transposed(inv(a))) * da, (-2, -1))
@@ -172,26 +182,28 @@ def det(a: Tensor) -> Tensor:
 def slogdet(a: Tensor) -> tuple[Tensor, Tensor]:
     """The sign of the determinant and the logarithm of its size, in float64."""
     order = order_of(a)
-    upper, sign = _eliminated(_precise(a), order)
+    upper, picks = _eliminated(_precise(a), order)
     pivots = _pivots(upper, order)
-    sign *= ops.reduce("Prod", ops.unary("Sign", pivots), -1)
+    sign = _parity(picks) * ops.reduce("Prod", ops.unary("Sign", pivots), -1)
     return sign, ops.reduce("Sum", log(abs(pivots)), -1)
 
 
 def cholesky(a: Tensor) -> Tensor:
     """The lower factor. Only the lower triangle of `a` is read."""
     order = order_of(a)
-    places = ops.arange(0, order)
 
-    def step(k: Tensor, m: Tensor, failed: Tensor) -> list[Tensor]:
-        column = _line(m, k, -1)
-        pivot = _line(column, k, -2)
-        column = ops.where(ops.unsqueeze(places, 1) >= k, column / sqrt(pivot), 0)
-        m = ops.where(places == k, column, m - column * transposed(column))
-        return [ops.reshape(m, a.shape), failed | ~_none(pivot <= 0)]
+    def step(k: Tensor, rest: Tensor) -> list[Tensor]:
+        """`rest` is transposed, so that the next column is in one piece."""
+        pivot = rest[..., :1, :1]
+        column = rest[..., :1, :] / sqrt(pivot)
+        below = column[..., 1:]
+        rest = rest[..., 1:, 1:] - transposed(below) @ below
+        return [rest, pad_axis(column, column.ndim - 1, (k, 0)), pivot]
 
-    factor, failed = control.loop(order, [_precise(a), as_tensor(False)], step)
-    factor = ops.checked(factor, ~failed, np.linalg.LinAlgError("not positive definite"))
+    _, columns, pivots = control.loop(order, [transposed(_precise(a))], step)
+    error = np.linalg.LinAlgError("not positive definite")
+    columns = ops.reshape(columns, [ops.checked(order, _none(pivots <= 0), error), *a.shape[:-1]])
+    factor = ops.reshape(move_axis(columns, 0, -1), a.shape)
     y = ops.cast(factor, a.dtype)
 
     def differential(da: Tensor) -> Tensor:

@@ -1,13 +1,16 @@
-"""Reductions and scans whose treatment of NaN and of empty axes is NumPy's."""
+"""Reductions whose treatment of NaN and of empty axes is NumPy's."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from ch2o.graph import sizes
-from ch2o.graph.ir import FLOAT64
-from ch2o.tensor import control, ops
+from ch2o.graph.ir import FLOAT64, INT64
+from ch2o.tensor import ops
 from ch2o.tensor.aliases import Axes, Axis
-from ch2o.tensor.arrangement import flatten, move_axis
+from ch2o.tensor.arrangement import flatten
 from ch2o.tensor.core import Tensor, as_tensor
+from ch2o.tensor.windows import pad_axis
 
 _FEW_TERMS = 4096
 
@@ -46,11 +49,18 @@ def arg_extreme(op: str, x: Tensor, axis: Axis | None = None, keepdims: bool = F
     return unless_empty(place, x, axis, ValueError(f"arg{op.lower()} of an empty axis"))
 
 
-def cumprod(x: Tensor, axis: int) -> Tensor:
-    rows = move_axis(x, axis, 0)
+def values_near(x: Tensor, places: Tensor, axis: int) -> Callable[[Tensor], Tensor]:
+    """What gives the values at some ranks of the sorted axis, as `gather_elements` would.
 
-    def step(i: Tensor, product: Tensor) -> list[Tensor]:
-        return [product * ops.take(rows, i, 0)] * 2
-
-    _, products = control.loop(rows.shape[0], [ops.full(rows.shape[1:], 1, x.dtype)], step)
-    return move_axis(ops.reshape(products, rows.shape), 0, axis)
+    Each rank must be the whole part of one of `places`, or the next. Only the values between the
+    least and the greatest of those are sorted, so a median takes linear time.
+    """
+    size = as_tensor(ops.length(x, axis), FLOAT64)
+    low, high = (
+        ops.cast(ops.clip(ops.reduce(op, ops.cast(places, FLOAT64)) + more, 0, size), INT64)
+        for op, more in (("Min", 0), ("Max", 2))
+    )
+    lower, _ = ops.top_k(x, high, axis, largest=False, in_order=False)
+    descending, _ = ops.top_k(lower, ops.maximum(high - low, 0), axis, largest=True)
+    padded = pad_axis(descending, axis % x.ndim, (0, 1))  # something to take if there is none
+    return lambda ranks: ops.gather_elements(padded, high - 1 - ops.cast(ranks, INT64), axis)

@@ -375,7 +375,7 @@ class Verifier(contextlib.ExitStack):
     def _tables(self) -> Iterator[Comparison]:
         """Compare the weights that the graph takes rows from, since no input reaches them all."""
         graphs = list(saving.graphs(self.graph.graph))
-        read = {node.input[0] for g in graphs for node in g.node if node.op_type == "Gather"}
+        read = {node.input[0] for g in graphs for node in g.node if "Gather" in node.op_type}
         stored = {each.name: each for g in graphs for each in g.initializer if each.name in read}
         for path, parameter in named_parameters(self.native.model):
             own = array_of(parameter)

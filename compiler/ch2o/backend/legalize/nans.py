@@ -41,7 +41,9 @@ def _gaps(x: Tensor) -> Tensor:
 
 def _extreme(node: Node, x: Tensor) -> list[Tensor]:
     (y,) = keep(node)
-    return [y - marks(emit("ReduceL1", node.inputs, y.value.type, **node.attributes))]
+    # The kernel of `ReduceL1` is vectorised only where it gives one number.
+    op, terms = ("ReduceL1", x) if set(y.dims) <= {1} else ("ReduceSum", abs(x))
+    return [y - marks(emit(op, [terms, *node.inputs[1:]], y.value.type, **node.attributes))]
 
 
 def _place_of_extreme(node: Node, x: Tensor) -> list[Tensor]:

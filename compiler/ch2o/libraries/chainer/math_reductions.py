@@ -14,6 +14,7 @@ from ch2o.tensor import (
     Tensor,
     arrangement,
     ops,
+    scans,
     statistics,
 )
 from ch2o.tensor.statistics import accumulated, unless_empty
@@ -115,4 +116,4 @@ def cumsum(x: Tensor, axis: int | None = None) -> Tensor:
 def cumprod(x: Tensor, axis: int | None = None) -> Tensor:
     if axis is None:
         x, axis = arrangement.flatten(x), 0
-    return statistics.cumprod(x, axis)
+    return scans.cumprod(x, axis)

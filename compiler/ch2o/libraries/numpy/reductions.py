@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import TypedDict, Unpack
@@ -33,6 +34,7 @@ from ch2o.tensor import (
     Tensor,
     control,
     ops,
+    scans,
     static,
     statistics,
 )
@@ -51,6 +53,7 @@ _ON_BOOLS = {
     np.bitwise_or: "Max",
     np.bitwise_and: "Min",
 }
+_ASSOCIATIVE = {*_ON_BOOLS, np.logical_xor, np.bitwise_xor, np.logaddexp, np.logaddexp2}
 _SCATTERS = {np.add: "add", np.multiply: "mul", np.maximum: "max", np.minimum: "min"}
 
 
@@ -126,13 +129,18 @@ def accumulate(
     x = ops.cast(x, native_dtype(ufunc.accumulate, x, dtype=dtype))
     if ufunc is np.add:
         return ops.cumsum(x, axis)
-    rows = move_axis(x, axis, 0)
-    first, others = rows[:1], rows[1:]
-    _, running = control.loop(
-        others.shape[0], [first], lambda i, y: [apply(ufunc, y, others[i])] * 2
-    )
-    joined = ops.concat([first, ops.reshape(running, others.shape)], 0)
-    return move_axis(ops.reshape(joined, rows.shape), 0, axis)
+    if ufunc in _EXTREMES and x.dtype.kind != "c":
+        return scans.running_extreme(_EXTREMES[ufunc], x, axis)
+    if ufunc is np.multiply and x.dtype != BOOL:
+        return scans.cumprod(x, axis)
+    combine = functools.partial(apply, ufunc)
+    if ufunc in (np.fmax, np.fmin):
+        if x.dtype.kind == "f":
+            return scans.in_blocks(combine, math.nan, x, axis)
+        return accumulate(np.maximum if ufunc is np.fmax else np.minimum, x, axis)
+    if ufunc in _ASSOCIATIVE and x.dtype != np.float16:  # whose rounding on each step shows
+        return scans.in_blocks(combine, ops.cast(array(ufunc.identity), x.dtype), x, axis)
+    return scans.in_order(combine, x, axis)
 
 
 @rule(member(np.ufunc, "reduceat"))

@@ -26,10 +26,12 @@ from ch2o.libraries.numpy.sorting import lexsort, searchsorted, sort, stable_ord
 from ch2o.libraries.numpy.transcendental import is_finite
 from ch2o.tensor import ArrayLike, Axis, Flag, Int, Tensor, ops
 from ch2o.tensor.arrangement import flatten, flip, move_axis
-from ch2o.tensor.core import is_sequence
+from ch2o.tensor.core import as_tensor, is_sequence
 from ch2o.tensor.statistics import extreme
 
 import numpy as np
+
+_ALLOWS_EMPTY_BINS = np.lib.NumpyVersion(np.__version__) < "2.2.0"
 
 
 @overload
@@ -181,7 +183,22 @@ def histogram_bin_edges(
     kinds = None if range is None else sorted(sample(operand(limit)) for limit in range)
     dtype = native_dtype(np.histogram_bin_edges, x, bins=1, range=kinds)
     low, high = _outer_edges(x, range)
-    return spaced(low, high, count + 1, dtype=dtype)[0]
+    edges = spaced(low, high, count + 1, dtype=dtype)[0]
+    if _ALLOWS_EMPTY_BINS:
+        return edges
+    return ensure(edges, ~(edges[:-1] >= edges[1:]), ValueError("Too many bins for data range"))
+
+
+def _passed_edges(edges: Tensor, x: Tensor) -> Tensor:
+    """How many of some evenly spaced edges each element has reached, not counting the last."""
+    edges, x = ops.promote(edges, x)
+    lows, highs, last = edges[:-1], edges[1:], edges[-1]
+    count = as_tensor(lows.size, x.dtype)
+    guess = ops.clip((x - edges[0]) / (last - edges[0]) * count, 0, count)
+    bins = ops.clip(ops.cast(guess, INT64), 0, lows.size - 1)  # again, since it may be NaN
+    # Rounding may have put the guess one bin out.
+    passed = x >= lows[bins], (x >= highs[bins]) & (x != last)
+    return bins + ops.cast(ops.add(*(ops.cast(each, np.int8) for each in passed)), INT64)
 
 
 @rule(np.histogram, memory=_edges_memory)
@@ -194,7 +211,10 @@ def histogram(
 ) -> tuple[Tensor, Tensor]:
     x, edges = flatten(array(a)), histogram_bin_edges(a, bins, range)
     # The last bin includes its upper edge. What is outside goes to one more bin at each end.
-    places = ops.where(x == edges[-1], edges.size - 1, searchsorted(edges, x, "right"))
+    if is_sequence(bins) or edges.dtype == np.float16:  # too coarse to be evenly spaced
+        places = ops.where(x == edges[-1], edges.size - 1, searchsorted(edges, x, "right"))
+    else:
+        places = _passed_edges(edges, x)
     amounts = None if weights is None else ops.reshape(array(weights), x.shape)
     counts = _tally(edges.size + 1, places, amounts)[1:-1]
     if density:

@@ -245,9 +245,7 @@ def roll(a: ArrayLike, shift: Shape, axis: Axes = None) -> Tensor:
         return ops.reshape(roll(flatten(x), shift, 0), x.shape)
     shifts, axes = integers(shift), integers(axis)
     for i, j in np.broadcast(range(len(shifts)), range(len(axes))):
-        size = ops.length(x, axes[j])
-        places = (ops.arange(0, size) - shifts[i]) % ops.maximum(size, 1)
-        x = ops.take(x, places, axes[j])
+        x = arrangement.roll(x, shifts[i], axes[j])
     return x
 
 

@@ -106,7 +106,8 @@ def searchsorted(
         half = (span + 1) // 2
         middle = ops.take(table, low + (half - 1), 0)
         passed = _precedes(middle, keys) if side == "left" else ~_precedes(keys, middle)
-        return ops.where(passed, low + half, low), span - half
+        # `Where` would branch on each key, and the processor cannot foresee which way.
+        return low + ops.cast(passed, INT64) * half, span - half
 
     starts = [ops.full_like(keys, 0, INT64), as_tensor(table.size)]
     return control.loop(None, starts, halve, lambda _, span: span > 0)[0]

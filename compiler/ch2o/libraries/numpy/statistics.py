@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 
 from ch2o.errors import Unsupported
-from ch2o.graph.ir import BOOL, FLOAT64, INT64
+from ch2o.graph.ir import BOOL, FLOAT64
 from ch2o.interpreter.state.signals import holds
 from ch2o.libraries.numpy import reductions
 from ch2o.libraries.numpy.arguments import (
@@ -24,7 +24,6 @@ from ch2o.libraries.numpy.arithmetic import is_nan
 from ch2o.libraries.numpy.promotion import NativeFunction, inexact, native_dtype, operand
 from ch2o.libraries.numpy.reductions import all_, any_, count_of, sum_, total
 from ch2o.libraries.numpy.rules import Target, array_rule, both, rule
-from ch2o.libraries.numpy.sorting import sort
 from ch2o.pyvalue import PyValue
 from ch2o.tensor import ArrayLike, Axes, Axis, DType, Flag, Tensor, ops, statistics
 from ch2o.tensor.arrangement import diagonal, move_axis, squeeze_ones
@@ -155,16 +154,12 @@ def _order_statistic(
     size = count_of(x, axes)
     if len(axes) != 1 and not skips_nan:  # NumPy joins these axes by a reshape with a -1
         size = ensure_size(size, math.prod(rest) > 0, ValueError("the other axes are empty"))
-    rows = sort(ops.reshape(move_axis(x, axes, range(len(axes))), [size, *rest]), 0)
+    rows = ops.reshape(move_axis(x, axes, range(len(axes))), [size, *rest])
     count = sum_(~is_nan(rows), 0, keepdims=True)
     last = ops.cast(ops.maximum(count - 1, 0), FLOAT64)
     places = ops.reshape(fractions, [fractions.size, *[1] * len(rest)]) * last
-    rows = ops.pad(rows, [(0, 1), *[(0, 0)] * len(rest)])  # something to take if there is none
-
-    def element(place: Tensor) -> Tensor:
-        return ops.gather_elements(rows, ops.cast(ops.minimum(place, last), INT64), 0)
-
-    result = value_at(places, element)
+    value_of = statistics.values_near(rows, places, 0)
+    result = value_at(places, lambda place: value_of(ops.minimum(place, last)))
     if result.dtype.kind == "f":
         undefined = (count == 0) if skips_nan else (count == 0) | (count < size)
         result = ops.where(undefined, math.nan, result)

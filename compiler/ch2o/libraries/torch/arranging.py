@@ -140,12 +140,9 @@ def roll(x: Tensor, shifts: list[Int], dims: list[int]) -> Tensor:
     if not dims:
         return ops.reshape(roll(flatten(x), shifts, [0]), x.shape)
     expect(len(shifts) == len(dims), "shifts and dimensions must align")
-    y = x
     for shift, dim in zip(shifts, dims, strict=True):
-        size = ops.length(x, dim)
-        cut = simplest(-shift % ops.maximum(size, 1))
-        y = ops.concat([ops.slice_axis(y, dim, cut, None), ops.slice_axis(y, dim, None, cut)], dim)
-    return ops.reshape(y, x.shape)
+        x = arrangement.roll(x, shift, dim)
+    return x
 
 
 def _shift_to_centre(sign: int, x: Tensor, dim: list[int] | None) -> Tensor:

@@ -26,7 +26,7 @@ from ch2o.libraries.torch.values import (
     is_known,
     promoted,
 )
-from ch2o.tensor import Int, Tensor, control, ops, static, statistics
+from ch2o.tensor import Int, Tensor, ops, scans, static, statistics
 from ch2o.tensor.arrangement import at_least, diagonal, move_axis
 from ch2o.tensor.core import as_tensor
 from ch2o.tensor.decompositions import spectral_norm
@@ -155,30 +155,11 @@ def _define_extreme(op: str, pick: Callable[[Tensor, Tensor], Tensor]) -> None:
     def running(x: Tensor, dim: int) -> list[Tensor]:
         """Of equal elements, and of NaNs, the later one counts."""
         rows, axis = along(x, dim)
+        values = scans.running_extreme(op, rows, axis)
         places = on_axis(ops.arange(0, ops.length(rows, axis)), axis, rows.ndim)
-
-        def combine(earlier: list[Tensor], later: list[Tensor]) -> list[Tensor]:
-            wins = is_nan(later[0]) | (pick(earlier[0], later[0]) == later[0])
-            return [ops.where(wins, b, a) for a, b in zip(earlier, later, strict=True)]
-
-        found = _scan(combine, [rows, ops.broadcast_to(places, rows.shape)], axis)
+        leads = ops.cast((rows == values) | is_nan(rows), INT64)
+        found = values, scans.running_extreme("Max", leads * places, axis)
         return [as_ranked(each, x) for each in found]
-
-
-def _scan(
-    combine: Callable[[list[Tensor], list[Tensor]], list[Tensor]], xs: list[Tensor], axis: int
-) -> list[Tensor]:
-    """Accumulate an associative operation along an axis, doubling its reach on each trip."""
-    count = ops.length(xs[0], axis)
-    places = ops.arange(0, count)
-
-    def step(_: Tensor, reach: Tensor, *parts: Tensor) -> list[Tensor]:
-        before = [ops.take(part, ops.maximum(places - reach, 0), axis) for part in parts]
-        inside = on_axis(places >= reach, axis, xs[0].ndim)
-        pairs = zip(combine(before, list(parts)), parts, strict=True)
-        return [reach * 2, *(ops.where(inside, new, old) for new, old in pairs)]
-
-    return control.loop(None, [as_tensor(1), *xs], step, lambda reach, *_: reach < count)[1:]
 
 
 _define_extreme("Max", ops.maximum)
@@ -213,26 +194,25 @@ def logsumexp(x: Tensor, result: np.dtype, dim: Dims, keepdim: bool) -> Tensor:
     return y if keepdim else ops.squeeze(y, axes)
 
 
+def _in_float64(x: Tensor, dim: int) -> tuple[Tensor, int]:
+    """PyTorch accumulates floats in it."""
+    return along(ops.cast(x, FLOAT64) if x.dtype.kind == "f" else x, dim)
+
+
 @sampled("cumsum")
 def cumsum(x: Tensor, result: np.dtype, dim: int, dtype: object = None) -> Tensor:
-    """PyTorch accumulates floats in float64."""
-    x = _accumulator(x, result)
-    return as_ranked(ops.cumsum(*along(ops.cast(x, FLOAT64) if result.kind == "f" else x, dim)), x)
-
-
-def _accumulated(combine: Callable[[Tensor, Tensor], Tensor], x: Tensor, dim: int) -> Tensor:
-    rows, axis = along(ops.cast(x, FLOAT64) if x.dtype.kind == "f" else x, dim)
-    return as_ranked(_scan(lambda a, b: [combine(a[0], b[0])], [rows], axis)[0], x)
+    return as_ranked(ops.cumsum(*_in_float64(_accumulator(x, result), dim)), x)
 
 
 @sampled("cumprod")
 def cumprod(x: Tensor, result: np.dtype, dim: int, dtype: object = None) -> Tensor:
-    return _accumulated(ops.multiply, _accumulator(x, result), dim)
+    return as_ranked(scans.cumprod(*_in_float64(_accumulator(x, result), dim)), x)
 
 
 @sampled("logcumsumexp")
 def logcumsumexp(x: Tensor, dim: int) -> Tensor:
-    return _accumulated(transcendental.FUNCTIONS[np.logaddexp], x, dim)
+    add = transcendental.FUNCTIONS[np.logaddexp]
+    return as_ranked(scans.in_blocks(add, -math.inf, *_in_float64(x, dim)), x)
 
 
 def p_norm(x: Tensor, p: Number, dim: Dims = None, keepdim: bool = False) -> Tensor:

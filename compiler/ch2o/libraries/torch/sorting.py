@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from ch2o.graph.ir import INT64
+from ch2o.graph.ir import FLOAT64, INT64
 from ch2o.libraries.numpy import sets
 from ch2o.libraries.numpy.arithmetic import is_nan
 from ch2o.libraries.torch.elementwise import lerp
@@ -71,16 +71,17 @@ def _define_median(name: str, skips_nan: bool) -> None:
     @operator(name)
     def median(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor | list[Tensor]:
         """The lower of the two in the middle."""
+        rows, axis = (flatten(x), 0) if dim is None else (x, dim)
         if dim is None and x.dtype.kind == "f":  # that of nothing is NaN
-            padded = ops.pad(flatten(x), [(0, ops.where(x.size == 0, 1, 0))], math.nan)
-            return median(padded, 0)[0]
-        if dim is None:
-            return median(flatten(x), 0)[0]
-        count = _numbers(x, dim)
+            rows = ops.pad(rows, [(0, ops.where(x.size == 0, 1, 0))], math.nan)
+        count = _numbers(rows, axis)
         middle = ops.maximum(count - 1, 0) // 2
         if not skips_nan:  # the first NaN follows the numbers
-            middle = ops.where(count < ops.length(*along(x, dim)), count, middle)
-        return _at_rank(x, dim, middle, keepdim)
+            middle = ops.where(count < ops.length(*along(rows, axis)), count, middle)
+        if dim is not None:
+            return _at_rank(x, dim, middle, keepdim)
+        middle = statistics.unless_empty(middle, rows, 0, IndexError("the dimension is empty"))
+        return statistics.values_near(rows, middle, 0)(middle)[0]
 
 
 _define_median("median", skips_nan=False)
@@ -103,9 +104,10 @@ def _define_quantile(name: str, skips_nan: bool) -> None:
         if not skips_nan:
             ranks = ops.where(count < size, as_tensor(size - 1, x.dtype), ranks)
 
+        value_of = statistics.values_near(rows, ranks, -1)
+
         def value(rounding: str) -> Tensor:
-            place = ops.cast(ops.unary(rounding, ranks), INT64)
-            return ops.gather_elements(sort(rows, -1, False)[0], place, -1)
+            return value_of(ops.unary(rounding, ranks))
 
         if rounding := {"lower": "Floor", "higher": "Ceil", "nearest": "Round"}.get(interpolation):
             y = value(rounding)
@@ -140,18 +142,21 @@ def searchsorted(
     if table.ndim != 1:
         expect_shape(keys, [*table.shape[:-1], *keys.shape[-1:]])
 
-    def halve(_: Tensor, low: Tensor, high: Tensor) -> list[Tensor]:
-        middle = (low + high) // 2
-        place = ops.minimum(middle, size - 1)
+    def halve(_: Tensor, low: Tensor, span: Tensor, most: Tensor) -> list[Tensor]:
+        """The answer is between `low` and `low + span`, and no span exceeds `most`."""
+        half = ops.cast(ops.cast(span, FLOAT64) * 0.5, INT64)  # faster than dividing integers
+        place = ops.minimum(low + half, size - 1)
         found = (
             ops.take(table, place, 0) if table.ndim == 1 else ops.gather_elements(table, place, -1)
         )
-        passed = ~(found > keys if right or side == "right" else found >= keys) & (low < high)
-        return [ops.where(passed, middle + 1, low), ops.where(passed, high, middle)]
+        passed = ~(found > keys if right or side == "right" else found >= keys) & (span > 0)
+        # `Where` would branch on each key, and the processor cannot foresee which way.
+        step = ops.cast(passed, INT64) * (half + 1)
+        return [low + step, ops.minimum(span - step, half + step), most // 2]
 
     size = ops.length(table, -1)
-    starts = [ops.full_like(keys, 0, INT64), ops.full_like(keys, size, INT64)]
-    low, _ = control.loop(None, starts, halve, lambda low, high: ops.reduce("Max", low < high))
+    starts = [ops.full_like(keys, 0, INT64), ops.full_like(keys, size, INT64), as_tensor(size)]
+    low, *_ = control.loop(None, starts, halve, lambda low, span, most: most > 0)
     return ops.cast(low, np.int32 if out_int32 else INT64)
 
 

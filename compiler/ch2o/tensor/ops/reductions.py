@@ -40,15 +40,16 @@ def cumsum(x: Tensor, axis: int, exclusive: bool = False, reverse: bool = False)
     return node("CumSum", operands, x.value.type, exclusive=int(exclusive), reverse=int(reverse))
 
 
-def top_k(x: Tensor, k: Int, axis: Axis, largest: bool) -> list[Tensor]:
-    """The sorted values and their int64 indices. Ties keep their order."""
+def top_k(x: Tensor, k: Int, axis: Axis, largest: bool, in_order: bool = True) -> list[Tensor]:
+    """The values and their int64 indices. If they are `in_order`, ties keep theirs."""
     axis = normalize_axis(axis, x.ndim)
     dims = (*x.dims[:axis], dim_of(k), *x.dims[axis + 1 :])
     if dims[axis] == 0:  # ONNX's checker rejects a constant K of 0
         nothing = slice_axis(x, axis, 0, 0)
         return [nothing, cast(nothing, INT64)]
     results = [Type(x.dtype, dims), Type(INT64, dims)]
-    return nodes("TopK", [x, int_vector([k])], results, axis=axis, largest=int(largest))
+    options = {"axis": axis, "largest": int(largest)} | ({} if in_order else {"sorted": 0})
+    return nodes("TopK", [x, int_vector([k])], results, **options)
 
 
 def matmul(x: Tensor, y: Tensor) -> Tensor:

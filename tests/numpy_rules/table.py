@@ -45,6 +45,7 @@ TABLE = {
         Row("array", "{f}([{x}, {z}], ndmin={0|3})"),
         Row("array", "{f}([{n}, {s}])"),
         Row("array", "{f}({x}, copy=np._CopyMode.IF_NEEDED, order='c')"),
+        Row("asfortranarray asarray_chkfinite", "{f}({x}, {None|{dtype}})"),
         Row("astype .astype", "{f}({x}, {dtype})"),
         Row("copy real imag .copy .conj .conjugate .view", "{f}({x})"),
         Row(".view", "{f}({x}, {dtype})"),

@@ -136,6 +136,8 @@ def bind(vm: Interpreter, found: PyValue, instance: PyValue, cls: type) -> PyVal
         return vm.call(found.fget, [instance])
     if isinstance(instance, tuple):  # a field of a named tuple or of a struct sequence
         return getter(found, instance)
+    if callable(found) and hasattr(found, "__qualname__"):
+        raise Unsupported(f"`{found.__qualname__}` cannot be compiled: it has no Python source")
     raise Unsupported(f"the descriptor {found!r} cannot be compiled", "Use a property.")
 
 
@@ -248,7 +250,7 @@ def plain_get(vm: Interpreter, instance: PyValue, name: str, has_fallback: bool 
         return _of_class(vm, instance, name, found)
     if isinstance(instance, Tensor | Array | Series | Record):
         return _of_stand_in(vm, instance, name, found, has_fallback)
-    if isinstance(found, _Computed) and isinstance(instance, ATOMS):
+    if isinstance(found, _Computed) and isinstance(instance, (*ATOMS, np.ndarray)):
         return vm.heap.wrap(getattr(instance, name))
     if name == "__dict__" and namespaces.has_one(cls) and not isinstance(found, property):
         return namespaces.of(vm, instance)

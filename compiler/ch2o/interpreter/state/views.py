@@ -19,7 +19,7 @@ from ch2o.graph.builder import current
 from ch2o.interpreter.state import layouts
 from ch2o.interpreter.state.heap import CONTENTS, Heap, Key, refuse
 from ch2o.interpreter.state.values import Array, Marker, Poison, narrow
-from ch2o.tensor import PYTHON, Tensor, ops
+from ch2o.tensor import PYTHON, Int, Tensor, ops
 from ch2o.tensor.core import as_tensor
 
 import numpy as np
@@ -143,21 +143,38 @@ def _is_same(before: Tensor, after: Tensor) -> bool:
     return before.value is after.value or (stop is not None and stop.inputs[0] is before.value)
 
 
-def is_contiguous(heap: Heap, array: Array) -> Tensor | None:
-    """Whether an array is C-contiguous in this run. None if that cannot be told."""
+def is_contiguous(heap: Heap, array: Array, order: str = "C") -> Tensor | None:
+    """Whether an array is contiguous in this run. None if that cannot be told."""
     array = storage(heap, array)
-    if array.dense:
+    if array.dense and order == "C":
         return as_tensor(True)
-    strides = _strides(heap, array)
-    return None if strides is None else layouts.are_row_major(strides, _contents(heap, array).shape)
+    found, way = strides(heap, array), 1 if order == "C" else -1
+    if found is None:
+        return None
+    return layouts.are_row_major(found[::way], _contents(heap, array).shape[::way])
 
 
-def _strides(heap: Heap, array: Array) -> layouts.Strides | None:
+def strides(heap: Heap, array: Array) -> layouts.Strides | None:
     if array.dense:
         return layouts.row_major(_contents(heap, array).shape)
-    if array.parent is None or (strides := _strides(heap, array.parent)) is None:
+    if array.parent is None or (found := strides(heap, array.parent)) is None:
         return None
-    return layouts.strides_after(strides, _contents(heap, array.parent), _contents(heap, array))
+    return layouts.strides_after(found, _contents(heap, array.parent), _contents(heap, array))
+
+
+def offset(heap: Heap, array: Array) -> Int | None:
+    """Where the first element lies in the memory of a contiguous root. None if it is not known."""
+    step = array
+    while step.parent is not None and step.is_view is None:
+        step = step.parent
+    if step.parent is not None or not step.dense:
+        return None
+    if array.parent is None:
+        return 0
+    everywhere = places(heap, array)
+    # An empty view has no first element, so it gets a place past the end.
+    end = ops.int_vector([_contents(heap, step).size])
+    return ops.concat([ops.reshape(everywhere, [everywhere.size])[:1], end], 0)[0]
 
 
 def places(heap: Heap, array: Array) -> Tensor:

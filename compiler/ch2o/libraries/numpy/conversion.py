@@ -10,7 +10,7 @@ from typing import TypeGuard
 
 from ch2o.errors import Unsupported
 from ch2o.graph.ir import BOOL, FLOAT64
-from ch2o.interpreter.registry import Memory, attribute
+from ch2o.interpreter.registry import Memory, attribute, replacement
 from ch2o.libraries.numpy.arguments import (
     array,
     converted,
@@ -29,6 +29,7 @@ from ch2o.libraries.numpy.rules import (
     preserving_rule,
     rule,
 )
+from ch2o.pyvalue import PyValue
 from ch2o.tensor import (
     PYTHON,
     SCALAR,
@@ -48,7 +49,7 @@ from ch2o.tensor.assembly import python_ints
 
 import numpy as np
 
-_ORDERS = (*"CKAcka", None)  # of the layout in memory, where it does not change the values
+_ORDERS = (*"CKAFckaf", None)  # of the layout in memory, where it does not change the values
 _SCALAR_TYPES = {np.dtype(code).type for code in "?bBhHiIlLqQefdFD"}
 
 
@@ -145,7 +146,9 @@ def _asarray_memory(
     copy = options.get("copy")
     copies = copy.name == "ALWAYS" if isinstance(copy, enum.Enum) else copy  # `np._CopyMode`
     if copies or not _is_kept(converted(a), dtype):
-        return Memory.FRESH
+        return Memory.FRESH_ANY_LAYOUT if order in ("F", "f") else Memory.FRESH
+    if order in ("F", "f"):
+        return Memory.MAYBE_SHARED_ANY_LAYOUT
     return Memory.VIEW_IF_CONTIGUOUS if order in ("C", "c") else Memory.VIEW
 
 
@@ -178,12 +181,27 @@ def ascontiguousarray(a: ArrayLike, dtype: DType | None = None) -> Tensor:
     return to_rank(array(converted(a), dtype), 1)
 
 
-@array_rule(np.copy)
+@array_rule(np.asfortranarray, memory=lambda a, dtype=None, **_: _asarray_memory(a, dtype, "F"))
+def asfortranarray(a: ArrayLike, dtype: DType | None = None) -> Tensor:
+    return ascontiguousarray(a, dtype)
+
+
+@replacement(np.asarray_chkfinite)
+def asarray_chkfinite(a: PyValue, dtype: PyValue = None, order: PyValue = None) -> PyValue:
+    x = np.asarray(a, dtype, order)
+    if x.dtype.kind in "fc" and not np.isfinite(x).all():
+        raise ValueError("array must not contain infs or NaNs")
+    return x
+
+
+@array_rule(np.copy, memory=lambda a, order="K", **_: _copy_memory(a, order))
 def copy(a: ArrayLike, order: str = "K") -> Tensor:
     return asarray(a, order=order)
 
 
 def _copy_memory(a: Tensor, order: str = "C") -> Memory:
+    if order in ("F", "f"):
+        return Memory.FRESH_ANY_LAYOUT
     return Memory.FRESH_CONTIGUOUS if order in ("C", "c") else Memory.FRESH
 
 
@@ -197,9 +215,14 @@ def deep_copy(self: Tensor, memo: object) -> Tensor:
 
 
 def _astype_memory(
-    a: ArrayLike, dtype: DType | None = None, *_: object, copy: Flag = True, **options: object
+    a: ArrayLike,
+    dtype: DType | None = None,
+    order: str = "K",
+    *_: object,
+    copy: Flag = True,
+    **options: object,
 ) -> Memory:
-    return _asarray_memory(a, dtype_of(dtype), options.get("order"), copy=copy)
+    return _asarray_memory(a, dtype_of(dtype), order, copy=copy)
 
 
 @preserving_rule(*both("astype"), memory=_astype_memory)

@@ -30,18 +30,23 @@ from ch2o.tensor.core import as_tensor, node
 import numpy as np
 
 
-@array_rule(np.full)
+def _filled_memory(*args: object, **options: object) -> Memory:
+    in_columns = any(isinstance(each, str) and each == "F" for each in (*args, *options.values()))
+    return Memory.FRESH_ANY_LAYOUT if in_columns else Memory.FRESH
+
+
+@array_rule(np.full, memory=_filled_memory)
 def full(
     shape: Shape, fill_value: ArrayLike, dtype: DType | None = None, order: str = "C"
 ) -> Tensor:
-    expect_option("order", order, "C")
+    expect_option("order", order, "C", "F")
     value = cast_unsafely(fill_value, dtype)
     if value.ndim:
         return broadcast_exactly(value, shape_of(shape))
     return ops.full(shape_of(shape), value, value.dtype)
 
 
-@array_rule(np.full_like)
+@array_rule(np.full_like, memory=_filled_memory)
 def full_like(
     a: ArrayLike,
     fill_value: ArrayLike,
@@ -50,17 +55,17 @@ def full_like(
     *,
     shape: Shape | None = None,
 ) -> Tensor:
-    expect_option("order", order, "C", "K")
+    expect_option("order", order, "C", "F", "K")
     x = array(a)
     return full(x.shape if shape is None else shape, fill_value, dtype_of(dtype, x.dtype))
 
 
 def _define_filled(new: Target, new_like: Target, value: int) -> None:
-    @array_rule(new)
+    @array_rule(new, memory=_filled_memory)
     def filled(shape: Shape, dtype: DType | None = None, order: str = "C") -> Tensor:
         return full(shape, value, dtype_of(dtype), order)
 
-    @array_rule(new_like)
+    @array_rule(new_like, memory=_filled_memory)
     def filled_like(
         a: ArrayLike, dtype: DType | None = None, order: str = "K", *, shape: Shape | None = None
     ) -> Tensor:

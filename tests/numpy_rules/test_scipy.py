@@ -7,7 +7,7 @@ from ch2o.libraries.scipy.special import UFUNCS
 
 import numpy as np
 import pytest
-from scipy import linalg, ndimage, signal, special
+from scipy import fft, fftpack, linalg, ndimage, signal, special
 from scipy.spatial import distance
 
 from support import assert_matches, floats, op_types, refusal
@@ -145,3 +145,18 @@ def test_refusals(function, cause):
 def test_the_manual_lists_the_special_functions_and_metrics():
     manual = (Path(__file__).parents[2] / "docs" / "scipy.md").read_text("utf-8")
     assert [name for name in (*UFUNCS, *METRICS) if f"`{name}`" not in manual] == []
+
+
+def test_fourier_and_cosine_transforms():
+    def model(x):
+        spectrum = fft.rfft(x, 6, axis=0)
+        cosines = [
+            function(x, kind, *size, norm=norm)
+            for function in (fft.dct, fft.idct, fftpack.dct, fftpack.idct)
+            for kind, size, norm in [(2, (), None), (3, (4, 0), None), (2, (3,), "ortho")]
+        ]
+        cosines += [fft.dct(x, 3, norm="ortho"), fft.dct(x, norm="forward")]
+        return abs(spectrum), fft.irfft(spectrum, axis=0), fft.fft2(x).imag, cosines
+
+    assert_matches(model, (floats(3, 5),), (floats(6, 1),), (floats(2, 0),))
+    assert_matches(lambda x: (fft.dct(x), abs(fft.fft(x))), (np.arange(5, dtype=np.int8),))

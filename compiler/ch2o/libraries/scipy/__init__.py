@@ -13,6 +13,7 @@ from ch2o.errors import Unsupported
 from ch2o.interpreter.calls import dispatch
 from ch2o.interpreter.registry import pure
 from ch2o.interpreter.state.values import UNSET, Array
+from ch2o.libraries.scipy import fft as fft  # its functions are objects of another package
 from ch2o.libraries.scipy import special as special  # its ufuncs look like NumPy's to `dispatch`
 from ch2o.pyvalue import PyValue
 

@@ -26,6 +26,8 @@ RANK = {part: rank for rank, layer in enumerate(LAYERS) for part in layer}
 INTERPRETER = ["registry", "state", "joins", "objects", "syntax", "calls", "machine"]
 MAY_KNOW = {
     "chainer": ("ch2o.libraries.chainer.", "ch2o.compat", "ch2o.cli.install"),
+    "sklearn": ("ch2o.libraries.sklearn.",),
+    "tqdm": ("ch2o.libraries.tqdm.",),
     "torch": ("ch2o.libraries.torch.", "ch2o.libraries.torchvision."),
 }
 

@@ -19,6 +19,8 @@ class _ThisThread:
     def __init__(self) -> None:
         self._thread = threading.get_ident()
 
+    pattern = "(?!)"  # for code that copies the filters, as scikit-learn does: it matches nothing
+
     def match(self, text: str) -> bool:
         return threading.get_ident() == self._thread
 

@@ -61,6 +61,24 @@ def evaluate(
 ) -> Evaluation:
     """`prepare` is called before each call of the model, with the builder active."""
     libraries.load()  # first, as a framework knows which method takes the model's arguments
+    try:
+        return _evaluate(model, examples, options, plan, differentiable, prepare)
+    except CompileError:
+        if not libraries.load():
+            raise
+    _log.debug("restart: the model has imported a package that has rules")
+    plan.pins, plan.unrolled = {}, set()
+    return evaluate(model, examples, options, plan, differentiable, prepare)
+
+
+def _evaluate(
+    model: PyValue,
+    examples: binding.Examples,
+    options: Options,
+    plan: Plan,
+    differentiable: bool,
+    prepare: Callable[[Interpreter], None] | None,
+) -> Evaluation:
     arguments = binding.bind(model, examples)
     with own_faults(lambda: _definition(model)), contextlib.ExitStack() as stack:
         for framework in FRAMEWORKS:

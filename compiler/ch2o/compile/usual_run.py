@@ -62,7 +62,9 @@ class _Runs(dict[Value, int]):
                 return self[inputs[0]] & then | ~self[inputs[0]] & otherwise
             case "Loop":
                 return self._after_trips(Loop(node).variable(flag))
-        return _ALWAYS if _tests_for_items(node) else self.conditions[flag]
+            case "Greater" | "Equal" if _compares_size_with_zero(node):
+                return _ALWAYS if node.op == "Greater" else 0
+        return self.conditions[flag]
 
     def _after_trips(self, variable: Carried) -> int:
         start, top, end, _ = variable
@@ -76,8 +78,8 @@ class _Runs(dict[Value, int]):
         return from_true
 
 
-def _tests_for_items(node: Node) -> bool:
-    if node.op != "Greater" or node.inputs[1].const is None or node.inputs[1].const.any():
+def _compares_size_with_zero(node: Node) -> bool:
+    if node.inputs[1].const is None or node.inputs[1].const.any():
         return False
     size = node.inputs[0].symbolic
     return size is not None and sizes.at_most(0, size)

@@ -30,6 +30,7 @@ from ch2o.interpreter.joins import branching, sparse
 from ch2o.interpreter.joins.packing import can_be_tracked
 from ch2o.interpreter.joins.widening import Guess
 from ch2o.interpreter.objects import attributes, iteration, mirroring, operators
+from ch2o.interpreter.registry import WAYS_OUT
 from ch2o.interpreter.state import views
 from ch2o.interpreter.state.frames import Frame
 from ch2o.interpreter.state.heap import MAY_SHARE, Heap, Place, refuse
@@ -152,6 +153,8 @@ class Interpreter:
     def refuse(self, refusal: Unsupported) -> PyValue:
         refusal.location = refusal.location or current().location
         self._note_doubts(refusal)
+        packages_way_out = _way_out_of_package(refusal)
+        refusal.way_out = packages_way_out or refusal.way_out
         if sparse.MISUSED.cause in refusal.cause:
             self.plan.make_lists_dense()
         self.plan.split_calls()
@@ -164,7 +167,8 @@ class Interpreter:
         self.plan.exclude_degenerate(self.usually_true)
         self.plan.unroll(self.open_loops)
         self.refusals.append(refusal)
-        if len({(each.cause, str(each.location)) for each in self.refusals}) >= _MOST_REFUSALS:
+        count = len({(each.cause, str(each.location)) for each in self.refusals})
+        if packages_way_out or count >= _MOST_REFUSALS:
             raise LimitExceeded(refusal.cause, refusal.way_out, refusal.location)
         return UNKNOWN
 
@@ -281,6 +285,16 @@ class Interpreter:
     def for_each(self, iterable: PyValue, body: Callable[[PyValue], Flag]) -> None:
         """Run `body` on each item, until it gives a true flag."""
         iteration.for_each(self, iterable, body)
+
+
+def _way_out_of_package(refusal: Unsupported) -> str | None:
+    for frame in refusal.location.stack() if refusal.location else ():
+        for folder, way_out in WAYS_OUT.items():
+            if frame.file.startswith(folder):
+                return way_out
+        if frame.is_users_own:
+            break
+    return None
 
 
 def are_alike(choice: Choice) -> bool:

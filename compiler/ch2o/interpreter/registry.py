@@ -79,6 +79,9 @@ FUNCTIONS: dict[int, tuple[PyValue, Definition]] = {}
 MEMBERS: dict[tuple[type, str], tuple[Member, Definition]] = {}
 TAKING_COMPLEX: list[PyValue] = []
 ARBITRARY_SIGNS: list[tuple[PyValue, Product]] = []
+# By a package's folder, the way out of whatever is refused in its source, which users do not edit.
+# One way out serves for all, so the first such refusal ends the search for more.
+WAYS_OUT: dict[str, str] = {}
 PURITY_TESTS: list[Callable[[PyValue], bool]] = []
 
 

@@ -5,12 +5,15 @@ import pkgutil
 import sys
 
 
-def load() -> None:
-    """Register Python's own library, and that of each package that has been imported."""
+def load() -> bool:
+    """Register Python's library, and that of each imported package. Tell whether any is new."""
     packages = [each.name for each in pkgutil.iter_modules(__path__) if sys.modules.get(each.name)]
     # The others build on the rules of Python and NumPy.
-    for name in ("python", "numpy", *packages):
-        importlib.import_module(f"{__name__}.{name}")
+    modules = [f"{__name__}.{name}" for name in ("python", "numpy", *packages)]
+    is_new = any(module not in sys.modules for module in modules)
+    for module in modules:
+        importlib.import_module(module)
+    return is_new
 
 
 def import_modules(package: str) -> None:

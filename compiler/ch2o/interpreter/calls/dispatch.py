@@ -136,7 +136,7 @@ def _call_undefined(
         found = attributes.lookup(vm, function.__objclass__, function.__name__)
         if isinstance(found, Defined) and found.native is function:
             return call(vm, found, args, keywords)
-    if package_of(function) not in NEVER_FROM_SOURCE:
+    if _may_use_source(function):
         if isinstance(function, types.FunctionType):
             if function.__code__.co_qualname == "singledispatch.<locals>.wrapper" and args:
                 function = vars(function)["dispatch"](type_of(vm.decide(args[0])))
@@ -151,6 +151,13 @@ def _call_undefined(
         if not isinstance(method, types.WrapperDescriptorType):
             return call(vm, attributes.bind(vm, method, function, type(function)), args, keywords)
     raise _refusal(vm, function, args, failure)
+
+
+def _may_use_source(function: PyValue) -> bool:
+    """A class may claim another package's name, as array-api-compat's do. Its methods do not."""
+    members = vars(function).values() if isinstance(function, type) else ()
+    parts = [function, *(each for each in members if isinstance(each, types.FunctionType))]
+    return any(package_of(part) not in NEVER_FROM_SOURCE for part in parts)
 
 
 def _method_of(vm: Interpreter, function: PyValue) -> PyValue:

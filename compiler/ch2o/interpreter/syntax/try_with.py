@@ -223,8 +223,10 @@ def _catcher(vm: Interpreter, frame: Frame, handler: gast.ExceptHandler) -> _Cat
     except Raised:  # Python looks the classes up only once something has failed
         return _MAY_REPLACE
     *before, last = handler.body
-    if not isinstance(last, gast.Raise) or _may_leave(before):
+    if not _ends_in_raise(handler.body) or _may_leave(handler.body):
         return _Catcher(classes)
+    if isinstance(last, gast.If):
+        return _Catcher(classes, (BaseException,))
     if before or last.exc is None:
         return _Catcher(classes, (BaseException,) if before else ())
     made = last.exc.func if isinstance(last.exc, gast.Call) else last.exc
@@ -232,6 +234,12 @@ def _catcher(vm: Interpreter, frame: Frame, handler: gast.ExceptHandler) -> _Cat
     if isinstance(named, type) and vm.heap.read(*frame.resolve(made.id)) is UNSET:
         return _Catcher(classes, (named,))
     return _Catcher(classes, (BaseException,))
+
+
+def _ends_in_raise(body: Block) -> bool:
+    if body and isinstance(last := body[-1], gast.If):
+        return _ends_in_raise(last.body) and _ends_in_raise(last.orelse)
+    return bool(body) and isinstance(body[-1], gast.Raise)
 
 
 def _may_leave(body: Block, exits: tuple[type, ...] = _EXITS) -> bool:

@@ -6,13 +6,15 @@ fails. The heap holds the values themselves, for a handler.
 
 from __future__ import annotations
 
+import _sitebuiltins
 import builtins
+import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NoReturn
 
 from ch2o.errors import Unsupported
 from ch2o.interpreter.objects import native_calls
-from ch2o.interpreter.registry import Member, attribute, intrinsic, member
+from ch2o.interpreter.registry import Member, attribute, intrinsic, member, replacement
 from ch2o.interpreter.state.values import Text
 from ch2o.interpreter.syntax.try_with import Unknowable
 from ch2o.pyvalue import PyValue
@@ -92,3 +94,14 @@ def history(vm: Interpreter, *args: PyValue) -> NoReturn:
     raise Unsupported(
         "where an exception came from is not recorded", "Keep what you need in its arguments."
     )
+
+
+@replacement(sys.exit)
+def exit_with(*status: PyValue) -> NoReturn:
+    raise SystemExit(*status)
+
+
+@replacement(_sitebuiltins.Quitter.__call__)
+def quit_with(quitter: PyValue, code: PyValue = None) -> NoReturn:
+    """The built-in `exit` and `quit`."""
+    raise SystemExit(code)

@@ -372,7 +372,8 @@ intrinsic(*_of_views("__contains__"))(
 
 def _as_set(name: str, vm: Interpreter, items: _Items, other: PyValue) -> PyValue:
     other = vm.decide(other)
-    other = vm.call(set, [other]) if isinstance(other, _Items) else other
+    if isinstance(other, _Items) or name.strip("_").lstrip("r") in ("and", "or", "sub", "xor"):
+        other = vm.call(set, [other])
     return vm.special(name, vm.call(set, [items]), other)
 
 

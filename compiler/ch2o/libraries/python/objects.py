@@ -27,6 +27,7 @@ from ch2o.interpreter.state.values import (
     Series,
     Super,
     WeakProxy,
+    holder_of,
     real_of,
     type_of,
 )
@@ -118,6 +119,29 @@ def has_attribute(vm: Interpreter, instance: PyValue, name: PyValue) -> PyValue:
         return True
     found = vm.get_attribute(instance, name, _ABSENT)
     return operators.negation(vm, operators.is_same(vm, found, _ABSENT))
+
+
+@intrinsic(inspect.getattr_static)
+def get_statically(
+    vm: Interpreter, obj: PyValue, attr: PyValue, default: PyValue = UNSET
+) -> PyValue:
+    instance, name = vm.decide(obj), _name(vm, attr)
+    cls = type_of(instance)
+    holders = instance.__mro__ if isinstance(instance, type) else [holder_of(instance)]
+    if any(vm.heap.knows(holder, name) for holder in (*holders, *cls.__mro__)):
+        raise Unsupported(f"`getattr_static` of `{name}`, which this call sets", "Use `getattr`.")
+    real = real_of(instance)
+    owner = real if type(real) is cls else cls
+    found = inspect.getattr_static(owner, name, _ABSENT)
+    if owner is cls and not any(name in vars(base) for base in cls.__mro__):
+        found = _ABSENT  # it may have come from the metaclass
+    # If the call sets it later, it has been read first, and so it is state.
+    vm.heap.sought[name].add(cls)
+    if owner is instance:
+        vm.heap.read(instance, name)
+    return vm.present(
+        default if found is _ABSENT else vm.heap.wrap(found), lambda: AttributeError(name)
+    )
 
 
 @intrinsic(setattr)

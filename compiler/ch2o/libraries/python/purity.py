@@ -9,6 +9,8 @@ import decimal
 import enum
 import fractions
 import functools
+import importlib.metadata
+import importlib.util
 import inspect
 import json
 import logging
@@ -38,6 +40,10 @@ def _pure_callables() -> dict[int, object]:
     found += [collections.namedtuple, dataclasses.field, typing.get_args, typing.get_origin]
     found += [enum.EnumType.__call__, enum.EnumType.__getitem__, enum.EnumType.__iter__]
     found += [type.__or__, type.__ror__, types.UnionType.__or__, type.mro, type.__subclasses__]
+    # What is installed is taken to stay so, as it is for an `import` statement.
+    found += [__import__, importlib.import_module, importlib.util.find_spec]
+    found += [importlib.metadata.version]
+    found += [types.GenericAlias.__getitem__, types.GenericAlias.__or__, types.GenericAlias.__ror__]
     return {id(each): each for each in found if callable(each)}
 
 

@@ -145,7 +145,8 @@ def _apply(name: str, vm: Interpreter, own: PyValue, *args: PyValue) -> PyValue:
         if not name.startswith(("__", "is")):
             vm.heap.write(own, CONTENTS, vm.heap.read(items, CONTENTS))
         return result
-    if name.startswith("__") and name not in _KEYED:
+    takes_any = type_of(own) is KEYS and name.strip("_").lstrip("r") in ("and", "or", "sub", "xor")
+    if name.startswith("__") and name not in _KEYED and not takes_any:
         if not all(type_of(vm.decide(arg)) in (set, frozenset, KEYS) for arg in args):
             return NotImplemented
     real = _real_set(vm, own)

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 from ch2o.errors import Unsupported
 from ch2o.interpreter.objects import iteration, lists, native_calls
 from ch2o.interpreter.registry import intrinsic, member
-from ch2o.interpreter.state.values import Series, Text, type_of
+from ch2o.interpreter.state.values import Poison, Series, Text, type_of
 from ch2o.interpreter.syntax.try_with import NativeContext
 from ch2o.pyvalue import PyValue
 
@@ -88,4 +88,10 @@ def drop(vm: Interpreter, *args: PyValue, **keywords: PyValue) -> None:
 
 
 intrinsic(logging.Logger.isEnabledFor)(lambda vm, logger, level: logger.isEnabledFor(level))
-intrinsic(warnings.catch_warnings)(lambda vm, **options: NativeContext(contextlib.nullcontext))
+
+
+@intrinsic(warnings.catch_warnings)
+def catch_warnings(vm: Interpreter, *, record: PyValue = False, **options: PyValue) -> PyValue:
+    if vm.truth(record) is False:
+        return NativeContext(contextlib.nullcontext)
+    return vm.call(contextlib.nullcontext, [Poison("a graph gives no warnings to record")])

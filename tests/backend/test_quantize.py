@@ -194,7 +194,13 @@ def test_a_cell_that_is_written_out_and_keeps_state():
     assert_near(model, *([floats(n, 2, WIDE)] for n in (3, 1, 4)), stateful=True)
 
 
-def test_convolutions():
+def test_a_convolution_along_one_axis():
+    model = Net(lambda net, x: net.l(x), l=L.Convolution1D(128, 200, 3, pad=1, dilate=2))
+    calls = ([floats(*shape)] for shape in [(2, 128, 8), (1, 128, 3), (1, 128, 2), (3, 128, 40)])
+    assert bytes_of(assert_near(model, *calls, products=1)) == ["/l/W"]
+
+
+def test_convolutions_of_images():
     model = Net(
         lambda net, x: net.up(F.relu(net.down(x))),
         down=L.Convolution2D(16, 32, 3, 2, 1),

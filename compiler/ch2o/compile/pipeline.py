@@ -14,6 +14,7 @@ from ch2o.backend.complexes import lower_complex
 from ch2o.backend.export import export, store_array
 from ch2o.backend.legalize import legalize
 from ch2o.backend.legalize.tuning import tune_kernels
+from ch2o.backend.nearing import bring_weights_near
 from ch2o.backend.packing import pack_weights
 from ch2o.backend.quantize import expose_products, quantize
 from ch2o.compile.binding import Examples
@@ -125,6 +126,8 @@ def _finish(
     run_passes(graph, Pass("remove_dead", remove_dead))
     if options.quantize:
         run_passes(graph, Pass("quantize", quantize))
+    if options.optimize and not portable:
+        run_passes(graph, Pass("bring_weights_near", bring_weights_near))
 
     names = list(evaluation.outputs if options.output_names is None else options.output_names)
     if len(names) != len(evaluation.outputs):

@@ -10,6 +10,7 @@ from ch2o.graph.passes import Pass
 from ch2o.graph.rewriting import remove_dead
 from ch2o.optimize.local.branches import defer_branches
 from ch2o.optimize.local.bypass import prune
+from ch2o.optimize.local.convolutions import column_product
 from ch2o.optimize.local.fusion import fusable_form
 from ch2o.optimize.local.gates import contiguous_gates
 from ch2o.optimize.local.selection import select_ends
@@ -76,6 +77,7 @@ PASSES = (
     Pass("contiguous_gates", contiguous_gates),
     *LOOP_PASSES,
     _on_loops("defer_branches", defer_branches),
+    Pass("column_product", functools.partial(transform, rule=column_product)),
     Pass("fusable_form", functools.partial(absorb, rule=fusable_form)),
     Pass("remove_dead", remove_dead),
 )

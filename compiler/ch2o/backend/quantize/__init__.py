@@ -22,7 +22,7 @@ __all__ = ["expose_products", "quantize"]
 def quantize(graph: Graph) -> None:
     weights = Weights(graph)
     # Products go first: a table that is tied to one can read its copy, but not the reverse.
-    for rule in Products(weights), functools.partial(look_up, weights=weights):
+    for rule in Products(graph, weights), functools.partial(look_up, weights=weights):
         rewrite(graph, rule)
         remove_dead(graph)
     restore_on_loading(graph, weights)

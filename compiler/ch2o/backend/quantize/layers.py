@@ -15,6 +15,9 @@ from ch2o.graph.ir import FLOAT32, Graph, Node, Value
 from ch2o.graph.operators import RECURRENT, is_static
 from ch2o.graph.passes import run_passes
 from ch2o.graph.rewriting import remove_dead
+from ch2o.optimize.local.convolutions import as_product
+from ch2o.optimize.rules import transform
+from ch2o.tensor import Tensor
 
 _WIDE_RECURRENCE = 2**19  # weights of a step; with fewer, the float kernel beats a loop
 
@@ -32,6 +35,7 @@ def expose_products(graph: Graph) -> None:
             _make_parameter(value)
     spelt = {node.outputs[0] for node in wide if node.inputs[2].stored is not None}
     run_passes(graph, expand_recurrent(spelt))
+    transform(graph, _wide_convolution)
     _compute_factors(graph)
     remove_dead(graph)
 
@@ -45,6 +49,14 @@ def _is_wide_recurrence(node: Node) -> bool:
     if node.op not in RECURRENT or not is_static(r := node.inputs[2]):
         return False
     return r.dtype == FLOAT32 and math.prod(r.shape[1:]) >= _WIDE_RECURRENCE and can_expand(node)
+
+
+def _wide_convolution(node: Node) -> Tensor | None:
+    """`ConvInteger` is slower than float, but one along a single axis can be a product."""
+    if node.op != "Conv" or (w := node.inputs[1].weights) is None:
+        return None
+    pays = is_large(w) and is_worth_integers(w.swapaxes(1, 2).reshape(len(w) * w.shape[2], -1))
+    return as_product(node) if pays else None
 
 
 def _compute_factors(graph: Graph) -> None:

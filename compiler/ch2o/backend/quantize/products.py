@@ -23,7 +23,9 @@ from ch2o.tensor.core import node as emit
 
 import numpy as np
 
-_LEAST_WEIGHTS = 2**17  # fewer take less time in float than rounding the other factor does
+# With fewer weights, a float product of one row takes less time than rounding that row does.
+# Outside a loop, that loss comes once, and products tend to have many rows.
+_LEAST_WEIGHTS, _LEAST_IN_A_LOOP = 2**16, 2**17
 _LEAST_SIDE = 64
 _ZERO = np.uint8(128)  # the fast kernels take unsigned bytes on the left
 _ROTATIONS = Table[bytes, Value]()
@@ -36,7 +38,9 @@ def is_worth_integers(factor: np.ndarray) -> bool:
 class Products:
     """The rule for `MatMul` and `Gemm`."""
 
-    def __init__(self, weights: Weights) -> None:
+    def __init__(self, graph: Graph, weights: Weights) -> None:
+        bodies = [node.attributes["body"] for node in graph.walk() if node.op == "Loop"]
+        self._looped = {node for body in bodies for node in body.walk()}
         self._weights = weights
         self._columns: dict[tuple[Graph, str], Value] = {}
 
@@ -46,9 +50,9 @@ class Products:
         a, b, *terms = node.operands
         options = node.attributes
         turn_a, turn_b = bool(options.get("transA")), bool(options.get("transB"))
-        if copy := self._factor(b, turned=not turn_b):
+        if copy := self._factor(node, b, turned=not turn_b):
             y = self._product(_turned(Tensor(a), turn_a), copy)
-        elif copy := self._factor(a, turned=turn_a):
+        elif copy := self._factor(node, a, turned=turn_a):
             y = _turned(self._product(_turned(Tensor(b), not turn_b), copy))
         else:
             return None
@@ -57,9 +61,11 @@ class Products:
             y = _plus(y, _times(Tensor(term), options.get("beta")))
         return [y.value]
 
-    def _factor(self, value: Value, turned: bool) -> Stored | None:
+    def _factor(self, node: Node, value: Value, turned: bool) -> Stored | None:
         """With a row for each of its results."""
         if (array := self._weights.contents(value)) is None or not is_worth_integers(array):
+            return None
+        if array.size < _LEAST_IN_A_LOOP and node in self._looped:
             return None
         return self._weights.store(value, array.T if turned else array, round_factor)
 

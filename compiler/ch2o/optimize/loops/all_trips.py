@@ -130,7 +130,8 @@ class AllTrips:
             fits = not varies[0] and (len(a.shape), len(b.shape)) == (2, 1)
             inner, width = a.shape[-1], a.shape[0]
         if isinstance(inner, int) and isinstance(width, int):
-            return fits and width <= max(_SMALL, inner * _MOST_WIDENING)
+            is_kept = any(item.shape[-1:] == (width,) for item, _ in self.loop.scans)
+            return fits and (is_kept or width <= max(_SMALL, inner * _MOST_WIDENING))
         return fits
 
     def lookup(self, node: Node) -> Callable[[Node], list[Tensor]] | None:

@@ -13,8 +13,8 @@ from ch2o.backend.checks import lower_guards
 from ch2o.backend.complexes import lower_complex
 from ch2o.backend.export import export, store_array
 from ch2o.backend.legalize import legalize
+from ch2o.backend.legalize.nesting import bring_weights_near
 from ch2o.backend.legalize.tuning import tune_kernels
-from ch2o.backend.nearing import bring_weights_near
 from ch2o.backend.packing import pack_weights
 from ch2o.backend.quantize import expose_products, quantize
 from ch2o.compile.binding import Examples

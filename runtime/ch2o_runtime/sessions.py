@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import ctypes
 import dataclasses
 import os
+import sys
+import time
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -15,6 +18,7 @@ import onnxruntime
 
 ONLY_FATAL = 4  # onnxruntime would also log each failure that it raises
 _OLDEST_TRUSTED = 1, 32  # the release of onnxruntime whose faults the compiler works around
+_LARGE_LOAD_SECONDS = 0.1  # a shorter load frees too little to look for
 _DATA_FOLDER = "session.model_external_initializers_file_folder_path"
 
 
@@ -61,7 +65,7 @@ class Origin:
                 return self.with_contents().open(options, threads, lent)
         elif self.file is not None:
             options.add_session_config_entry(_DATA_FOLDER, os.fsencode(self.file.parent))
-        earlier = options.intra_op_num_threads
+        earlier, start = options.intra_op_num_threads, time.thread_time()
         try:
             options.intra_op_num_threads = threads or earlier
             session = onnxruntime.InferenceSession(source, options, self.providers)
@@ -75,7 +79,15 @@ class Origin:
             if lent and self.file and self.contents:
                 options.add_session_config_entry(_DATA_FOLDER, "")
         session.disable_fallback()
+        if time.thread_time() - start > _LARGE_LOAD_SECONDS:
+            _give_back_memory()
         return session
+
+
+def _give_back_memory() -> None:
+    """Loading copies the weights, and glibc keeps the freed copies: as much again as the model."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(ctypes.c_size_t(0))
 
 
 def open_session(

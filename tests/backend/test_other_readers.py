@@ -40,6 +40,12 @@ def test_outputs_are_neither_inputs_nor_read_in_a_subgraph(function):
             assert not outputs & (reads(node) - set(node.input))
 
 
+def test_an_output_that_a_subgraph_reads_is_not_copied():
+    proto = ch2o.compile_model(read_again, [floats(3), 3])
+    makers = {node.output[0]: node.op_type for node in proto.graph.node}
+    assert makers[proto.graph.output[0].name] == "Mul"
+
+
 def shifted_rows(x):
     for i, row in enumerate(x):
         row -= row.max() + i

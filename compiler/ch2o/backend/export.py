@@ -50,12 +50,19 @@ def _check_nesting(graph: Graph, depth: int) -> None:
 def _returnable(graph: Graph) -> set[Value]:
     """The values that may be outputs as they are. Any other goes through an `Identity`.
 
-    Some runtimes refuse a graph that returns its input, or whose subgraph reads its output. They
-    have no sequences either, and copying one on each trip would be slow.
+    Some runtimes refuse a graph that returns its input.
+    """
+    return {value for node in graph.nodes for value in node.outputs}
+
+
+def _shared_outputs(graph: Graph) -> set[Value]:
+    """The outputs that a subgraph reads too, which OpenVINO gets wrong without an `Identity`.
+
+    That node goes on the subgraph's side, where onnxruntime drops it. Before an output it would
+    copy the tensor: a whole cache of keys, for each token. OpenVINO has no sequences.
     """
     read_inside = {x for node in graph.nodes for inner in node.subgraphs for x in inner.captures()}
-    made = {value for node in graph.nodes for value in node.outputs}
-    return {value for value in made if value.sequence or value not in read_inside}
+    return {value for value in graph.outputs if value in read_inside and not value.sequence}
 
 
 def _element_type(dtype: np.dtype) -> int:
@@ -101,20 +108,28 @@ class _Writer:
         small: dict[Value, str] = {}
         for value in graph.inputs:
             self.declare(value, self.define(value), proto.input.add(), proto)
+        shared, originals = _shared_outputs(graph), {}
         for node in graph.nodes:
             self.write_node(node, proto, small)
+            for value in filter(shared.__contains__, node.outputs):
+                originals[value] = self.names[value]
+                self.names[value] = self.copy(value, originals[value], self.unique(None), proto)
+        self.names.update(originals)
 
         own = _returnable(graph)
         for position, value in enumerate(graph.outputs):
             name = self.use_as_data(value, proto, small)
             if name != wanted[position] if wanted else value not in own:
                 copy = wanted[position] if wanted else self.unique(None)
-                location = value.node.location if value.node else None
-                label = self.label(Node("Identity", [], {}, location))
-                proto.node.add(op_type="Identity", name=label, input=[name], output=[copy])
-                name = copy
+                name = self.copy(value, name, copy, proto)
             own.discard(value)
             self.declare(value, name, proto.output.add(), proto)
+
+    def copy(self, value: Value, name: str, new_name: str, proto: onnx.GraphProto) -> str:
+        location = value.node.location if value.node else None
+        label = self.label(Node("Identity", [], {}, location))
+        proto.node.add(op_type="Identity", name=label, input=[name], output=[new_name])
+        return new_name
 
     def define(self, value: Value) -> str:
         if value not in self.names:

@@ -41,5 +41,17 @@ def test_shared_keys_are_not_copied():
     assert "Expand" not in op_types(assert_matches(grouped, *CALLS))
 
 
+def test_a_row_that_sees_nothing_gives_zeros_but_keeps_nan():
+    def attend(q, k, v, mask):
+        return F.scaled_dot_product_attention(q, k, v, mask)
+
+    mask = torch.tensor([[False] * 3, [True, False, True]])
+    calls = [[*heads(1, (2, 2, 2), 2, 3), mask] for _ in range(4)]
+    for position, call in enumerate(calls[1:]):
+        call[position][0, 0, 0, 0] = torch.nan
+    for opset in 18, 23:
+        assert_matches(attend, *calls, opset=opset)
+
+
 def test_each_path_attends_to_its_own_keys():
     assert_matches(repeated_on_some_runs, *CALLS)

@@ -29,7 +29,7 @@ from ch2o.graph.passes import Pass, run_passes
 from ch2o.graph.rewriting import remove_dead
 from ch2o.interpreter.machine import Interpreter
 from ch2o.interpreter.state.plan import Plan
-from ch2o.optimize import PASSES, PRUNE
+from ch2o.optimize import PASSES, PRUNE, layers_for
 from ch2o.pyvalue import PyValue
 from ch2o.tensor.core import as_tensor
 from ch2o_runtime import signature
@@ -110,7 +110,7 @@ def _finish(
         extend(evaluation)
         apply_passes(evaluation, _made_by("differentiate"), PRUNE)
     if options.optimize:
-        run_passes(graph, *PASSES)
+        run_passes(graph, *PASSES, layers_for(options.opset))
     if options.quantize:
         expose_products(graph)
     if portable := options.target == "portable" and Portable(evaluation):

@@ -7,6 +7,7 @@ export lowers:
 - `Checked(value, failed)` is `value`, or a failure. It is dropped if its result is unused.
 - `StopGradient(value)` is `value`.
 
+The last pass adds a few layers of later opsets, which `backend/legalize/layers.py` may spell out.
 Until `backend/complexes.py` has run, there are also `Complex(real, imag)`, `Real` and `Imag`.
 
 Both checks have the attributes `error`, an exception class, and `message`. Subgraphs use outer

@@ -223,6 +223,8 @@ _define(
     ReduceMean ReduceProd ReduceSum ReduceSumSquare SequenceConstruct SequenceInsert Softmax Trilu
     Unique"""
 )
+# Of later opsets. Only `optimize/transformer` makes them, and from operands that fit.
+_define("Attention Gelu RMSNormalization RotaryEmbedding")
 _define(
     "Bernoulli Dropout Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike",
     Trait.RANDOM,

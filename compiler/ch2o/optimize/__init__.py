@@ -15,6 +15,7 @@ from ch2o.optimize.local.fusion import fusable_form
 from ch2o.optimize.local.gates import contiguous_gates
 from ch2o.optimize.local.selection import select_ends
 from ch2o.optimize.local.simplify import simplify
+from ch2o.optimize.local.sinking import sink_into_branches
 from ch2o.optimize.local.slicing import slice_indices
 from ch2o.optimize.loop_motion import lighten
 from ch2o.optimize.loops.appends import scan_appends
@@ -26,20 +27,24 @@ from ch2o.optimize.loops.shapes import sharpen_shapes
 from ch2o.optimize.loops.trip_counts import count_trips
 from ch2o.optimize.recurrent.versioning import specialize
 from ch2o.optimize.rules import Readers, Rule, absorb, transform
+from ch2o.optimize.transformer import fuse_layers
 from ch2o.tensor import Tensor
 
 PRUNE = Pass("prune", prune)
 _SIMPLIFY = Pass("simplify", simplify)
 
 
-def _on_loops(name: str, change: Callable[[Graph], bool]) -> Pass:
+def _on_nodes(op: str, name: str, change: Callable[[Graph], bool]) -> Pass:
     """`change` tells whether it did anything, which may give the local rules more to do."""
 
     def run(graph: Graph) -> None:
-        if any(node.op == "Loop" for node in graph.walk()) and change(graph):
+        if any(node.op == op for node in graph.walk()) and change(graph):
             simplify(graph)
 
     return Pass(name, run)
+
+
+_on_branches, _on_loops = (functools.partial(_on_nodes, op) for op in ("If", "Loop"))
 
 
 def _by_rule(rule: Rule) -> Pass:
@@ -76,8 +81,14 @@ PASSES = (
     _after("TopK", select_ends),
     Pass("contiguous_gates", contiguous_gates),
     *LOOP_PASSES,
-    _on_loops("defer_branches", defer_branches),
     Pass("column_product", functools.partial(transform, rule=column_product)),
+    _on_branches("defer_branches", defer_branches),
+    _on_branches("sink_into_branches", sink_into_branches),
     Pass("fusable_form", functools.partial(absorb, rule=fusable_form)),
     Pass("remove_dead", remove_dead),
 )
+
+
+def layers_for(opset: int) -> Pass:
+    """It comes last, as no other pass needs to know the operators that it makes."""
+    return Pass("fuse_layers", functools.partial(fuse_layers, opset=opset))

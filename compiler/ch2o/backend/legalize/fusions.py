@@ -123,6 +123,16 @@ def _expand_with_an_axis_more(node: Node, x: Tensor, shape: Tensor) -> Tensor | 
     return ops.squeeze(emit("Expand", [x, longer], Type(x.dtype, (1, *result.shape))), 0)
 
 
+def _after_a_sum(node: Node, x: Tensor, *parameters: Tensor) -> None:
+    """`SkipLayerNormFusion` takes in an `Add`, but not a `Sum`, which computes the same.
+
+    Its kernel is five times as slow as the two nodes, and ignores `axis`.
+    """
+    for first in _producers(x.value, node):
+        if first.op == "Add":
+            first.op = "Sum"
+
+
 def _by_negation(node: Node, a: Tensor, b: Tensor) -> Tensor | None:
     """`NoopElimination` rounds a constant to float32, and so drops `+ 1e-300` or `* (1 + 1e-9)`."""
     neutral = int(node.op in ("Div", "Mul"))
@@ -143,6 +153,7 @@ def _by_negation(node: Node, a: Tensor, b: Tensor) -> Tensor | None:
 
 _RESPELLINGS: dict[str, Callable[..., Tensor | None]] = {
     "Expand": _expand_with_an_axis_more,
+    "LayerNormalization": _after_a_sum,
     "MatMul": _times_column,
     "Relu": _relu_as_max,
     **dict.fromkeys(("Add", "Div", "Mul", "Sub"), _by_negation),
@@ -182,10 +193,6 @@ def _moves_a_far_scale(first: Node, second: Node, position: int) -> bool:
     return any(_may_be(x, lambda scale: not least <= abs(scale) <= most) for x in scaling.inputs)
 
 
-def _normalises_several_axes(first: Node, second: Node, position: int) -> bool:
-    return second.attributes.get("axis", -1) not in (-1, len(second.inputs[0].shape) - 1)
-
-
 def _gives_a_scalar_axes(first: Node, second: Node, position: int) -> bool:
     computed = [x for x in first.inputs if x.stored is None]
     return len(computed) == 1 and len(computed[0].shape) < len(first.outputs[0].shape)
@@ -211,7 +218,7 @@ _BAD_PAIRS: dict[str, dict[str, Callable[[Node, Node, int], bool]]] = {
     "MaxPool": {"Pad": _always},  # PadFusion: before release 1.32, its zeros are lost
     "Gather": {"Range": _as_second_operand},  # GatherToSliceFusion: a slice neither wraps nor fails
     "ReduceMean": {"Pow": _always},  # LayerNormFusion checks no exponent and no order of operands
-    "LayerNormalization": {"Add": _normalises_several_axes},  # SkipLayerNormFusion ignores `axis`
+    "RMSNormalization": {"Cast": _always, "Sub": _always},  # the same, once it is spelt out
     "Sigmoid": {"Mul": _gives_a_scalar_axes},  # QuickGeluFusion gives a scalar
     "Tanh": {"Mul": _is_scalar},  # FastGeluFusion makes a node that takes no scalar
     # MatMulScaleFusion; and DivMulFusion, whose `c / b` for `1 / b * c` may differ or not load.

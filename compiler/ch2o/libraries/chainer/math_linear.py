@@ -47,7 +47,7 @@ def batch_matmul(a: Tensor, b: Tensor, transa: bool = False, transb: bool = Fals
         raise ShapeMismatch(f"{a.value.type} and {b.value.type} must have rank 2 or 3")
     a, b = (ops.unsqueeze(x, range(x.ndim, 3)) for x in (a, b))
     error = ValueError("F.batch_matmul cannot take an empty batch")
-    return unless_empty(matmul(a, b, transa, transb), a, 0, error)
+    return matmul(a, unless_empty(b, a, 0, error), transa, transb)
 
 
 @rule(F.tensordot)

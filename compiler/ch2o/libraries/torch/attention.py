@@ -7,6 +7,7 @@ import math
 from ch2o.graph.ir import BOOL
 from ch2o.interpreter.registry import Memory, replacement
 from ch2o.libraries.torch.creation import offsets
+from ch2o.libraries.torch.elementwise import scaled
 from ch2o.libraries.torch.private import available
 from ch2o.libraries.torch.random import dropout
 from ch2o.libraries.torch.rules import rule
@@ -22,20 +23,24 @@ import torch
 import torch.nn.functional as F
 
 
-def _by_shared_heads(a: Tensor, b: Tensor, enabled: Flag) -> Tensor:
-    """`a @ b`, where several heads of `a` may share one of `b`, which is the keys or the values."""
+def _by_shared_heads(a: Tensor, b: Tensor, enabled: Flag, scale: Number = 1) -> Tensor:
+    """`a @ b * scale`, where several heads of `a` may share one of `b`: the keys or the values."""
+
+    def product(a: Tensor, b: Tensor) -> Tensor:
+        return scaled(a @ b, as_tensor(scale, a.dtype))  # side by side, they run as one node
+
     is_static = as_tensor(enabled).const is not None
     if a.ndim < 3 or (is_static and not enabled) or b.dims[-3] in (1, a.dims[-3]):
-        return a @ b
+        return product(a, b)
     *batch, wanted, rows, width = a.shape
     heads = ops.length(b, -3)
     expect(
         ~as_tensor(enabled) | (wanted % heads == 0), "the heads of key must divide those of query"
     )
     if not is_static:
-        return a @ arrangement.repeat(b, ops.where(enabled, wanted // heads, 1), -3)
+        return product(a, arrangement.repeat(b, ops.where(enabled, wanted // heads, 1), -3))
     # Stacking the heads that share saves a copy of the whole cache for each token.
-    y = ops.reshape(a, [*batch, heads, wanted // heads * rows, width]) @ b
+    y = product(ops.reshape(a, [*batch, heads, wanted // heads * rows, width]), b)
     return ops.reshape(y, [*y.shape[:-3], wanted, rows, ops.length(y, -1)])
 
 
@@ -56,8 +61,7 @@ def attention(
     expect(min(query.ndim, key.ndim, value.ndim) > 1, "expected tensors of at least 2 dimensions")
     q, k, v = (widened(control.on_this_path(each)) for each in (query, key, value))
     factor = 1 / sqrt(as_tensor(ops.length(q, -1), np.float64)) if scale is None else scale
-    scores = _by_shared_heads(q, arrangement.swap_axes(k, -1, -2), enable_gqa)
-    scores = scores * as_tensor(factor, q.dtype)
+    scores = _by_shared_heads(q, arrangement.swap_axes(k, -1, -2), enable_gqa, factor)
     bias = None
     if attn_mask is not None:
         expect(attn_mask.dtype in (BOOL, np.float32, query.dtype), "attn_mask has the wrong dtype")
@@ -66,11 +70,13 @@ def attention(
     if as_tensor(is_causal).const is None or is_causal:
         seen = (offsets(ops.length(q, -2), ops.length(k, -2)) <= 0) | ~as_tensor(is_causal)
         bias = _as_bias(seen, q.dtype) if bias is None else bias + _as_bias(seen, q.dtype)
+    sees = as_tensor(True)
+    if attn_mask is not None and bias is not None:  # a row that sees nothing gives zeros, not NaN
+        sees = ops.reduce("Max", bias != -math.inf, -1, keepdims=True)
+        bias = ops.where(sees, bias, 0)
     weights = ops.unary("Softmax", scores if bias is None else scores + bias, axis=-1)
     y = _by_shared_heads(dropout(weights, dropout_p, True), v, enable_gqa)
-    if attn_mask is not None and bias is not None:  # a row that sees nothing gives zeros, not NaN
-        y = ops.where(ops.reduce("Max", bias != -math.inf, -1, keepdims=True), y, 0)
-    return ops.cast(y, query.dtype)
+    return ops.cast(scaled(y, ops.cast(sees, y.dtype)), query.dtype)
 
 
 def _as_bias(mask: Tensor, dtype: np.dtype) -> Tensor:

@@ -45,7 +45,7 @@ def _without_expansion(node: Node) -> Tensor | None:
 
 def _reshape(node: Node) -> Tensor | None:
     x, target = node.inputs
-    if (inner := x.made_by("Reshape") or x.made_by("Flatten")) and _keeps_all(inner):
+    if (inner := x.node) and _only_relabels(inner):
         if node.attributes.get("allowzero") or (target.const is not None and target.const.all()):
             x = inner.inputs[0]
     if x.shape == node.outputs[0].shape and is_unchecked(target):
@@ -55,8 +55,13 @@ def _reshape(node: Node) -> Tensor | None:
     return emit_like(node.outputs[0], "Reshape", [x, target], **node.attributes)
 
 
-def _keeps_all(node: Node) -> bool:
-    """Whether a reshape is proven to succeed."""
+def _only_relabels(node: Node) -> bool:
+    """Whether it is proven to succeed, and to leave all the elements in their order."""
+    if node.op == "Transpose":
+        moved = [axis for axis in node.attributes["perm"] if node.inputs[0].shape[axis] != 1]
+        return moved == sorted(moved)
+    if node.op not in ("Flatten", "Reshape"):
+        return False
     before, after = node.inputs[0].shape, node.outputs[0].shape
     return sizes.product(before) == sizes.product(after) and all(map(is_unchecked, node.inputs[1:]))
 
@@ -65,6 +70,11 @@ def _transpose(node: Node) -> Tensor | None:
     x, order = Tensor(node.inputs[0]), node.attributes["perm"]
     if inner := x.value.made_by("Transpose"):
         return ops.transpose(Tensor(inner.inputs[0]), [inner.attributes["perm"][i] for i in order])
+    if (inner := x.value.made_by("Reshape")) and _only_relabels(node):
+        source, target = inner.inputs
+        if target.const is not None and target.const.all():
+            shape = ops.int_vector(target.const[order])
+            return emit_like(node.outputs[0], "Reshape", [source, shape])
     return None
 
 

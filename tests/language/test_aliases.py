@@ -84,6 +84,25 @@ def identity_is_tested_at_run_time(ns, k):
 
 
 @program
+def a_view_of_a_constant_that_equals_its_parent(t):
+    square, ones = np.eye(2), np.ones(3)
+    square.T[0, 1] = t
+    ones[::-1][0] = t
+    backwards, counted = np.zeros(3), np.arange(4.0).reshape(2, 2) + t
+    backwards[::-1] = ones
+    counted.reshape(-1)[1] = 9
+    return square, ones, backwards, counted
+
+
+@program
+def one_of_two_equal_arrays_is_passed_through(k):
+    a, b = np.ones(3), np.ones(3)
+    chosen = np.asarray([a, b][k % 2])
+    chosen += k
+    return a, b
+
+
+@program
 def one_list_twice(ns, k):
     buckets = [[0]] * k
     buckets[0] += ns

@@ -82,18 +82,18 @@ def _share(
     assert second.scope is not None
     if second.raised or second.lasting_places() or second.scope.graph.nodes:
         return []
-    result = _zip_alike(flag, first.result, second.result)
+    result = _zip_alike(first, flag, first.result, second.result)
     if result:
         current().splice(first.scope.sharing(first.scope.graph))
         vm.heap.apply(first.changes | second.changes)
     return result
 
 
-def _zip_alike(flag: Tensor, a: PyValue, b: PyValue) -> list[PyValue]:
+def _zip_alike(path: Path, flag: Tensor, a: PyValue, b: PyValue) -> list[PyValue]:
     if identical(a, b):
         return [a]
     if type(a) is type(b) is tuple and len(a) == len(b):
-        items = [item for pair in zip(a, b) for item in _zip_alike(flag, *pair)]
+        items = [item for pair in zip(a, b) for item in _zip_alike(path, flag, *pair)]
         return [tuple(items)] if len(items) == len(a) else []
     if isinstance(a, Choice) and isinstance(b, Choice):
         options = [(side & f, o) for side, c in ((flag, a), (~flag, b)) for f, o in c.options]
@@ -101,7 +101,10 @@ def _zip_alike(flag: Tensor, a: PyValue, b: PyValue) -> list[PyValue]:
         alike = twins and len({option.tensor.value for _, option in options}) == 1
         return [Choice(tuple(options))] if alike and len(options) <= 8 else []
     if isinstance(a, Array) and isinstance(b, Array) and a.tensor.value is b.tensor.value:
-        if a.parent is b.parent is None and a.tensor.kind is b.tensor.kind and a.dense == b.dense:
+        heap = path.vm.heap
+        are_new = all(x.parent is None and heap.age_of(id(x)) >= path.since for x in (a, b))
+        if are_new and a.tensor.kind is b.tensor.kind and a.dense == b.dense:
+            heap.link(a, [each for each in heap.aliases(b).values() if each is not b])
             return [a]
     elif not (isinstance(a, Bound) and isinstance(b, Bound)):
         return []

@@ -16,6 +16,7 @@ from collections.abc import Callable
 
 from ch2o.errors import Unsupported
 from ch2o.graph.builder import current
+from ch2o.graph.ir import Value
 from ch2o.interpreter.state import layouts
 from ch2o.interpreter.state.heap import CONTENTS, Heap, Key, refuse
 from ch2o.interpreter.state.values import Array, Marker, Poison, narrow
@@ -118,11 +119,12 @@ def view(
     """An array that is `read` of the parent's contents, which now gives `tensor`."""
     parent = storage(heap, parent)
     before = _contents(heap, parent)
-    dense = parent.dense and layouts.keeps_order(before, tensor)
+    is_whole, keeps_order = _effect(before, tensor, read)
+    dense = parent.dense and keeps_order
     result: Array = heap.born(Array(tensor, dense, writeable=parent.writeable))
     result.parent, result.root, result.read = parent, parent.root, read
     result.seen = heap.read(parent.root, CONTENTS).value
-    if _is_same(before, tensor):
+    if is_whole:
         result.write = _replace
     else:
         result.write = write or (lambda whole, part: _write_back(read, whole, part))
@@ -143,6 +145,23 @@ def _is_same(before: Tensor, after: Tensor) -> bool:
     return before.value is after.value or (stop is not None and stop.inputs[0] is before.value)
 
 
+def _effect(before: Tensor, after: Tensor, read: Callable[[Tensor], Tensor]) -> tuple[bool, bool]:
+    """Whether a view is all of its parent, and whether it keeps it contiguous.
+
+    A constant does not show how it was made: `np.eye(3).T` is the very value of `np.eye(3)`. So
+    the view is tried on something else.
+    """
+    if before.const is None or after.const is None or after.const.size != before.const.size:
+        return _is_same(before, after), layouts.keeps_order(before, after)
+    mark, other = current().mark(), Tensor(Value(before.value.type), before.kind)
+    try:
+        return _effect(other, read(other), read)
+    except Unsupported:
+        return False, False
+    finally:
+        current().rewind(mark)
+
+
 def is_contiguous(heap: Heap, array: Array, order: str = "C") -> Tensor | None:
     """Whether an array is contiguous in this run. None if that cannot be told."""
     array = storage(heap, array)
@@ -159,7 +178,10 @@ def strides(heap: Heap, array: Array) -> layouts.Strides | None:
         return layouts.row_major(_contents(heap, array).shape)
     if array.parent is None or (found := strides(heap, array.parent)) is None:
         return None
-    return layouts.strides_after(found, _contents(heap, array.parent), _contents(heap, array))
+    whole = _contents(heap, array.parent)
+    if whole.const is not None and array.write is not _replace:
+        return None
+    return layouts.strides_after(found, whole, _contents(heap, array))
 
 
 def offset(heap: Heap, array: Array) -> Int | None:

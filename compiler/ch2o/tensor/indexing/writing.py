@@ -82,7 +82,7 @@ def _paste(x: Tensor, slices: list[tuple[int, SliceBounds]], update: Tensor) -> 
     (axis, (start, stop, step)), *others = slices
     band = ops.slice_axis(x, axis, start, stop, step)
     update = _paste(band, others, update)
-    if band.value is x.value:
+    if band.value is x.value and (x.const is None or ops.dim_of(step) == 1):  # zeros[::-1] is zeros
         return update
     if ops.dim_of(step) != 1:
         places = ops.slice_axis(ops.arange(0, ops.length(x, axis)), 0, start, stop, step)

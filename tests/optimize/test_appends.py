@@ -196,8 +196,8 @@ def test_no_sequence_is_grown(function):
     assert "SequenceInsert" not in op_types(assert_matches(function, *calls()))
 
 
-def test_an_uneven_inner_loop_adds_one_chunk_a_trip():
-    assert op_types(assert_matches(nested_and_filtered, *calls()))["SequenceInsert"] == 1
+def test_an_uneven_inner_loop_adds_one_chunk_a_trip_and_one_a_block():
+    assert op_types(assert_matches(nested_and_filtered, *calls()))["SequenceInsert"] == 2
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,8 @@ import os
 import random
 import runpy
 
+from ch2o.optimize.loops import element_writes, ragged_appends, vectorising
+
 import numpy as np
 import pytest
 
@@ -25,7 +27,18 @@ def program(x, order, parts, g, n):
     u, halves, wide = np.zeros(4, np.float32), np.ones(2, np.float16), order.sum()
     rows, numbers, blocks, chain = [], [], [], [np.ones(3, np.float32)]
 """
-RESULT = "    return h, total, count, y, z, u, halves, wide, rows, numbers, blocks, chain\n"
+RESULT = "    return h, total, count, y, z, u, halves, wide, rows, numbers, blocks, chain, parts"
+# Half the programs work on single elements and slices, of these variables too.
+MORE = """\
+    table, line = np.ones((len(x) + 1,) * 2, np.float32), np.zeros(2 * len(x) + 1, np.float32)
+    cells, best, where, bits, kept = [np.float32(1)] * len(x), np.float32(0), -1, 5, []
+    run, low, seen, past, grown = 0.0, np.inf, False, [np.float32(1), np.float32(2)], x[:0]
+    slots, grid = [x[:, 0]] * len(x), [[0] * (len(x) + 1) for _ in range(len(x) + 1)]
+"""
+MORE_RESULTS = """, (
+        (table, line, cells, best, where, bits, np.concatenate([line[:0], *kept])),
+        (float(run), float(low), bool(seen), past, grown, slots, grid),
+    )"""
 
 CHOICES = {
     "index": ["i", "i", "i", "i - 1", "i + 1", "-1 - i", "j", "0", "n", "i // 2", "order[i]"],
@@ -52,10 +65,42 @@ CHOICES = {
         *["h = np.maximum((x[i][None] @ W + h @ W).reshape(2, 3), 0)", "h = h[:n] + {row} % 3"],
         *["blocks.append(np.concatenate([x[:0], h]))", "blocks.append({row}.reshape(n, -1) @ W)"],
     ],
+    "near": ["i", "i", "i", "i - 1", "i + 1", "i + 1", "i - 2", "-1 - i", "n", "0", "i - n"],
+    "other": ["j", "j", "j + 1", "j - 1", "0", "i"],
+    "cell": [
+        *["x[i, 0]", "x[i, 1]", "x[{near}, j % 3]", "table[{near}, {other}]", "line[{near}]"],
+        *["table[{other}, {near}]", "cells[{near}]", "y[{near}, 2]", "x[order[i], order[i] % 3]"],
+        *["max({cell}, {cell})", "({cell} - {cell})", "(x[i] @ x[{near}])", "best", "total[1]"],
+        *["x[i : i + 2].sum()", "line[i - 2 : i].sum()", "y[i - n : i, 1].sum()", "past[-2]"],
+        *["x[i * n : i * n + 2].sum()", "np.float32(count % 5)", "np.float32(run)", "past[i]"],
+        *["np.float32(6 // int(order[i]))"],
+    ],
+    "start": ["i", "2 * i", "2 * i", "i - 1", "i * n", "order[i]", "-2 - i"],
+    "step": [
+        *["table[{near}, {other}] = ({cell} + {cell}) % 7", "table[{other}, {near}] += {cell} % 3"],
+        *["table[i + 1, j + 1] = (table[i, j] + table[i + 1, j] + {cell}) % 7"],
+        *["line[{near}] = ({cell} + line[{near}]) % 7", "y[{near}] = (y[{near}] + x[i]) % 7"],
+        *["table[:, {near}] = (table[:, {near}] * 2 + {cell}) % 7", "total = total - x[i]"],
+        *["cells[{near}] = ({cell} + cells[{near}]) % 7", "cells[i] += x[i, 0]"],
+        *["k = {start}; line[k : k + 3] += x[i]", "k = {start}; line[k : k + 2] = {cell} % 5"],
+        *["k = {start}; table[k : k + 2, j : j + 2] += {cell} % 3", "where = i", "count += i % 2"],
+        *["k = {start}; table[:, k : k + n] += i", "line[count % len(line)] = i; count += 1"],
+        *["if (v := {cell}) > best: best, where = v, i", "best = min(best, {cell})"],
+        *["bits = (bits >> 1 ^ 9 if (bits ^ int({cell})) & 1 else bits // 2 - n) & (15 - 16 * n)"],
+        *["kept.append(x[i][x[i] > {cell}])", "blocks.append(x[x[:, 0] > {cell}])"],
+        *["numbers.append(int({cell}) % 9)", "assert {cell} != 3 or i < 2", "z[i, j % 3] = {cell}"],
+        *["run += {cell} % 3", "run = (2 * run + {cell}) % 5", "low = min(low, {cell})"],
+        *["past.append(({cell} + past[-1]) % 7)", "slots[{near}] = x[i] + {cell}"],
+        *["grown = np.concatenate([grown, x[x[:, 0] > {cell}]])", "seen = seen or {cell} > 1"],
+        *["if {cell} < low: low, where = {cell}, i", "best += {cell} % 3"],
+        *["grid[i + 1][j + 1] = grid[i][j] + int({cell}) % 3", "grid[{near}][{other}] += 1"],
+    ],
+    "test": ["{cell} > 0", "x[i, 2] > 0", "i > 0", "i + 1 < len(x)", "j < i", "n > 2"],
     "head": [
         *["range(len(x))"] * 4,
         *["range(1, len(x))", "range(len(x) - 1)", "range(n)", "order", "range(len(parts))"],
-        *["range(len(x) - 1, -1, -1)", "range(0, len(x), 2)", "range(len(order))"],
+        *["range(len(x) - 1, -1, -1)", "range(len(x) - 2, -1, -1)", "range(n, len(x))"],
+        *["range(0, len(x), 2)", "range(len(order))"],
     ],
     "comprehension": [
         "blocks += [np.maximum(p @ W, 0) for p in parts]",
@@ -69,6 +114,9 @@ CHOICES = {
 class Writer:
     def __init__(self, seed):
         self.random, self.depth, self.lines = random.Random(seed), 0, []
+        self.is_fine = seed % 4 > 1
+        self.statement = "{step}" if self.is_fine else "{statement}"
+        self.flag = "{test}" if self.is_fine else "{flag}"
 
     def __getitem__(self, sort):
         options = CHOICES[sort][: 1 if self.depth > 3 else None]
@@ -93,17 +141,24 @@ class Writer:
     def block(self, indent, exits):
         for _ in range(self.random.randint(1, 3 if indent == 2 else 2)):
             roll = self.random.random() * (indent - 1)
+            if self.is_fine and indent == 2 and roll > 0.7:
+                roll = 0  # a table needs an inner loop
             if roll > 0.3:
-                self.line(indent, "{statement}")
+                self.line(indent, self.statement)
             elif roll < 0.07:
-                self.line(indent, "for j in range(" + self.random.choice(["i", "len(x)"]) + "):")
+                self.line(
+                    indent,
+                    "for j in range("
+                    + self.random.choice(["i", "len(x)", "len(x)", "i, -1, -1"])
+                    + "):",
+                )
                 self.block(indent + 1, ["break", "continue"])
             elif roll < 0.12:
-                self.line(indent, "if {flag}:")
-                self.line(indent + 1, "{statement}")
+                self.line(indent, f"if {self.flag}:")
+                self.line(indent + 1, self.statement)
                 self.line(indent + 1, self.random.choice(exits))
             else:
-                for head in ["if {flag}:", "else:"][: self.random.randint(1, 2)]:
+                for head in [f"if {self.flag}:", "else:"][: self.random.randint(1, 2)]:
                     self.line(indent, head)
                     self.block(indent + 1, exits)
 
@@ -114,7 +169,8 @@ def source(seed):
         writer.loop()
         if writer.random.random() < 0.3:
             writer.line(1, "{comprehension}")
-    return PREAMBLE + "".join(writer.lines) + RESULT.replace("chain", "chain, parts")
+    more, results = (MORE, MORE_RESULTS) if writer.is_fine else ("", "")
+    return "".join([PREAMBLE, more, *writer.lines, RESULT, results, "\n"])
 
 
 def calls(seed):
@@ -141,7 +197,11 @@ def succeeds(function, arguments):
 
 @pytest.mark.filterwarnings("ignore:overflow")
 @pytest.mark.parametrize("seed", range(int(os.environ.get("CH2O_RANDOM_LOOPS", 60))))
-def test_a_random_loop_matches_numpy(seed, tmp_path):
+def test_a_random_loop_matches_numpy(seed, tmp_path, monkeypatch):
+    monkeypatch.setattr(ragged_appends, "_BLOCK", 2)  # so that a few trips make several blocks
+    monkeypatch.setattr(vectorising, "_BLOCK", 8)
+    monkeypatch.setattr(element_writes, "_SHORT_LOG", 1)
+    monkeypatch.setattr(element_writes, "_LOGGED_TIMES", 1)
     path = tmp_path / "program.py"
     while True:
         path.write_text(source(seed))
@@ -151,5 +211,9 @@ def test_a_random_loop_matches_numpy(seed, tmp_path):
         seed += 1_000_000
     print(source(seed))
     assert_matches(
-        program, *inputs, tolerance=0, dynamic_axes={"x": [0], "g": [0]} if seed % 2 else None
+        program,
+        *inputs,
+        tolerance=0,
+        dynamic_axes={"x": [0], "g": [0]} if seed % 2 else None,
+        **({"target": "portable"} if seed % 7 == 6 else {}),
     )

@@ -84,6 +84,7 @@ class Builder:
         self.pinnable: dict[tuple[Value, int | str], int | float] = {}  # with the example's value
         self.minimums: dict[tuple[Value, int], tuple[int, Location | None]] = {}  # of input axes
         self.starts_as: dict[Value, Value] = {}  # each loop variable's value on the first trip
+        self.unset: set[Value] = set()  # the loop variables whose first value nothing reads
         self.warnings: dict[str, None] = {}
         self.idle_steps = 0  # the interpreter's, since the last node
         self._constants: dict[Hashable, Value] = {}

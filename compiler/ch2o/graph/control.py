@@ -17,6 +17,16 @@ def branches(node: Node) -> tuple[Graph, Graph]:
     return node.attributes["then_branch"], node.attributes["else_branch"]
 
 
+def choice_of(value: Value) -> tuple[Value, Value, Value] | None:
+    """A condition, and what the value is where that is true and where it is false."""
+    if node := value.made_by("Where"):
+        return node.inputs[0], node.inputs[1], node.inputs[2]
+    if node := value.made_by("If"):
+        a, b = (branch.outputs[node.outputs.index(value)] for branch in branches(node))
+        return node.inputs[0], a, b
+    return None
+
+
 class Carried(NamedTuple):
     """A loop variable: before the loop, at the top and the end of a trip, and after the loop."""
 

@@ -19,12 +19,18 @@ from ch2o.optimize.local.sinking import sink_into_branches
 from ch2o.optimize.local.slicing import slice_indices
 from ch2o.optimize.loop_motion import lighten
 from ch2o.optimize.loops.appends import scan_appends
+from ch2o.optimize.loops.array_writes import scan_writes
+from ch2o.optimize.loops.checks import check_once, settle_tests
 from ch2o.optimize.loops.counters import derive_counters
-from ch2o.optimize.loops.element_writes import scan_writes
+from ch2o.optimize.loops.first_values import merge_first_trips
+from ch2o.optimize.loops.growing_arrays import scan_joins
 from ch2o.optimize.loops.invariants import hoist_total
+from ch2o.optimize.loops.list_assignments import stack_assigned_lists
 from ch2o.optimize.loops.list_items import join_items
+from ch2o.optimize.loops.ragged_appends import join_ragged_appends
 from ch2o.optimize.loops.shapes import sharpen_shapes
 from ch2o.optimize.loops.trip_counts import count_trips
+from ch2o.optimize.loops.windows import even_windows
 from ch2o.optimize.recurrent.versioning import specialize
 from ch2o.optimize.rules import Readers, Rule, absorb, transform
 from ch2o.optimize.transformer import fuse_layers
@@ -62,25 +68,32 @@ def _after(op: str, rule: Callable[[Node, Readers], Tensor | None]) -> Pass:
     return Pass(rule.__name__, run)
 
 
-# They keep derivatives, and so may also come before autodiff.
-LOOP_PASSES = (
+_PREPARE_LOOPS = (
+    _on_loops("merge_first_trips", merge_first_trips),
     _by_rule(derive_counters),
     _by_rule(hoist_total),
     _by_rule(count_trips),
     _by_rule(sharpen_shapes),
+    _by_rule(even_windows),
+    _by_rule(settle_tests),
     _by_rule(join_items),
     _by_rule(specialize),
     _by_rule(scan_appends),
-    _on_loops("scan_writes", functools.partial(scan_writes, nested=False)),
-    _on_loops("scan_nested_writes", functools.partial(scan_writes, nested=True)),
-    _by_rule(lighten),
+    _by_rule(scan_joins),
+    _by_rule(stack_assigned_lists),
+    _on_loops("scan_writes", scan_writes),
 )
+# They keep derivatives, and so may also come before autodiff.
+LOOP_PASSES = (*_PREPARE_LOOPS, _by_rule(lighten))
 PASSES = (
     _SIMPLIFY,
     _after("Gather", slice_indices),
     _after("TopK", select_ends),
     Pass("contiguous_gates", contiguous_gates),
-    *LOOP_PASSES,
+    *_PREPARE_LOOPS,
+    _on_loops("join_ragged_appends", join_ragged_appends),
+    _by_rule(lighten),
+    _by_rule(check_once),
     Pass("column_product", functools.partial(transform, rule=column_product)),
     _on_branches("defer_branches", defer_branches),
     _on_branches("sink_into_branches", sink_into_branches),

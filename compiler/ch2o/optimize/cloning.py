@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Mapping
 
 from ch2o.graph.ir import Graph, Node, Type, Value
-from ch2o.graph.rewriting import Substitution
+from ch2o.graph.rewriting import Substitution, defined_in, restate_sizes
 from ch2o.graph.sizes import Atom, Dim, Size, Symbol, symbols
 from ch2o.optimize.rules import shared_type
 from ch2o.optimize.sizes_in_scope import in_sight
@@ -18,6 +19,14 @@ def inlined(graph: Graph, replaced: Mapping[Value, Value], equal: Mapping[Atom, 
     for old, new in replaced.items():
         copier.add(old, new)
     return copier.graph(graph, [])
+
+
+def copied(node: Node) -> Node:
+    """A copy that reads what the node reads."""
+    inner = defined_in(Graph(nodes=[node]))
+    copy = _Twin().node(node)
+    restate_sizes(Graph(nodes=[copy]), inner)
+    return copy
 
 
 class _Copier(Substitution):
@@ -52,3 +61,12 @@ class _Copier(Substitution):
             if symbol not in self.learnt and not in_sight(Size.of(symbol)):
                 source = new if symbol.source is old else Value(Type(old.dtype, ()))
                 self.learnt[symbol] = Size.of(Symbol(source, symbol.axis, symbol.bounds))
+
+
+class _Twin(_Copier):
+    """With the same operands, only the sizes that are named inside the copy are new."""
+
+    def rename(self, dim: Dim | None, old: Value, new: Value) -> None:
+        for symbol in symbols(dim or 0):
+            if symbol.source is old and symbol not in self.learnt:
+                self.learnt[symbol] = Size.of(dataclasses.replace(symbol, source=new))

@@ -6,7 +6,8 @@
                                                  h = h * x[k] + products[i]
 
 The moved work may fail, which without a trip the program would not. In order: invariants are
-hoisted, cells are fused, and products are batched before the loop or after it.
+hoisted, and then the whole loop is vectorised, or else cells are fused, and products are batched
+before the loop or after it.
 
 A `while` loop that multiplies by large weights is left outside any `If`. onnxruntime lays weights
 out for its kernels beforehand only if they are read at most one graph down, which saves more.
@@ -14,20 +15,18 @@ out for its kernels beforehand only if they are read at most one graph down, whi
 
 from __future__ import annotations
 
-from ch2o.graph.builder import Scope, current
+import functools
+
+from ch2o.graph.builder import current
 from ch2o.graph.control import Loop
 from ch2o.graph.ir import Graph, Node, Value
-from ch2o.graph.rewriting import defined_in, remove_dead, restate_sizes
+from ch2o.graph.rewriting import remove_dead
 from ch2o.optimize.loops.batching import batch_steps, sink_products
-from ch2o.optimize.loops.editing import is_entered
+from ch2o.optimize.loops.editing import if_entered, is_entered, streams_weights
 from ch2o.optimize.loops.invariants import hoist_all, hoist_safe
+from ch2o.optimize.loops.vectorising import vectorised
 from ch2o.optimize.recurrent.fusion import fuse_cell
-from ch2o.optimize.rules import keep, shared_type
-from ch2o.tensor import control
-
-import numpy as np
-
-_MANY_WEIGHTS = 2**20
+from ch2o.optimize.rules import keep
 
 
 def lighten(node: Node) -> list[Value] | None:
@@ -35,36 +34,25 @@ def lighten(node: Node) -> list[Value] | None:
         return None
     builder, loop = current(), Loop(node)
     hoist_safe(loop)
-    entered, skipped = is_entered(loop), _without_trips(loop)
-    if loop.trips is None and not builder.truth(entered.value) and _streams_weights(loop):
+    if loop.trips is None and not builder.truth(is_entered(loop).value) and streams_weights(loop):
         keep(node)
         return node.outputs
-    types = [shared_type(value) for value in node.outputs]
-
-    before = defined_in(Graph(nodes=[node]))
-    region = Graph(outputs=list(node.outputs))
-    with builder.inside(Scope(region)):
-        hoist_all(loop)
-        if loop.is_counted():
-            while not builder.differentiable and (fused := fuse_cell(loop)):
-                _drop_replaced(loop, region, fused)
-            _drop_replaced(loop, region, batch_steps(loop))
-        keep(node)
-        _drop_replaced(loop, region, sink_products(loop))
-    remove_dead(region)
-    restate_sizes(region, before - defined_in(region))  # moved work took its sizes from the body
-
-    if region.nodes == [node] or builder.truth(entered.value):
-        for each in region.nodes:
-            keep(each)
-        return region.outputs
-    return control.emit_if(entered.value, region, Graph(outputs=skipped), types)
+    return if_entered(loop, functools.partial(_move_work, loop))
 
 
-def _streams_weights(loop: Loop) -> bool:
-    factors = [node.inputs[1] for node in loop.body.nodes if node.op in ("MatMul", "Gemm")]
-    sources = [turned.inputs[0] if (turned := x.made_by("Transpose")) else x for x in factors]
-    return sum(x.stored.size for x in sources if x.stored is not None) >= _MANY_WEIGHTS
+def _move_work(loop: Loop) -> list[Value]:
+    region = current().scope.graph
+    region.outputs = list(loop.node.outputs)
+    hoist_all(loop)
+    if loop.is_counted():
+        if (results := vectorised(loop)) is not None:
+            return results
+        while not current().differentiable and (fused := fuse_cell(loop)):
+            _drop_replaced(loop, region, fused)
+        _drop_replaced(loop, region, batch_steps(loop))
+    keep(loop.node)
+    _drop_replaced(loop, region, sink_products(loop))
+    return region.outputs
 
 
 def _drop_replaced(loop: Loop, region: Graph, results: dict[Value, Value]) -> None:
@@ -75,10 +63,3 @@ def _drop_replaced(loop: Loop, region: Graph, results: dict[Value, Value]) -> No
     if not rest.nodes:
         loop.set_parts([], [])
         loop.body.nodes = []
-
-
-def _without_trips(loop: Loop) -> list[Value]:
-    """The loop's results if it is not entered."""
-    shapes = [[d if isinstance(d, int) else 0 for d in stack.shape[1:]] for _, stack in loop.scans]
-    empties = [np.zeros([0, *shape], scan[1].dtype) for shape, scan in zip(shapes, loop.scans)]
-    return [each.start for each in loop.carried] + [current().constant(x) for x in empties]

@@ -243,6 +243,8 @@ def _evaluate_trip(
         value = body.carry(of)
         if isinstance(start, Value):
             current().starts_as[value] = start
+        elif start is None:
+            current().unset.add(value)
         return value
 
     def run() -> tuple[Flag, bool]:

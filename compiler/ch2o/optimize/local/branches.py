@@ -1,4 +1,4 @@
-"""Takes work out of an `If`: what both branches do, and flags that logic can compute."""
+"""Takes work out of an `If`: what both branches do, and what logic or arithmetic can compute."""
 
 from __future__ import annotations
 
@@ -10,11 +10,13 @@ from ch2o.graph.control import branches
 from ch2o.graph.ir import BOOL, Graph, Node, Value
 from ch2o.graph.operators import is_repeatable, is_total
 from ch2o.graph.rewriting import restate_sizes, substitute
+from ch2o.graph.sizes import Dim
 from ch2o.optimize.local.scalars import choose
-from ch2o.optimize.rules import cone, keep, shared_type
-from ch2o.tensor import Tensor
+from ch2o.optimize.rules import cone, emit_like, keep, shared_type
+from ch2o.tensor import Tensor, ops
 
 _MOST_SPECULATED = 4  # nodes for one flag; an `If` costs about as much
+_ZERO_IS_NEUTRAL = ("Add", "BitwiseOr", "BitwiseXor", "Sub")
 
 
 def share_common_nodes(node: Node) -> list[Value] | None:
@@ -51,9 +53,13 @@ def _is_alike(a: Node, b: Node) -> bool:
     lines = {node.location and str(node.location.user) for node in (a, b)}
     if (len(lines) > 1 and not is_total(a)) or a.op == "Check":
         return False
-    if a.op in ("Div", "Mod") and a.outputs[0].symbolic != b.outputs[0].symbolic:
+    if a.op in ("Div", "Mod") and _proven(a.outputs[0]) != _proven(b.outputs[0]):
         return False
     return [*map(shared_type, a.outputs)] == [*map(shared_type, b.outputs)]
+
+
+def _proven(value: Value) -> Dim | None:
+    return None if value.own_symbol(value.symbolic) else value.symbolic
 
 
 def defer_branches(graph: Graph) -> bool:
@@ -117,6 +123,42 @@ def flags_to_logic(node: Node) -> list[Value] | None:
     then.nodes, otherwise.nodes = map(list, staying)
     keep(node)
     return results
+
+
+def step_to_arithmetic(node: Node) -> Tensor | None:
+    """`n + k if c else n` is `n + c * k`, for integers, and so with `-`, `^` and `|`."""
+    if node.op != "If" or len(node.outputs) != 1 or node.outputs[0].dtype.kind not in "iu":
+        return None
+    for truth, (busy, idle) in ((True, branches(node)), (False, branches(node)[::-1])):
+        if idle.nodes or len(busy.nodes) != 1 or busy.nodes[0].outputs != busy.outputs:
+            continue
+        (step,), (old,) = busy.nodes, idle.outputs
+        if step.op not in _ZERO_IS_NEUTRAL or not _is_cheap(step) or old not in step.inputs:
+            continue
+        if step.op == "Sub" and step.inputs[0] is not old:
+            continue
+        amount = Tensor(step.inputs[step.inputs[0] is old])
+        condition = Tensor(node.inputs[0])
+        scaled = ops.cast(condition if truth else ~condition, old.dtype) * amount
+        return emit_like(node.outputs[0], step.op, [old, scaled])
+    return None
+
+
+def choice_into_branches(node: Node) -> list[Value] | None:
+    """A choice between two results of an `If`, on its own condition, is one more result of it."""
+    source = node.inputs[1].made_by("If") if node.op == "Where" else None
+    if (
+        source is None
+        or source is not node.inputs[2].node
+        or source.inputs[0] is not node.inputs[0]
+    ):
+        return None
+    if node.outputs[0].shape:
+        return None
+    for branch, chosen in zip(branches(source), node.inputs[1:], strict=True):
+        branch.outputs.append(branch.outputs[source.outputs.index(chosen)])
+    source.outputs.append(result := Value(node.outputs[0].type, source))
+    return [result]
 
 
 def _is_cheap(node: Node) -> bool:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from ch2o.graph import sizes
 from ch2o.graph.builder import Table
 from ch2o.graph.ir import BOOL, INT64, Node, Value
+from ch2o.graph.operators import is_unchecked
 from ch2o.graph.sizes import Dim
 from ch2o.optimize.rules import emit_like
 from ch2o.optimize.sizes_in_scope import holder
@@ -36,6 +37,8 @@ def fold_scalars(node: Node) -> Sequence[Value] | Tensor | None:
     if node.op == "Checked":
         # An earlier `Check` is not enough: nothing makes the uses wait for it.
         return node.inputs[:1] if node.inputs[1].const == np.False_ else None
+    if node.op == "Cast":
+        return _lowest_bit(node)
     if node.op in ("And", "Or", "Not", "Where"):
         return _logic(node)
     if len(node.inputs) == 2 and all(x and x.dtype == INT64 and _is_scalar(x) for x in node.inputs):
@@ -78,6 +81,17 @@ def _is_ruled_out(failed: Value) -> bool:
     return any(_RULED_OUT.get(x) for x in [failed, *(both.inputs if both else [])])
 
 
+def _lowest_bit(cast: Node) -> list[Value] | None:
+    """`int(x & 1 != 0)` is `x & 1`."""
+    negation = cast.inputs[0].made_by("Not")
+    test = negation and negation.inputs[0].made_by("Equal")
+    mask = test and test.inputs[0].made_by("BitwiseAnd")
+    if not test or not mask or not all(map(_is_scalar, test.inputs)):
+        return None
+    is_bit = test.inputs[1].const == 0 and any(each.const == 1 for each in mask.inputs)
+    return mask.outputs if is_bit and mask.outputs[0].dtype == cast.outputs[0].dtype else None
+
+
 def _logic(node: Node) -> Tensor | None:
     if node.op == "Not":
         if twice := node.inputs[0].made_by("Not"):
@@ -111,7 +125,10 @@ def _arithmetic(node: Node) -> Tensor | None:
     proven = _ON_SIZES[node.op](symbolic(a), symbolic(b))
     if isinstance(proven, int):
         return as_tensor(proven) if abs(proven) < 2**63 else None
-    return next((operand for operand in (a, b) if symbolic(operand) == proven), None)
+    equals = [a, b]
+    if (held := holder(proven)) and held.axis is None and all(map(is_unchecked, node.inputs)):
+        equals.append(Tensor(held.value))
+    return next((operand for operand in equals if symbolic(operand) == proven), None)
 
 
 def _comparison(node: Node) -> Tensor | None:

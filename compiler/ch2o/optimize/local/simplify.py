@@ -6,7 +6,12 @@ from collections.abc import Sequence
 
 from ch2o.graph.ir import Graph, Node, Value
 from ch2o.graph.rewriting import remove_dead
-from ch2o.optimize.local.branches import flags_to_logic, share_common_nodes
+from ch2o.optimize.local.branches import (
+    choice_into_branches,
+    flags_to_logic,
+    share_common_nodes,
+    step_to_arithmetic,
+)
 from ch2o.optimize.local.bypass import bypass
 from ch2o.optimize.local.copies import drop_copies
 from ch2o.optimize.local.lists import read_source
@@ -14,7 +19,16 @@ from ch2o.optimize.local.scalars import fold_scalars
 from ch2o.optimize.rules import transform
 from ch2o.tensor import Tensor
 
-_RULES = bypass, fold_scalars, drop_copies, read_source, share_common_nodes, flags_to_logic
+_RULES = (
+    bypass,
+    fold_scalars,
+    drop_copies,
+    read_source,
+    share_common_nodes,
+    choice_into_branches,
+    step_to_arithmetic,
+    flags_to_logic,
+)
 _MOST_ROUNDS = 8
 
 

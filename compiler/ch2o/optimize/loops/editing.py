@@ -2,13 +2,25 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable, Sequence
+
 from ch2o.graph import sizes
+from ch2o.graph.builder import Scope, current
 from ch2o.graph.control import Loop
-from ch2o.graph.ir import Value
+from ch2o.graph.ir import Graph, Value
+from ch2o.graph.operators import is_fixed, is_static
+from ch2o.graph.rewriting import defined_in, remove_dead, restate_sizes
 from ch2o.graph.sizes import Atom, Dim, Size, Symbol, substituted
+from ch2o.optimize.rules import keep, shared_type
 from ch2o.optimize.sizes_in_scope import in_sight
-from ch2o.tensor import Tensor, ops
+from ch2o.tensor import Tensor, control, ops
 from ch2o.tensor.core import as_tensor
+
+import numpy as np
+
+_FEW_WEIGHTS = 4096
+_MANY_WEIGHTS = 2**20
 
 
 def most_trips(loop: Loop) -> Tensor:
@@ -41,3 +53,40 @@ def is_steady(loop: Loop, item: Value) -> bool:
         and all(symbol in following or in_sight(Size.of(symbol)) for symbol in sizes.symbols(dim))
         for dim in item.shape
     )
+
+
+def has_weights(loop: Loop) -> bool:
+    """Whether it is a network's, whose weights onnxruntime would not pack a graph further down."""
+    fixed = [x for x in loop.body.captures() if is_static(x) and is_fixed(x)]
+    return any(len(x.shape) > 1 and math.prod(x.shape) > _FEW_WEIGHTS for x in fixed)
+
+
+def streams_weights(loop: Loop) -> bool:
+    """Whether each trip multiplies by large weights, which outweighs any copy that it makes."""
+    factors = [node.inputs[1] for node in loop.body.nodes if node.op in ("MatMul", "Gemm")]
+    sources = [turned.inputs[0] if (turned := x.made_by("Transpose")) else x for x in factors]
+    return sum(x.stored.size for x in sources if x.stored is not None) >= _MANY_WEIGHTS
+
+
+def without_trips(loop: Loop) -> list[Value]:
+    """The loop's results if it is not entered."""
+    shapes = [[d if isinstance(d, int) else 0 for d in stack.shape[1:]] for _, stack in loop.scans]
+    empties = [np.zeros([0, *shape], scan[1].dtype) for shape, scan in zip(shapes, loop.scans)]
+    return [each.start for each in loop.carried] + [current().constant(x) for x in empties]
+
+
+def if_entered(loop: Loop, emit: Callable[[], Sequence[Value]]) -> list[Value]:
+    """The results of a loop, which `emit` computes for the runs in which it makes a trip."""
+    builder, node = current(), loop.node
+    entered, skipped = is_entered(loop), without_trips(loop)
+    types = [shared_type(value) for value in node.outputs]
+    before, region = defined_in(Graph(nodes=[node])), Graph()
+    with builder.inside(Scope(region)):
+        region.outputs = list(emit())
+    remove_dead(region)
+    restate_sizes(region, before - defined_in(region))  # moved work took its sizes from the body
+    if region.nodes == [node] or builder.truth(entered.value):
+        for each in region.nodes:
+            keep(each)
+        return region.outputs
+    return control.emit_if(entered.value, region, Graph(outputs=skipped), types)

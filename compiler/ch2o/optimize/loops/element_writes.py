@@ -18,18 +18,29 @@ from typing import NamedTuple
 from ch2o.graph import sizes
 from ch2o.graph.builder import current
 from ch2o.graph.control import Carried, Loop
-from ch2o.graph.ir import BOOL, INT64, Graph, Node, Value
-from ch2o.graph.rewriting import substitute
+from ch2o.graph.ir import BOOL, INT64, Node, Value
+from ch2o.graph.rewriting import defined_in, substitute
 from ch2o.graph.sizes import Dim, Size
 from ch2o.optimize.loops.editing import is_entered
-from ch2o.optimize.loops.write_log import Step, Write, WriteLog, is_write_only, trace, writes
-from ch2o.optimize.rules import Readers, keep, transform
+from ch2o.optimize.loops.row_accesses import scalars_of
+from ch2o.optimize.loops.slice_writes import (
+    block_entries,
+    measure_slices,
+    most_written,
+    rewrites_slice,
+    slice_write,
+    written_block,
+)
+from ch2o.optimize.loops.write_log import Piece, Step, Write, WriteLog, is_write_only, trace, writes
+from ch2o.optimize.rules import Readers, keep
 from ch2o.optimize.sizes_in_scope import computed, computed_shape, in_sight
 from ch2o.tensor import Int, Tensor, control, ops
 
 import numpy as np
 
 _LONGEST_LAG = 8
+_LOGGED_TIMES = 4  # the array's size; a log of that many elements pays for one copy of it
+_SHORT_LOG = 2**18
 
 
 class _Addressing(NamedTuple):
@@ -41,41 +52,66 @@ class _Addressing(NamedTuple):
     dims: tuple[Dim, ...]  # of what is written
 
 
-def scan_writes(graph: Graph, nested: bool) -> bool:
-    """`nested` also takes arrays that an enclosing loop carries, and could not take itself."""
-    return transform(graph, functools.partial(_scan, nested=nested, readers=Readers(graph)))
-
-
-def _scan(node: Node, nested: bool, readers: Readers) -> list[Value] | None:
-    if node.op != "Loop":
-        return None
-    loop, outputs = Loop(node), list(node.outputs)
-    enclosing = {value for scope in current().scopes[1:] for value in scope.graph.inputs}
-    later, forwarded = {}, False
-    for final in [each.final for each in loop.carried]:
-        carried = loop.variable(final)
-        if carried.top.sequence or (_origin(carried.start) in enclosing and not nested):
-            continue
+def log_writes(loop: Loop, readers: Readers) -> list[Value] | None:
+    outputs, later, forwarded = list(loop.node.outputs), {}, False
+    for final in [each.final for each in loop.carried if not each.top.sequence]:
         if readers.of[final]:  # otherwise the writes would go, and with them their failures
-            forwarded |= _forward_reads(loop, carried)
+            forwarded |= _forward_reads(loop, loop.variable(final))
         carried = loop.variable(final)
-        path = trace(loop, carried, _element_write) or []
-        ways = {_addressing(write) for write in writes(path)}
-        if len(ways) == 1 and all(map(in_sight, (way := ways.pop()).dims)):
-            # A scatter would add in float32 and round once, where the loop rounds on every trip.
-            rounds_alike = not way.adds or carried.top.dtype != np.float16
-            if rounds_alike and is_write_only(loop, carried, path):
-                later[final] = _record(loop, carried, path, way)
+        if (found := loggable(loop, carried)) is not None:
+            later[final] = _record(loop, carried, *found)
     if not later and not forwarded:
         return None
-    keep(node)
+    keep(loop.node)
     return [later[value]() if value in later else value for value in outputs]
 
 
-def _origin(array: Value) -> Value:
-    while (write := _element_write(array)) is not None:
-        array = write.before
-    return array
+def block_size(loop: Loop, carried: Carried) -> Int | None:
+    """How many trips to log at a time, if slices that overlap could make the log vast."""
+    path = trace(loop, carried, _write) or []
+    if any(write.node.op == "Concat" for write in writes(path)):
+        measure_slices(loop, carried.start)
+    blocks = [written_block(step.node.outputs[0]) for step in path if isinstance(step, Write)]
+    if not any(blocks) or loggable(loop, loop.variable(carried.final)) is None:
+        return None
+    counts = [most_written(loop, block) for block in blocks if block]
+    if not (known := [count for count in counts if count is not None]):
+        return None
+    room = ops.maximum(Tensor(carried.start).size * _LOGGED_TIMES, _SHORT_LOG)
+    return ops.maximum(room // ops.maximum(sum(known), 1), 1)
+
+
+def loggable(loop: Loop, carried: Carried) -> tuple[list[Step], _Addressing] | None:
+    path = trace(loop, carried, _write) or []
+    inner = defined_in(loop.body)
+    if any(inner.isdisjoint(w.operands[:-1]) for w in writes(path) if w.node.op == "Concat"):
+        return None
+    ways = {_addressing(write) for write in writes(path)}
+    if len(ways) != 1 or not all(map(in_sight, (way := ways.pop()).dims)):
+        return None
+    # A scatter would add in float32 and round once, where the loop rounds on every trip.
+    rounds_alike = not way.adds or carried.top.dtype != np.float16
+    return (path, way) if rounds_alike and is_write_only(loop, carried, path) else None
+
+
+def drop_write_back(node: Node) -> list[Value] | None:
+    """torch's `y[i] += v` changes a view of `y`, and then assigns that view to where it is."""
+    if node.op == "Concat":
+        before = rewrites_slice(node.outputs[0])
+        return None if before is None else [before]
+    write = _element_write(node.outputs[0]) if node.op in ("ScatterND", "Transpose") else None
+    if write is None or write.node.attributes.get("reduction"):
+        return None
+    earlier, (_, place, update) = _element_write(write.before), write.node.inputs
+    if earlier is None or earlier.node.inputs[1] is not place:  # it also fails as this one would
+        return None
+    if _order(earlier.node, earlier.before) != _order(write.node, write.before):
+        return None
+    return [write.before] if _reads_place(update, write.node, write.before) else None
+
+
+def _write(value: Value) -> Write | None:
+    return _element_write(value) or slice_write(value)
 
 
 def _element_write(value: Value) -> Write | None:
@@ -104,21 +140,22 @@ def _order(node: Node, before: Value) -> tuple[int, ...]:
 def _increment(node: Node, before: Value) -> Value | None:
     """`v`, if what is written is `y[i] + v`."""
     total = node.operands[2].made_by("Add")
-    indices = _indices(node.inputs[1])
-    if total is None or indices is None or node.attributes.get("reduction") or before.dtype == BOOL:
+    if total is None or node.attributes.get("reduction") or before.dtype == BOOL:
         return None
-    axes = _order(node, before)[: len(indices)]
-    if list(axes) != sorted(axes):
-        return None
+    pairs = total.operands, total.operands[::-1]
+    return next((increment for old, increment in pairs if _reads_place(old, node, before)), None)
+
+
+def _reads_place(old: Value, node: Node, before: Value) -> bool:
+    """Whether `old` is what the array holds where a `ScatterND` writes."""
+    if (indices := _indices(node.inputs[1])) is None:
+        return False
+    axes, found = _order(node, before)[: len(indices)], []
     wanted = [(axis - taken, indices[taken]) for taken, axis in enumerate(axes)]
-    for old, increment in (total.operands, total.operands[::-1]):
-        found = []
-        while old is not before and (read := old.made_by("Gather")) and not read.inputs[1].shape:
-            found.append((read.attributes.get("axis", 0), _identity(read.inputs[1])))
-            old = read.inputs[0]
-        if old is before and found[::-1] == wanted:
-            return increment
-    return None
+    while old is not before and (read := old.made_by("Gather")) and not read.inputs[1].shape:
+        found.append((read.attributes.get("axis", 0), _identity(read.inputs[1])))
+        old = read.inputs[0]
+    return old is before and found[::-1] == wanted and list(axes) == sorted(axes)
 
 
 def _identity(index: Value) -> Dim | Value:
@@ -129,16 +166,17 @@ def _identity(index: Value) -> Dim | Value:
 
 
 def _indices(place: Value) -> list[Dim | Value] | None:
-    if place.const is not None:
-        return [int(index) for index in place.const]
-    if node := place.made_by("Unsqueeze"):
-        return [_identity(node.inputs[0])]
-    node = place.made_by("Concat")
-    parts = [None] if node is None else [_indices(part) for part in node.inputs]
-    return None if None in parts else [index for part in parts for index in part or []]
+    scalars = scalars_of(place)
+    return None if scalars is None else [*map(_identity, scalars)]
 
 
 def _addressing(write: Write) -> _Addressing:
+    if (block := written_block(write.node.outputs[0])) is not None:
+        others = [axis for axis in range(len(block.before.shape)) if axis not in block.starts]
+        dims = tuple(block.shape[axis] for axis in others)
+        return _Addressing(
+            (*sorted(block.starts), *others), len(block.starts), block.band is not None, dims
+        )
     _, place, update = write.node.inputs
     adds = update is not write.operands[1] or write.node.attributes.get("reduction") == "add"
     return _Addressing(_order(write.node, write.before), place.shape[0], adds, update.shape)
@@ -209,7 +247,9 @@ def _record(
     numbering = ops.reshape(rows, lead)
     written_shape = computed_shape(way.dims)
 
-    def entry(write: Write) -> list[Tensor]:
+    def entry(write: Write) -> Piece:
+        if (block := written_block(write.node.outputs[0])) is not None:
+            return Piece([*block_entries(block, carried.start, way.order)], many=True)
         place, update = map(Tensor, write.operands)
         location, current().location = current().location, write.node.location
         single = place.value.made_by("Unsqueeze")
@@ -218,7 +258,7 @@ def _record(
         else:
             row = ops.take(numbering, Tensor(single.inputs[0]), 0)
         current().location = location
-        return [row, ops.broadcast_to(update, written_shape)]
+        return Piece([row, ops.broadcast_to(update, written_shape)])
 
     blank = [ops.full([], 0, INT64), ops.full(written_shape, 0, start.dtype)]
     recorded = WriteLog(entry, blank).record(loop, path)

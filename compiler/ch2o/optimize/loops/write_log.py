@@ -98,7 +98,7 @@ def is_write_only(loop: Loop, carried: Carried, path: list[Step]) -> bool:
     return carried.top not in needed([loop.node], [*roots, loop.body.outputs[0]])
 
 
-class _Piece(NamedTuple):
+class Piece(NamedTuple):
     """One entry, which may be absent, or `many` of them along a first axis."""
 
     fields: list[Tensor]
@@ -110,7 +110,7 @@ class _Piece(NamedTuple):
 class WriteLog:
     """`entry` emits the fields that describe a write. `blank` has their dtypes and shapes."""
 
-    entry: Callable[[Write], list[Tensor]]
+    entry: Callable[[Write], Piece]
     blank: list[Tensor]
 
     def __post_init__(self) -> None:
@@ -122,7 +122,7 @@ class WriteLog:
         with extending(loop.body):
             pieces = self.pieces(path)
             if any(piece.many for piece in pieces):
-                pieces = [_Piece(self.joined(pieces), many=True)]
+                pieces = [Piece(self.joined(pieces), many=True)]
         first = pieces[0]
         if first.many and not in_sight(first.fields[0].dims[0]):
             return self.record_uneven(loop, first.fields)
@@ -159,18 +159,18 @@ class WriteLog:
         masks = [ops.full(lead, True, bool) if flag is None else flag for flag in flags]
         return _selected(fields, masks[0] if len(masks) == 1 else ops.stack(masks, 1))
 
-    def pieces(self, path: list[Step]) -> list[_Piece]:
+    def pieces(self, path: list[Step]) -> list[Piece]:
         pieces = []
         for step in path:
             if isinstance(step, Write):
-                pieces.append(_Piece(self.entry(step)))
+                pieces.append(self.entry(step))
             elif isinstance(step, _Branching):
                 pieces += self.branch_pieces(step)
             elif any(writes(step.path)):
-                pieces.append(_Piece(self.record(step.loop, step.path)(), many=True))
+                pieces.append(Piece(self.record(step.loop, step.path)(), many=True))
         return pieces
 
-    def branch_pieces(self, step: _Branching) -> list[_Piece]:
+    def branch_pieces(self, step: _Branching) -> list[Piece]:
         branches = step.node.subgraphs
         sides = []
         for branch, path in zip(branches, step.paths, strict=True):
@@ -179,7 +179,7 @@ class WriteLog:
         if any(piece.many for side in sides for piece in side):
             for position, branch in enumerate(branches):
                 with extending(branch):
-                    sides[position] = [_Piece(self.joined(sides[position]), many=True)]
+                    sides[position] = [Piece(self.joined(sides[position]), many=True)]
 
         def merged(a: Tensor, b: Tensor, dims: Sequence[Dim | None]) -> Tensor:
             for branch, result in zip(branches, (a, b), strict=True):
@@ -188,18 +188,16 @@ class WriteLog:
             return Tensor(step.node.outputs[-1])
 
         pieces = []
-        for a, b in itertools.zip_longest(*sides, fillvalue=_Piece(self.blank, as_tensor(False))):
+        for a, b in itertools.zip_longest(*sides, fillvalue=Piece(self.blank, as_tensor(False))):
             lead = [None] * a.many
             triples = zip(a.fields, b.fields, self.blank, strict=True)
             fields = [merged(x, y, [*lead, *blank.dims]) for x, y, blank in triples]
             flags = [as_tensor(True) if p.present is None else p.present for p in (a, b)]
             always = a.present is None and b.present is None
-            pieces.append(
-                _Piece(fields, None if always else merged(flags[0], flags[1], ()), a.many)
-            )
+            pieces.append(Piece(fields, None if always else merged(flags[0], flags[1], ()), a.many))
         return pieces
 
-    def joined(self, pieces: list[_Piece]) -> list[Tensor]:
+    def joined(self, pieces: list[Piece]) -> list[Tensor]:
         """All the entries that are present, along a first axis."""
         if not pieces:
             pairs = zip(self.blank, self.shapes, strict=True)

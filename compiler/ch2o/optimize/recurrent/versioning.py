@@ -26,9 +26,10 @@ from ch2o.optimize.cloning import inlined
 from ch2o.optimize.local.scalars import COMPARISONS
 from ch2o.optimize.local.simplify import simplify
 from ch2o.optimize.loops.all_trips import AllTrips
+from ch2o.optimize.loops.blocks import shift_index
 from ch2o.optimize.loops.editing import is_entered, most_trips
 from ch2o.optimize.recurrent.fusion import fusable_cell
-from ch2o.optimize.rules import extending, keep, shared_type
+from ch2o.optimize.rules import keep, shared_type
 from ch2o.optimize.sizes_in_scope import computed, in_sight
 from ch2o.tensor import Tensor, control, ops
 from ch2o.tensor.core import as_tensor
@@ -178,9 +179,5 @@ def _first_trip(loop: Loop) -> list[Tensor]:
     first = inlined(loop.body, dict(zip(loop.body.inputs, values, strict=True)), {})
     for node in first.nodes:
         keep(node)
-    index, later = loop.index, control.Body().index
-    loop.body.inputs[0] = later.value
-    with extending(loop.body, at_start=True):
-        shifted = later + 1
-    substitute(loop.body, {index: shifted.value})
+    shift_index(loop, 1)
     return [Tensor(value) for value in first.outputs[1:]]

@@ -1,0 +1,136 @@
+"""Finds the values of a loop's body that can be computed without waiting for the last trip.
+
+The trip index can, and so can what an operator with a form, or an `If`, makes of such values. So
+can a loop variable that changes in one of these ways, where `v` and `c` are known without it:
+
+    x = v                      "replaced"    the last trip's `v`
+    x = x + v, x = x - v       "summed"      a running sum, through any branches
+    if c: x = v                "selected"    the latest `v` whose `c` held
+    if v > x: x = v            "record"      the same, with `c` from a running maximum or minimum
+"""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+from ch2o.errors import IntOverflow
+from ch2o.graph.control import Carried, Loop, choice_of
+from ch2o.graph.ir import Graph, Node, Value
+from ch2o.graph.operators import is_repeatable
+from ch2o.graph.rewriting import defined_in
+from ch2o.optimize.loops.forms import form_of
+from ch2o.optimize.sizes_in_scope import in_sight
+
+import numpy as np
+
+
+class Recurrence(NamedTuple):
+    kind: Literal["replaced", "summed", "selected", "record"]
+    condition: Value | None = None
+    truth: bool = True  # of the condition, where the variable changes
+    candidate: Value | None = None  # for a record, which is a maximum if it `rises`
+    rises: bool = True
+
+
+class Independence:
+    """During a walk, for a counted loop."""
+
+    def __init__(self, loop: Loop) -> None:
+        self.loop, self.inner = loop, defined_in(loop.body)
+        self.varies = {loop.index: True}  # of each known value: whether it may differ between trips
+        self.recurrences: dict[Value, Recurrence] = {}  # by the variables' tops
+        self.checks_sum: set[Value] = set()  # the tops whose sums pass through a check
+        self.learn(loop.body)
+        while found := {
+            each.top: recurrence
+            for each in loop.carried
+            if each.top not in self.varies and (recurrence := self.recurrence(each))
+        }:
+            self.recurrences |= found
+            self.varies |= dict.fromkeys(found, True)
+            self.learn(loop.body)
+
+    def knows(self, value: Value) -> bool:
+        return value not in self.inner or value in self.varies
+
+    def differences(self, node: Node) -> list[bool]:
+        return [self.varies.get(value, False) for value in node.operands]
+
+    def is_complete(self) -> bool:
+        """Whether all that the loop gives and checks is known."""
+        results = [each.end for each in self.loop.carried] + [x for x, _ in self.loop.scans]
+        results += [n.inputs[0] for n in self.loop.body.walk() if n.op in ("Check", "If")]
+        return all(self.knows(x) and not x.sequence for x in results)
+
+    def learn(self, graph: Graph) -> None:
+        for node in graph.nodes:
+            if node.op == "If":
+                self.learn_branches(node)
+            elif not node.subgraphs and is_repeatable(node) and all(map(self.knows, node.operands)):
+                varies = self.differences(node)
+                if not any(varies) or node.op == "Shape":
+                    self.varies |= dict.fromkeys(node.outputs, False)
+                elif form_of(node, varies):
+                    self.varies |= dict.fromkeys(node.outputs, True)
+
+    def learn_branches(self, node: Node) -> None:
+        if not self.knows(condition := node.inputs[0]):
+            return
+        for branch in node.subgraphs:
+            self.learn(branch)
+        for result, a, b in zip(node.outputs, *(branch.outputs for branch in node.subgraphs)):
+            alike = a.shape == b.shape and all(map(in_sight, a.shape))
+            if self.knows(a) and self.knows(b) and not result.sequence:
+                if alike or not self.varies.get(condition):
+                    self.varies[result] = True
+
+    def recurrence(self, carried: Carried) -> Recurrence | None:
+        top, end = carried.top, carried.end
+        if top.sequence or not top.shape == end.shape == carried.start.shape:
+            return None
+        if self.knows(end):
+            return Recurrence("replaced")
+        if top.dtype.kind in "iuf" and top.dtype != np.float16 and self.adds_to(end, top):
+            return Recurrence("summed")
+        return None if top.shape else self.selection(end, top)
+
+    def adds_to(self, value: Value, top: Value) -> bool:
+        """Whether a value is the variable plus what is known."""
+        pending, seen = [value], {top}
+        while pending:
+            if (value := pending.pop()) in seen:
+                continue
+            seen.add(value)
+            node = value.node
+            if node is None or self.knows(value) or value.shape != top.shape:
+                return False
+            if (choice := choice_of(value)) is not None and self.knows(choice[0]):
+                pending += choice[1:]
+            elif node.op == "Checked" and node.attributes["error"] is IntOverflow:
+                self.checks_sum.add(top)
+                pending.append(node.inputs[0])
+            elif node.op in ("Add", "Sub") and self.knows(node.inputs[1]):
+                pending.append(node.inputs[0])
+            elif node.op == "Add" and self.knows(node.inputs[0]):
+                pending.append(node.inputs[1])
+            else:
+                return False
+        return True
+
+    def selection(self, end: Value, top: Value) -> Recurrence | None:
+        if (logic := end.made_by("And") or end.made_by("Or")) and top in logic.inputs:
+            other = logic.inputs[logic.inputs[0] is top]
+            return Recurrence("selected", other, logic.op == "Or") if self.knows(other) else None
+        choice = choice_of(end)
+        if choice is None or top not in choice[1:]:
+            return None
+        condition, truth = choice[0], choice[2] is top
+        new = choice[1] if truth else choice[2]
+        if not self.knows(new):
+            return None
+        if self.knows(condition):
+            return Recurrence("selected", condition, truth)
+        test = condition.made_by("Greater") or condition.made_by("Less")
+        if test is None or not truth or set(test.inputs) != {top, new} or top.dtype.kind == "b":
+            return None
+        return Recurrence("record", None, True, new, (test.op == "Less") == (test.inputs[0] is top))

@@ -9,7 +9,7 @@ import pytest
 from numpy_rules.samples import inf, nan, real, whole
 from support import assert_matches
 
-SHAPES = [(5, 3), (4099, 1), (700, 7), (3, 2500), (2048, 1), (1, 1), (0, 2), (2, 0)]
+SHAPES = [(5, 3), (4099, 1), (700, 7), (3, 3500), (3000, 1), (1, 1), (0, 2), (2, 0)]
 
 
 def spoilt(x):
@@ -79,3 +79,34 @@ def test_quantiles_of_rows_with_different_counts():
     x[:900:2, 1] = nan
     qs = [np.array(q) for q in ([0.25, 0.3], [0.0], [1.0], [0.999, 0.001])]
     assert_matches(function, *[(x[:n], q) for n in (1001, 1000, 2) for q in qs])
+
+
+def test_transforms_of_many_rows_and_of_few():
+    def function(x):
+        half, whole = np.fft.rfft(x), np.fft.ifft(x * 1j + x[::-1])
+        return half.real, half.imag, whole.real, whole.imag, np.fft.irfft(half)
+
+    shapes = [(40, 400), (2, 400), (40, 64), (2, 64), (40, 13), (1, 97), (2, 1031), (1, 2**15)]
+    shapes += [(0, 4), (3, 0), (3, 1)]
+    assert_matches(function, *[(real(*shape, dtype="f8"),) for shape in shapes], tolerance=1e-10)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_logarithms_of_all_whole_powers_are_whole(dtype):
+    limits = np.finfo(dtype)
+    twos = np.arange(limits.minexp - limits.nmant, limits.maxexp)
+    tens = np.arange(-int(np.log10(limits.max)) + 1, int(np.log10(limits.max)) + 1)
+    powers = np.ldexp(1.0, twos).astype(dtype), np.array([f"1e{k}" for k in tens], dtype)
+    example = [np.ones(2, dtype)] * 2
+    graph = ch2o.compile_model(lambda a, b: (np.log2(a), np.log10(b)), example)
+    for got, wanted in zip(ch2o_runtime.load(graph)(*powers), (twos, tens)):
+        np.testing.assert_array_equal(got, wanted)
+
+
+@pytest.mark.parametrize("size", [512, 521, 1031])
+def test_transforms_of_a_static_length(size):
+    def function(x):
+        half = np.fft.rfft(x, size)
+        return abs(half), np.angle(half[:, 0]), np.fft.irfft(half, size)
+
+    assert_matches(function, *[(real(n, 600, dtype="f8"),) for n in (2, 0)], tolerance=1e-10)

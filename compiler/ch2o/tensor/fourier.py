@@ -1,28 +1,36 @@
 """The discrete Fourier transform.
 
-A short one of static length is a product with constant matrices, which onnxruntime computes many
-times as fast as its own `DFT`.
+onnxruntime multiplies matrices many times as fast as it computes its own `DFT`. A short transform
+of static length is one product. A longer one is folded into a table, and done by Cooley and Tukey's
+two steps, whose matrices are small:
+
+    n = 6 = 2 x 3       x0 x1 x2       transform each column, turn element (k, j) by k j / n of a
+                        x3 x4 x5       circle, transform each row, and read down the columns
+
+A run-time length is factorised by the run. `DFT` is left with those that have no small factors.
 """
 
 from __future__ import annotations
 
 import enum
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ch2o.errors import Unsupported
 from ch2o.graph.builder import Table
-from ch2o.graph.ir import FLOAT64
-from ch2o.tensor import complexes, ops
-from ch2o.tensor.arrangement import move_axis
+from ch2o.graph.ir import FLOAT64, INT64
+from ch2o.tensor import complexes, control, ops
+from ch2o.tensor.arrangement import move_axis, swap_axes
 from ch2o.tensor.core import Int, Operand, Tensor, as_tensor
 from ch2o.tensor.elementary import sqrt
 from ch2o.tensor.windows import pad_axis, simplest
 
 import numpy as np
 
-_LARGEST_MATRIX = 1024  # points; the two matrices of a real float32 transform then take 4 MB
-_WAVES = Table[tuple[int, int, np.dtype], list[Tensor]]()
+_ONE_PRODUCT = 500  # points; the two matrices of a real float32 transform then take 1 MB
+_LARGEST_FACTOR = 1024
+_LARGEST_FACTOR_OF_POWER = 128  # on a power of two, `DFT` is many times as fast as otherwise
+_WAVES = Table[tuple[int, int, int, np.dtype], list[Tensor]]()
 
 
 class Kind(enum.Enum):
@@ -56,29 +64,80 @@ def dft(real: Tensor, imag: Tensor, inverse: bool = False) -> tuple[Tensor, Tens
     return ops.take(pairs, int(inverse), -1), ops.take(pairs, int(not inverse), -1)
 
 
-def _waves(size: int, count: int, dtype: np.dtype) -> list[Tensor]:
-    """The cosines and the sines of the first `count` frequencies, as columns."""
-    if (known := _WAVES.get((size, count, dtype))) is None:
-        steps = np.outer(np.arange(size), np.arange(count)) % size
-        tables = np.cos(steps * (2 * np.pi / size)), np.sin(steps * (2 * np.pi / size))
-        # The zeros are made exact, so that what should be real is.
-        known = [as_tensor(np.where(abs(each) < 1e-12, 0, each), dtype) for each in tables]
-        _WAVES[size, count, dtype] = known
-    return known
+def _waves(size: Int, rows: Int, columns: Int, dtype: np.dtype) -> list[Tensor]:
+    """The cosines and sines of `row * column / size` turns. Zeros are exact, so reals stay so."""
+    if isinstance(size, int):
+        if (known := _WAVES.get(key := (size, int(rows), int(columns), dtype))) is None:
+            turns = np.outer(np.arange(key[1]), np.arange(key[2])) % size * (2 * np.pi / size)
+            pair = np.cos(turns), np.sin(turns)
+            known = _WAVES[key] = [as_tensor(np.where(abs(x) < 1e-12, 0, x), dtype) for x in pair]
+        return known
+    steps = ops.unsqueeze(ops.arange(0, rows), 1) * ops.arange(0, columns) % size
+    angles = ops.cast(ops.arange(0, size), FLOAT64) * (2 * math.pi / as_tensor(size, FLOAT64))
+    tables = [ops.unary(op, angles) for op in ("Cos", "Sin")]
+    return [ops.cast(ops.where(abs(x) < 1e-12, 0, x), dtype)[steps] for x in tables]
 
 
-def _spectrum(real: Tensor, imag: Tensor | None, size: Int, count: Int) -> tuple[Tensor, Tensor]:
+def _turned(
+    times: Callable[[Tensor, Tensor], Tensor],
+    real: Tensor,
+    imag: Tensor | None,
+    waves: list[Tensor],
+) -> list[Tensor]:
+    """The parts of a product of some kind with `cosines - 1j * sines`."""
+    cosines, sines = waves
+    if imag is None:
+        return [times(real, cosines), 0 - times(real, sines)]
+    return [times(real, cosines) + times(imag, sines), times(imag, cosines) - times(real, sines)]
+
+
+def _lesser_factor(size: Int) -> Int:
+    """The largest divisor that does not exceed the square root."""
+    if isinstance(size, int):
+        return max(n for n in range(1, math.isqrt(size) + 1) if not size % n)
+    root = ops.cast(sqrt(as_tensor(size, FLOAT64)), INT64)
+    candidates = ops.arange(1, root + 1)
+    return ops.reduce("Max", candidates * ops.cast(size % candidates == 0, INT64))
+
+
+def _in_two_steps(
+    real: Tensor, imag: Tensor | None, height: Int, width: Int, count: Int
+) -> list[Tensor]:
+    *batch, size = real.shape
+
+    def by_columns(x: Tensor) -> Tensor:
+        return swap_axes(ops.reshape(x, [math.prod(batch), height, width]), 1, 2)
+
+    first = _waves(height, height, height, real.dtype)
+    a, b = _turned(ops.matmul, by_columns(real), None if imag is None else by_columns(imag), first)
+    a, b = _turned(ops.multiply, a, b, _waves(size, width, height, real.dtype))
+    kept = simplest((count + height - 1) // height)
+    parts = _turned(lambda x, waves: waves @ x, a, b, _waves(width, kept, width, real.dtype))
+    return [ops.reshape(part, [*batch, kept * height]) for part in parts]
+
+
+def _spectrum(real: Tensor, imag: Tensor | None, size: Int, count: Int) -> list[Tensor]:
     """The first `count` terms of the forward transform along the last axis."""
-    if isinstance(size, int) and size <= _LARGEST_MATRIX:
-        cosines, sines = _waves(size, int(count), real.dtype)
-        if imag is None:
-            return real @ cosines, 0 - real @ sines
-        return real @ cosines + imag @ sines, imag @ cosines - real @ sines
-    parts = dft(real, ops.full_like(real, 0) if imag is None else imag)
-    real, rest = (_fitted(part, count) for part in parts)
+    if isinstance(size, int) and size <= _ONE_PRODUCT:
+        return _turned(ops.matmul, real, imag, _waves(size, size, count, real.dtype))
+    height = _lesser_factor(size)
+    width = simplest(size // height)
+    limit = ops.where((size & size - 1) == 0, _LARGEST_FACTOR_OF_POWER, _LARGEST_FACTOR)
+    pays = limit >= width
+    if not isinstance(size, int):  # an element of a matrix costs a twentieth of a point of `DFT`
+        pays &= width * width <= real.size * 20
+    parts = control.cond(
+        pays,
+        lambda: _in_two_steps(real, imag, height, width, count),
+        lambda: dft(real, ops.full_like(real, 0) if imag is None else imag),
+    )
+    first, rest = (
+        ops.reshape(ops.slice_axis(part, -1, None, count), [*real.shape[:-1], count])
+        for part in parts
+    )
     if imag is None:  # rounding must not put these terms on the wrong side of `angle`'s cut
         rest = ops.where(ops.arange(0, count) * 2 % size == 0, 0, rest)
-    return real, rest
+    return [first, rest]
 
 
 def _fitted(x: Tensor, size: Int) -> Tensor:

@@ -100,7 +100,7 @@ def _substituted(upper: Tensor, b: Tensor, order: Int) -> Tensor:
         k = order - 1 - i
         column = _line(columns, k, -2)
         known = rest[..., -1:] / _line(column, k, -1)
-        return [rest[..., :-1] - known @ column[..., :k], known]
+        return [rest[..., :-1] - known * column[..., :k], known]
 
     _, unknowns = control.loop(order, [transposed(b)], step)
     x = move_axis(flip(ops.reshape(unknowns, [order, *batch, count]), 0), 0, -2)

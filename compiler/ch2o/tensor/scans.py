@@ -24,7 +24,9 @@ import numpy as np
 
 Combine = Callable[[Tensor, Tensor], Tensor]  # of an earlier value and a later one
 
-_TRIP_SIZE = 2048  # elements; with fewer, a trip costs more than its work
+# With fewer elements, a trip costs more than its work. With a power of two, the rows that a
+# transpose writes would all compete for the same lines of the cache.
+_TRIP_SIZE = 3000
 _DRIFT = 1024  # units in the last place, between two orders of the blocks' products
 
 

@@ -9,6 +9,7 @@ keep the old ones.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 
 from ch2o.errors import ShapeMismatch
@@ -20,21 +21,27 @@ from ch2o.tensor import Int, Tensor, ops
 from ch2o.tensor.arrangement import flatten
 from ch2o.tensor.core import as_tensor
 from ch2o.tensor.core import node as emit
+from ch2o.tensor.nn import gemm
+
+import numpy as np
 
 _SMALL = 256  # elements
 _MOST_COPIES = 16
 
 
 def tune_kernels(graph: Graph) -> None:
-    rewrite(graph, _respell)
-    remove_dead(graph)
+    bodies = [node.subgraphs[0] for node in graph.walk() if node.op == "Loop"]
+    repeated = {node for body in bodies for node in body.walk()}
 
-
-def _respell(node: Node) -> Sequence[Value] | None:
-    if (form := _FORMS.get(node.op)) is None:
+    def respell(node: Node) -> Sequence[Value] | None:
+        for forms in [_FORMS] if node in repeated else [_FORMS, _FORMS_OUTSIDE_LOOPS]:
+            result = forms[node.op](node, *map(Tensor, node.operands)) if node.op in forms else None
+            if result is not None:
+                return [result.value]
         return None
-    result = form(node, *map(Tensor, node.operands))
-    return None if result is None else [result.value]
+
+    rewrite(graph, respell)
+    remove_dead(graph)
 
 
 def _is_small(value: Value) -> bool:
@@ -64,6 +71,34 @@ def _tested(places: Tensor, size: Int) -> Tensor:
     )
 
 
+def _column(node: Node, x: Tensor, place: Tensor) -> Tensor | None:
+    """`x[..., i]` is every so many numbers of the flat array."""
+    result, axis = node.outputs[0], node.attributes.get("axis", 0) % x.ndim
+    if place.ndim or not 0 < axis == x.ndim - 1 or _is_small(result) or is_fixed(result):
+        return None
+    width = ops.length(x, axis)
+    start = ops.take(ops.arange(0, width), ops.unsqueeze(place, 0), 0)  # it wraps, or fails
+    bounds = map(ops.int_vector, ([np.iinfo(INT64).max], [0], [width]))
+    picked = emit("Slice", [flatten(x), start, *bounds], Type(x.dtype, (math.prod(result.shape),)))
+    return ops.reshape(picked, x.shape[:-1])
+
+
+def _gather_points(node: Node, x: Tensor, points: Tensor) -> Tensor | None:
+    """`x[i, j]`, by places in the flat array."""
+    stack = points.value.made_by("Concat")
+    if stack is None or node.attributes.get("batch_dims") or _is_small(node.outputs[0]):
+        return None
+    if len(stack.inputs) != x.ndim or {y.shape for y in stack.inputs} != {(*points.dims[:-1], 1)}:
+        return None
+    offsets = [
+        # Looking a coordinate up wraps it, or fails.
+        ops.gather_elements(ops.arange(0, size) * math.prod(x.shape[axis + 1 :]), flatten(along), 0)
+        for axis, (size, along) in enumerate(zip(x.shape, map(Tensor, stack.inputs)))
+    ]
+    picked = ops.gather_elements(flatten(x), sum(offsets[1:], offsets[0]), 0)
+    return ops.reshape(picked, Tensor(stack.inputs[0]).shape[:-1])
+
+
 def _true_places(node: Node, mask: Tensor) -> Tensor | None:
     """`Compress` finds them three times as fast as `NonZero`."""
     if mask.ndim != 1 or mask.dtype != BOOL or _is_small(mask.value):
@@ -87,6 +122,10 @@ def _product(node: Node, a: Tensor, b: Tensor) -> Tensor | None:
         return None
     if a.ndim == 2 and b.ndim == 1 and (turn := a.value.made_by("Transpose")):
         return emit("MatMul", [b, turn.inputs[0]], node.outputs[0].type)
+    if a.ndim > 1 and b.ndim == 1 and a.dtype == FLOAT32 and is_fixed(b.value):
+        # Weights on the right are packed for a kernel that computes 16 columns or more.
+        rows = ops.reshape(a, [math.prod(a.shape[:-1]), a.shape[-1]])
+        return ops.reshape(gemm(ops.unsqueeze(b, 0), rows, trans_b=True), a.shape[:-1])
     is_stack = min(a.ndim, b.ndim) > 2 and a.dims[-2] == b.dims[-1] == 1
     return _dot(a, b) if (is_stack or a.ndim == b.ndim == 1) and not is_fixed(b.value) else None
 
@@ -120,4 +159,9 @@ _FORMS: dict[str, Callable[..., Tensor | None]] = {
     "MatMul": _product,
     "NonZero": _true_places,
     "ReduceSum": _count_in_floats,
+}
+# These count along a whole axis, which could be most of the work of each trip of a loop.
+_FORMS_OUTSIDE_LOOPS: dict[str, Callable[..., Tensor | None]] = {
+    "Gather": _column,
+    "GatherND": _gather_points,
 }

@@ -42,6 +42,8 @@ def _power(base: Tensor, exponent: Tensor) -> Tensor:
     elif exponent.const is not None and not exponent.ndim and exponent.const == 0.5:
         root = ops.unary("Sqrt", base)  # for a scalar, NumPy calls `pow`, which differs at -inf
         return root if base.ndim else ops.where(base == -np.inf, np.inf, root)
+    elif base.dtype.kind == "f" and exponent.const is not None and exponent.const.tolist() == -1:
+        return _reciprocal(base)
     return base**exponent
 
 

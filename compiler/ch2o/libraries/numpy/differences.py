@@ -139,13 +139,16 @@ def _convolved(a: Tensor, v: Tensor, mode: str, late: Flag) -> Tensor:
     if a.ndim > 1 or v.ndim > 1:
         raise ValueError("the arrays to convolve must be vectors")
     short = ops.minimum(a.size, v.size)
-    taps = ensure(v.size, short > 0, ValueError("the arrays to convolve cannot be empty"))
+    taps = ensure(short, short > 0, ValueError("the arrays to convolve cannot be empty"))
     full = a.size + v.size - 1
     dropped = {"full": as_tensor(0), "same": short - 1, "valid": 2 * (short - 1)}[mode]
     first = (dropped + as_tensor(late, np.int64)) // 2 if mode == "same" else dropped // 2
 
+    # There is a trip for each element of the shorter one, which only the run may tell.
+    signal, kernel = control.cond(a.size >= v.size, lambda: [a, v], lambda: [v, a])
+
     def add_tap(i: Tensor, y: Tensor) -> list[Tensor]:
-        shifted = ops.pad(apply(np.multiply, a, v[i]), [(i, v.size - 1 - i)])
+        shifted = ops.pad(apply(np.multiply, signal, kernel[i]), [(i, short - 1 - i)])
         return [apply(np.add, y, shifted)]
 
     (result,) = control.loop(taps, [ops.full([full], 0, a.dtype)], add_tap)

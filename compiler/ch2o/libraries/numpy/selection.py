@@ -9,8 +9,9 @@ from ch2o.libraries.numpy.arguments import along, array, ensure, on_axis, to_ran
 from ch2o.libraries.numpy.promotion import native, resolve
 from ch2o.libraries.numpy.rules import array_rule, both, method, rule
 from ch2o.libraries.numpy.shapes import broadcast_together
-from ch2o.tensor import ArrayLike, Axis, Int, Tensor, ops
+from ch2o.tensor import ArrayLike, Axis, Int, Tensor, control, ops
 from ch2o.tensor.arrangement import flatten
+from ch2o.tensor.core import as_tensor
 from ch2o.tensor.indexing import get_item
 
 import numpy as np
@@ -113,9 +114,15 @@ def index_along(x: Tensor, indices: Tensor, axis: int) -> tuple[Tensor, ...]:
 @rule(np.take_along_axis)
 def take_along_axis(arr: ArrayLike, indices: ArrayLike, axis: Axis = -1) -> Tensor:
     (x, axis), index = along(arr, axis), array(indices)
-    if [*x.dims[:axis], *x.dims[axis + 1 :]] == [*index.dims[:axis], *index.dims[axis + 1 :]]:
-        return ops.gather_elements(x, index, axis)
-    return get_item(x, index_along(x, index, axis))
+    index_along(x, index, axis)  # for its errors
+    stretches = as_tensor(False)
+    for each in sorted(set(range(x.ndim)) - {axis}):
+        stretches |= as_tensor(ops.length(x, each)) != ops.length(index, each)
+    return control.cond(
+        stretches,
+        lambda: [get_item(x, index_along(x, index, axis))],
+        lambda: [ops.gather_elements(x, index, axis)],
+    )[0]
 
 
 @rule(np.compress)

@@ -5,10 +5,12 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
+from fractions import Fraction
 
 from ch2o.graph.ir import BOOL
 from ch2o.libraries.numpy.arithmetic import is_nan
 from ch2o.tensor import Tensor, ops
+from ch2o.tensor.core import as_tensor
 from ch2o.tensor.elementary import arctan2, exp, expm1, log, log1p, sqrt
 
 import numpy as np
@@ -32,6 +34,16 @@ def _copysign(x: Tensor, sign: Tensor) -> Tensor:
     return abs(x) * (1 - 2 * ops.cast(sign_bit(sign), x.dtype))
 
 
+def _whole_power(base: int, exponents: Tensor, dtype: np.dtype) -> Tensor:
+    """An array of them is looked up, since `Pow` takes three times as long as the logarithm."""
+    if not exponents.ndim:
+        return ops.cast(base**exponents, dtype)
+    limits = np.finfo(dtype)
+    least, most = (int(math.log(n, base)) for n in (limits.smallest_subnormal, limits.max / 1.5))
+    table = as_tensor([float(Fraction(base) ** k) for k in range(least, most + 1)], dtype)
+    return table[ops.clip(ops.cast(exponents, np.int64), least, most) - least]
+
+
 def _logarithm(base: int) -> Callable[[Tensor], Tensor]:
     """Exact at powers of the base, as the result is often rounded down or up."""
 
@@ -39,7 +51,7 @@ def _logarithm(base: int) -> Callable[[Tensor], Tensor]:
         wide = ops.cast(x, np.float64)
         estimate = log(wide) / math.log(base)
         whole = ops.unary("Round", estimate)
-        return ops.where(ops.cast(base**whole, x.dtype) == x, whole, estimate)
+        return ops.where(_whole_power(base, whole, x.dtype) == x, whole, estimate)
 
     return logarithm
 

@@ -29,7 +29,7 @@ from ch2o.tensor import Int, Tensor, TensorList, contraction, control, linalg, n
 from ch2o.tensor.arrangement import Parts, diagonal, swap_axes
 from ch2o.tensor.assembly import broadcast_exactly
 from ch2o.tensor.core import as_tensor
-from ch2o.tensor.elementary import log
+from ch2o.tensor.elementary import log, sqrt
 
 import numpy as np
 
@@ -291,13 +291,25 @@ def dist(x: Tensor, other: Tensor, p: Number) -> Tensor:
 
 
 @operator("cdist")
-def cdist(x1: Tensor, x2: Tensor, p: Number) -> Tensor:
+def cdist(x1: Tensor, x2: Tensor, p: Number, compute_mode: int | None) -> Tensor:
     expect_floats(x1, x2)
     expect(ops.length(x1, -1) == ops.length(x2, -1), "X1 and X2 must have the same columns")
-    differences = ops.unsqueeze(x1, -2) - ops.unsqueeze(x2, -3)
-    if holds(p == math.inf):  # unlike a norm, this passes over NaN
-        differences = ops.where(is_nan(differences), 0, differences)
-    return p_norm(differences, p, -1)
+
+    def by_differences() -> list[Tensor]:
+        differences = ops.unsqueeze(x1, -2) - ops.unsqueeze(x2, -3)
+        if holds(p == math.inf):  # unlike a norm, this passes over NaN
+            differences = ops.where(is_nan(differences), 0, differences)
+        return [p_norm(differences, p, -1)]
+
+    def by_product() -> list[Tensor]:
+        a, b = x1, swap_axes(x2, -1, -2)
+        squares = ops.reduce("Sum", a * a, -1, True) + ops.reduce("Sum", b * b, -2, True)
+        return [sqrt(ops.maximum(squares - (a * 2) @ b, 0))]
+
+    # PyTorch gives up the digits of small distances at the same size, unless it is told (1 or 2).
+    are_many = ops.maximum(ops.length(x1, -2), ops.length(x2, -2)) > 25
+    multiplies = compute_mode == 1 if compute_mode else are_many
+    return control.cond(as_tensor(multiplies) & is_known(p, 2), by_product, by_differences)[0]
 
 
 @operator("pdist")

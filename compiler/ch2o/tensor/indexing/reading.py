@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from ch2o.graph import sizes
@@ -18,7 +19,9 @@ def get_item(x: Tensor, index: Index) -> Tensor:
     y = cut(take_scalars(ops.unsqueeze(x, plan.flag_axes), plan.scalars), plan.slices)
     if plan.arrays:
         axes, rank = plan.array_axes, plan.array_rank
-        if len(axes) == 1:
+        if plan.lone_mask is not None:
+            y, first = ops.take(*along_mask(y, axes[0], plan.lone_mask), axes[0]), axes[0]
+        elif len(axes) == 1:
             y, first = ops.take(y, _coordinates(y, plan)[0], axes[0]), axes[0]
         else:
             y, first = ops.gather_nd(move_axes(y, axes, 0), points(y, plan)), 0
@@ -76,6 +79,14 @@ def _places(x: Tensor, axis: int, mask: Tensor) -> Tensor:
     return ops.checked(ops.nonzero(mask), mask_fits(x, axis, mask, or_empty=True), mask_error())
 
 
+def along_mask(x: Tensor, axis: int, mask: Tensor) -> tuple[Tensor, Tensor]:
+    """`x` with the axes of a mask made one, and the true places on it, which are faster to find."""
+    shape, end = x.shape, axis + mask.ndim
+    places = ops.take(ops.nonzero(ops.reshape(mask, [mask.size])), 0, 0)
+    places = ops.checked(places, mask_fits(x, axis, mask, or_empty=True), mask_error())
+    return ops.reshape(x, [*shape[:axis], math.prod(shape[axis:end]), *shape[end:]]), places
+
+
 def _coordinates(x: Tensor, plan: Steps) -> list[Tensor]:
     """An integer array for each of the arrays' axes."""
     result: list[Tensor] = []
@@ -86,8 +97,6 @@ def _coordinates(x: Tensor, plan: Steps) -> list[Tensor]:
 
 def points(x: Tensor, plan: Steps) -> Tensor:
     """The arrays broadcast together and stacked on a last axis, as `GatherND` takes them."""
-    if (mask := plan.lone_mask) is not None:
-        return ops.transpose(_places(x, plan.array_axes[0], mask))
     coordinates = [as_tensor(each, INT64) for each in _coordinates(x, plan)]
     if any(each.dims != coordinates[0].dims for each in coordinates):
         zeros = sum(coordinates[1:], coordinates[0]) * 0

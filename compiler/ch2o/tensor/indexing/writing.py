@@ -11,6 +11,7 @@ from ch2o.tensor.assembly import assemble, broadcast_exactly
 from ch2o.tensor.core import Int, Tensor, node
 from ch2o.tensor.indexing.parsing import SliceBounds, Steps, parse
 from ch2o.tensor.indexing.reading import (
+    along_mask,
     cut,
     mask_error,
     mask_fits,
@@ -111,7 +112,12 @@ def _scatter(x: Tensor, plan: Steps, value: Tensor, reduction: str | None) -> Te
         mask = ops.unsqueeze(mask, range(mask.ndim, x.ndim - axes[0]))
         return node("Where", [mask, ops.reshape(value, []), x], x.value.type)
 
-    places = points(x, plan)
+    shape = x.shape
+    if mask is None:
+        places = points(x, plan)
+    else:
+        x, places = along_mask(x, axes[0], mask)
+        axes, places = axes[:1], ops.unsqueeze(places, 1)
     rest = [ops.length(x, axis) for axis in range(x.ndim) if axis not in axes]
     value = ops.unsqueeze(value, range(ndim - value.ndim))
     value = move_axes(value, range(plan.place, plan.place + rank), 0)
@@ -120,7 +126,7 @@ def _scatter(x: Tensor, plan: Steps, value: Tensor, reduction: str | None) -> Te
     if reduction is None and varies and not _are_distinct(plan, places):
         value = broadcast_exactly(value, [*places.shape[:-1], *rest])
         value = _last_writes([ops.length(x, axis) for axis in axes], places, value)
-    return _scatter_axes(x, axes, places, value, reduction)
+    return ops.reshape(_scatter_axes(x, axes, places, value, reduction), shape)
 
 
 def _are_distinct(plan: Steps, places: Tensor) -> bool:

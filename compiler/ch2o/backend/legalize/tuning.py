@@ -78,7 +78,7 @@ def _column(node: Node, x: Tensor, place: Tensor) -> Tensor | None:
         return None
     width = ops.length(x, axis)
     start = ops.take(ops.arange(0, width), ops.unsqueeze(place, 0), 0)  # it wraps, or fails
-    bounds = map(ops.int_vector, ([np.iinfo(INT64).max], [0], [width]))
+    bounds = [ops.int_vector([each]) for each in (np.iinfo(INT64).max, 0, width)]
     picked = emit("Slice", [flatten(x), start, *bounds], Type(x.dtype, (math.prod(result.shape),)))
     return ops.reshape(picked, x.shape[:-1])
 

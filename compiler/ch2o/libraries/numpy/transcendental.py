@@ -40,7 +40,7 @@ def _whole_power(base: int, exponents: Tensor, dtype: np.dtype) -> Tensor:
         return ops.cast(base**exponents, dtype)
     limits = np.finfo(dtype)
     least, most = (int(math.log(n, base)) for n in (limits.smallest_subnormal, limits.max / 1.5))
-    table = as_tensor([float(Fraction(base) ** k) for k in range(least, most + 1)], dtype)
+    table = as_tensor(np.array([float(Fraction(base) ** k) for k in range(least, most + 1)], dtype))
     return table[ops.clip(ops.cast(exponents, np.int64), least, most) - least]
 
 

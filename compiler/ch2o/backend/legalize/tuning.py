@@ -23,10 +23,9 @@ from ch2o.tensor.core import as_tensor
 from ch2o.tensor.core import node as emit
 from ch2o.tensor.nn import gemm
 
-import numpy as np
-
 _SMALL = 256  # elements
 _MOST_COPIES = 16
+_BEYOND = 2**62  # any axis; the largest int64 would need a mend, as the step is not known
 
 
 def tune_kernels(graph: Graph) -> None:
@@ -78,7 +77,7 @@ def _column(node: Node, x: Tensor, place: Tensor) -> Tensor | None:
         return None
     width = ops.length(x, axis)
     start = ops.take(ops.arange(0, width), ops.unsqueeze(place, 0), 0)  # it wraps, or fails
-    bounds = [ops.int_vector([each]) for each in (np.iinfo(INT64).max, 0, width)]
+    bounds = [ops.int_vector([each]) for each in (_BEYOND, 0, width)]
     picked = emit("Slice", [flatten(x), start, *bounds], Type(x.dtype, (math.prod(result.shape),)))
     return ops.reshape(picked, x.shape[:-1])
 

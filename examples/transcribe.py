@@ -1,4 +1,4 @@
-"""Compiles Whisper's `generate`, from a spectrogram to tokens, and compares its text."""
+"""Compiles Whisper, from a waveform to tokens in one graph, and compares its text."""
 
 import argparse
 import sys
@@ -38,21 +38,20 @@ def main():
         parser.error(f"cannot read {options.audio}: {error}")
     if len(audio) > extract.n_samples:
         parser.error(f"{options.audio} is longer than {extract.chunk_length} seconds")
-    features = extract(audio, sampling_rate=extract.sampling_rate, return_tensors="pt")
-    features = features.input_features
 
     model = transformers.AutoModelForSpeechSeq2Seq.from_pretrained(options.model)
 
-    def transcribe(features):
-        return model.generate(features, language=options.language, task="transcribe")
+    def transcribe(audio):
+        inputs = extract(audio, sampling_rate=extract.sampling_rate, return_tensors="pt")
+        return model.generate(inputs.input_features, language=options.language, task="transcribe")
 
-    # The batch may vary. A varying length would bring in the search through long recordings.
-    graph = ch2o.compile_model(transcribe, [features], dynamic_axes={"features": [0]})
+    audio = audio.astype(np.float32)
+    graph = ch2o.compile_model(transcribe, [audio])
     ch2o.save(graph, options.output)
-    print(f"Compiled generate into {options.output}\n")
+    print(f"Compiled the features and generate into {options.output}\n")
 
-    tokens = ch2o_runtime.load(options.output)(features)[0].tolist()
-    same = tokens == transcribe(features)[0].tolist()
+    tokens = ch2o_runtime.load(options.output)(audio)[0].tolist()
+    same = tokens == transcribe(audio)[0].tolist()
     print(processor.decode(tokens, skip_special_tokens=True))
     print(f"\n{len(tokens)} tokens, {'' if same else 'NOT '}the same as PyTorch's")
     return 0 if same else 1

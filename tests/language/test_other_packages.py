@@ -155,5 +155,7 @@ def test_recorded_warnings_are_refused():
     assert "no warnings to record" in refusal(model, ROWS[0])
 
 
-def test_an_empty_result_may_have_another_dtype():
-    assert_matches(lambda x: np.asarray([]) if len(x) == 0 else x.argmax(1), *ROWS)
+@pytest.mark.parametrize("few", [0, 1])
+def test_a_special_case_for_few_items_may_give_another_dtype(few):
+    calls = *ROWS, (floats(1, 2),)
+    assert_matches(lambda x: np.zeros(few) if len(x) == few else x.argmax(1), *calls)

@@ -107,6 +107,8 @@ TABLE = {
         Row("broadcast_to", "{f}({x}, {{shape}|({n}, *np.shape({x}))|np.shape({y})})"),
         Row("broadcast_arrays", "{f}({x}, {y})"),
         Row("broadcast_shapes", "{f}(np.shape({x}), {shape})"),
+        Row("lib.stride_tricks.as_strided",
+            "[{f}(e, e.shape[::-1], e.strides[::-1]) for e in [np.atleast_1d({x}).copy()[1:]]][0]"),
         Row("lib.stride_tricks.sliding_window_view", "{f}({x}, {n}, {axis})"),
         Row("lib.stride_tricks.sliding_window_view", "{f}({x}, {n}, {axis})[{slice}, {::2|...}]"),
     ],

@@ -67,6 +67,27 @@ def test_column_order_keeps_values_and_copies():
     assert_matches(model, *MATRICES, (np.float32([[1, np.inf]]),))
 
 
+def test_what_is_computed_from_slices_is_contiguous():
+    table = np.arange(12.0).reshape(3, 4)
+
+    def model(x):
+        y = x[::-1, 1:] * table[1:, None][0, :, :1]
+        y.reshape(-1)[2] = 7  # a view, so it is kept
+        return y, y.strides
+
+    assert_matches(model, *MATRICES)
+
+
+def test_the_handling_of_floating_point_errors_can_be_read():
+    def model(x):
+        with np.errstate(over="ignore"):
+            inside = np.geterr()
+        return inside, np.geterr()
+
+    assert_matches(model, MATRICES[0])
+    assert "beside" in refusal(lambda x: (np.geterr(), np.seterr(all="ignore")), MATRICES[0])
+
+
 def write_to_overlap(x):
     as_strided(x, (2, 2), (4, 4))[0] = 1
 
@@ -83,6 +104,8 @@ def write_through_columns(x):
         (write_to_overlap, "may hold one element twice"),
         (write_through_columns, "may share memory"),
         (lambda x: (x.T + 1).strides, "lies in memory"),
+        (lambda x: np.stack([x.T for _ in x]).strides, "lies in memory"),
+        (lambda x: np.nanquantile(x, [0.1, 0.9], 1).strides, "lies in memory"),
         (lambda x: x.copy("F").flags.c_contiguous, "lies in memory"),
         (lambda x: as_strided(x.T + 1, (2,), (4,)), "lies in memory"),
         (lambda x: np.may_share_memory(x, x[1:]), "share memory"),

@@ -6,7 +6,7 @@ import pytest
 import torch
 import transformers
 
-from support import assert_matches
+from support import assert_matches, floats
 
 TEXT = dict(vocab_size=32, pad_token_id=0, bos_token_id=1, eos_token_id=2)
 LAYERS = dict(hidden_size=16, num_hidden_layers=1, num_attention_heads=2, intermediate_size=24)
@@ -54,3 +54,12 @@ def test_a_bool_that_decides_the_structure_of_the_result_is_pinned():
     compiled = ch2o_runtime.load(assert_matches(logits, [first, False], [second, False]))
     with pytest.raises(ch2o_runtime.Error, match=r"as_dict.*pinned by \w+\.py:\d+"):
         compiled(first, True)
+
+
+def test_whispers_features_are_extracted_from_a_waveform_of_any_length():
+    extract = transformers.WhisperFeatureExtractor(6, 800, 16, chunk_length=1, n_fft=40)
+
+    def features(wave):
+        return extract(wave, sampling_rate=800, return_tensors="pt").input_features
+
+    assert_matches(features, *((floats(n),) for n in (300, 5, 900)))

@@ -62,8 +62,10 @@ class _Runs(dict[Value, int]):
                 return self[inputs[0]] & then | ~self[inputs[0]] & otherwise
             case "Loop":
                 return self._after_trips(Loop(node).variable(flag))
-            case "Greater" | "Equal" if _compares_size_with_zero(node):
-                return _ALWAYS if node.op == "Greater" else 0
+            case "Greater" if _compares_size_with(node, (0,)):
+                return _ALWAYS
+            case "Equal" if _compares_size_with(node, (0, 1)):  # a special case for few items
+                return 0
         return self.conditions[flag]
 
     def _after_trips(self, variable: Carried) -> int:
@@ -78,8 +80,8 @@ class _Runs(dict[Value, int]):
         return from_true
 
 
-def _compares_size_with_zero(node: Node) -> bool:
-    if node.inputs[1].const is None or node.inputs[1].const.any():
+def _compares_size_with(node: Node, numbers: tuple[int, ...]) -> bool:
+    if (number := node.inputs[1].const) is None or number.tolist() not in numbers:
         return False
     size = node.inputs[0].symbolic
     return size is not None and sizes.at_most(0, size)

@@ -45,7 +45,7 @@ class Style(enum.StrEnum):
 class Memory(enum.Enum):
     """How a rule's result relates to its first argument."""
 
-    FRESH = enum.auto()  # it shares no memory, and is C-contiguous if all the arguments are
+    FRESH = enum.auto()  # it shares no memory, and is C-contiguous if the arguments are, or slices
     FRESH_CONTIGUOUS = enum.auto()  # it shares no memory, and is C-contiguous
     FRESH_ANY_LAYOUT = enum.auto()  # it shares no memory, and may lie in memory in any order
     VIEW = enum.auto()  # the rule only moves elements, and the result is a view where NumPy's is

@@ -10,6 +10,7 @@ from ch2o.errors import Unsupported
 from ch2o.framework import framework_of
 from ch2o.graph.builder import current
 from ch2o.interpreter.calls import conversions
+from ch2o.interpreter.joins.forms import Leaf
 from ch2o.interpreter.objects import lists, native_calls
 from ch2o.interpreter.registry import Definition, Memory, Style, is_for_complex
 from ch2o.interpreter.state import layouts, views
@@ -41,6 +42,7 @@ _BAD_SIGNATURE = re.compile(r"unexpected keyword argument|positional arguments? 
 _REORDERING = ("Gather", "GatherND", "Transpose", "Einsum", "Compress")
 _FRESH = (Memory.FRESH, Memory.FRESH_CONTIGUOUS, Memory.FRESH_ANY_LAYOUT)
 _VIEWS = (Memory.VIEW, Memory.SURE_VIEW, Memory.READ_ONLY_VIEW, Memory.REPEATING_VIEW)
+_ANY_LAYOUT = (Memory.FRESH_ANY_LAYOUT, Memory.MAYBE_SHARED_ANY_LAYOUT, Memory.REPEATING_VIEW)
 _COMPLEX = (complex, np.complexfloating)
 _UPDATES = (Memory.UPDATES, Memory.UPDATES_AND_RETURNS)
 
@@ -60,6 +62,7 @@ class Call:
         self.converted = converted or {}  # what `__index__` or `__array__` gave, by the object's id
         self.arrays: dict[int, Array] = {}  # by the id of the tensor that the rule gets
         self.shared: list[PyValue] = []  # what the lists among the arguments hold
+        self.has_gaps = False  # whether one of those may not be contiguous
         self.args = [self.lower(arg) for arg in args]
         self.keywords = {name: self.lower(arg) for name, arg in keywords.items()}
         memory = definition.memory
@@ -111,7 +114,11 @@ class Call:
         held = lists.run_of(vm, value) if isinstance(value, list | dict | Series) else None
         if isinstance(held, Series):
             self.shared.append(held.cell)
-            return lists.as_tensors(vm, held)
+            tensors = lists.as_tensors(vm, held)
+            self.has_gaps |= (
+                isinstance(leaf := held.element, Leaf) and leaf.rank > 1 and not leaf.dense
+            )
+            return tensors
         if isinstance(held, Entries):
             return {key: self.lower(item) for key, item in held.items()}
         if held is None:
@@ -216,12 +223,16 @@ class Call:
         return array
 
     def _is_dense(self, result: Tensor) -> bool:
-        if self.contiguous or (result.ndim < 2 and self.memory in _FRESH):
+        if self.contiguous or (layouts.is_vector(result) and self.memory in _FRESH):
             return True
-        if self.memory in (Memory.FRESH_ANY_LAYOUT, Memory.MAYBE_SHARED_ANY_LAYOUT):
+        if self.memory in _ANY_LAYOUT or self.has_gaps:
             return False
         is_reordered = any(map(result.value.made_by, _REORDERING))
-        return not is_reordered and all(array.dense for array in self.arrays.values())
+        is_fresh = self.memory is Memory.FRESH
+        return not is_reordered and all(
+            each.dense or (is_fresh and (each.sliced or layouts.is_vector(each.tensor)))
+            for each in self.arrays.values()
+        )
 
     def _writeable(self) -> bool | None:
         if self.memory is Memory.READ_ONLY_VIEW:

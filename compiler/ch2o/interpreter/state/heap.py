@@ -138,7 +138,7 @@ class Heap:
         # By class, each order of attributes that a join has met (None: not known), and when.
         self.joined_orders: dict[type, dict[tuple[str, ...] | None, int]]
         self.joined_orders = collections.defaultdict(dict)
-        self.caches: dict[int, object] = {}  # what is known of each `lru_cache`
+        self.caches: dict[int, object] = {}  # what is known of a function, such as its cache
         self.identities = Identities(tracked)
         self.mirror: Mirror = lambda owner, key, before, partners: partners  # see `mirroring.py`
         self.doubts: dict[str, set[type]] = {}  # for a refusal's cause, what to track to avoid it

@@ -42,6 +42,23 @@ def _keeps_order(node: Node) -> bool:
     return node.op in ("Reshape", "Squeeze", "Unsqueeze", "StopGradient")
 
 
+def is_vector(x: Tensor) -> bool:
+    """Whether at most one axis has several elements, so that the order of axes cannot matter."""
+    return sum(dim != 1 for dim in x.dims) < 2
+
+
+def only_slices(before: Tensor, after: Tensor) -> bool:
+    """Whether a view surely has its axes in the same order in memory, if with gaps."""
+    steps = steps_between(before.value, after.value)
+    return all(step and _only_slices(step[0]) for step in steps)
+
+
+def _only_slices(node: Node) -> bool:
+    if node.op == "Gather":
+        return not node.inputs[1].shape
+    return node.op in ("Slice", "Split", "Squeeze", "Unsqueeze", "StopGradient")
+
+
 def may_be_reshaped(before: Tensor, after: Tensor) -> bool:
     steps = steps_between(before.value, after.value)
     return any(step is None or step[0].op == "Reshape" for step in steps)

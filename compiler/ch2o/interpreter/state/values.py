@@ -62,7 +62,7 @@ class Array:
 
     __slots__ = (
         *("dense", "is_view", "origin", "parent", "read", "root", "seen", "tensor", "write"),
-        *("writeable", "__weakref__"),
+        *("sliced", "writeable", "__weakref__"),
     )
 
     def __init__(
@@ -74,6 +74,7 @@ class Array:
     ) -> None:
         self.tensor = tensor  # the contents when it was made
         self.dense = dense  # surely C-contiguous, so that reshaping it gives a view
+        self.sliced = False  # cut from a contiguous array, so what is computed from it is too
         self.origin = origin  # the real object, if it is older than the call
         self.writeable = writeable  # False: a write raises ValueError; None: a write is refused
         self.is_view: Callable[[], Tensor] | None = None  # for a view that is a copy on some runs

@@ -122,6 +122,8 @@ def view(
     is_whole, keeps_order = _effect(before, tensor, read)
     dense = parent.dense and keeps_order
     result: Array = heap.born(Array(tensor, dense, writeable=parent.writeable))
+    if tensor.const is None:  # a constant does not show how it was made
+        result.sliced = (parent.dense or parent.sliced) and layouts.only_slices(before, tensor)
     result.parent, result.root, result.read = parent, parent.root, read
     result.seen = heap.read(parent.root, CONTENTS).value
     if is_whole:

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Mapping
+import functools
+from typing import TYPE_CHECKING
 
 from ch2o.errors import Unsupported
-from ch2o.interpreter.registry import rule
+from ch2o.interpreter.registry import intrinsic, rule
 from ch2o.interpreter.syntax.try_with import NativeContext
+from ch2o.pyvalue import PyValue
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from ch2o.interpreter.machine import Interpreter
 
 
 def _expect_silence(**actions: object) -> None:
@@ -20,12 +24,25 @@ def _expect_silence(**actions: object) -> None:
 
 
 @rule(np.errstate)
-def errstate(**actions: object) -> NativeContext:
+def errstate(**actions: PyValue) -> NativeContext:
     _expect_silence(**actions)
-    return NativeContext(contextlib.nullcontext)
+    return NativeContext(functools.partial(np.errstate, **actions))  # for `geterr` to see
 
 
-@rule(np.seterr)
-def seterr(all: str | None = None, **actions: object) -> Mapping[str, object]:
+@intrinsic(np.seterr)
+def seterr(vm: Interpreter, all: PyValue = None, **actions: PyValue) -> PyValue:
     _expect_silence(all=all, **actions)
-    return np.geterr()
+    _expect_only(vm, "seterr")
+    return vm.heap.new_dict(np.geterr())
+
+
+@intrinsic(np.geterr)
+def geterr(vm: Interpreter) -> PyValue:
+    _expect_only(vm, "geterr")
+    return vm.heap.new_dict(np.geterr())
+
+
+def _expect_only(vm: Interpreter, name: str) -> None:
+    """`seterr` is dropped, so `geterr` would not see it, in this call or in the next."""
+    if vm.heap.caches.setdefault(id(np.geterr), name) != name:
+        raise Unsupported("`geterr` cannot be compiled beside `seterr`", "Use `np.errstate`.")

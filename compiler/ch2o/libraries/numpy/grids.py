@@ -131,7 +131,7 @@ def _index_array(value: ArrayLike) -> Tensor:
     return ops.cast(x, INT64)
 
 
-@rule(np.unravel_index)
+@rule(np.unravel_index, memory=Memory.FRESH_ANY_LAYOUT)
 def unravel_index(indices: ArrayLike, shape: Shape, order: str = "C") -> tuple[Tensor, ...]:
     expect_option("order", order, "C", "F")
     direction = -1 if order == "C" else 1

@@ -76,7 +76,7 @@ def tensordot(a: ArrayLike, b: ArrayLike, axes: Axis | Sequence[Axes] = 2) -> Te
 
 
 def _einsum_memory(*operands: ArrayLike, **options: object) -> Memory:
-    return Memory.MAYBE_SHARED if len(operands) < 3 else Memory.FRESH
+    return Memory.MAYBE_SHARED_ANY_LAYOUT if len(operands) < 3 else Memory.FRESH_ANY_LAYOUT
 
 
 @rule(np.einsum, memory=_einsum_memory)

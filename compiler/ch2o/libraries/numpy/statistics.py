@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from ch2o.errors import Unsupported
 from ch2o.graph.ir import BOOL, FLOAT64
+from ch2o.interpreter.registry import Memory
 from ch2o.interpreter.state.signals import holds
 from ch2o.libraries.numpy import reductions
 from ch2o.libraries.numpy.arguments import (
@@ -180,7 +181,7 @@ def _define_median(function: Target, skips_nan: bool) -> None:
 
 
 def _define_quantile(function: NativeFunction, whole: int, skips_nan: bool) -> None:
-    @rule(function)
+    @rule(function, memory=Memory.FRESH_ANY_LAYOUT)
     def quantile(
         a: ArrayLike,
         q: ArrayLike,

@@ -39,7 +39,16 @@ def _in_one_dtype(tensors: Parts) -> list[Tensor]:
     return [ops.cast(x, dtype) for x in tensors]
 
 
-@operator("cat", "concat", "concatenate")
+def _joined_memory(tensors: Parts, dim: int) -> Memory:
+    """Only images, which have four axes or five, may be joined with their channels last."""
+    if isinstance(tensors, TensorList):
+        rank = len(tensors.element.shape)
+    else:
+        rank = max((x.ndim for x in tensors), default=0)
+    return Memory.FRESH_CONTIGUOUS if rank < 3 else Memory.FRESH
+
+
+@operator("cat", "concat", "concatenate", memory=_joined_memory)
 def cat(tensors: Parts, dim: int) -> Tensor:
     if isinstance(tensors, TensorList):
         return tensors.concat(dim)
@@ -55,7 +64,7 @@ def cat(tensors: Parts, dim: int) -> Tensor:
     return ops.concat(alike(parts, ops.normalize_axis(dim, rank)), dim)
 
 
-@operator("stack")
+@operator("stack", memory=_joined_memory)
 def stack(tensors: Parts, dim: int) -> Tensor:
     if isinstance(tensors, TensorList):
         return tensors.stack(dim)

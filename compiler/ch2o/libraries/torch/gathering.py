@@ -111,7 +111,7 @@ def masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     return ops.reshape(ops.scatter_elements(flatten(x), chosen, values, 0), x.shape)
 
 
-@operator("gather")
+@operator("gather", memory=Memory.FRESH_CONTIGUOUS)
 def gather(x: Tensor, dim: int, index: Tensor) -> Tensor:
     rows, axis = along(x, dim)
     if _is_surely_empty(index):
@@ -132,7 +132,7 @@ def take_along_dim(x: Tensor, indices: Tensor, dim: int | None) -> Tensor:
     return ops.gather_elements(x, indices % ops.maximum(ops.length(x, axis), 1), axis)
 
 
-@operator("index_select")
+@operator("index_select", memory=Memory.FRESH_CONTIGUOUS)
 def index_select(x: Tensor, dim: int, index: Tensor) -> Tensor:
     expect_rank(index, 0, 1)
     rows, axis = along(x, dim)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from ch2o.graph.ir import FLOAT64, INT64
+from ch2o.interpreter.registry import Memory
 from ch2o.libraries.numpy import sets
 from ch2o.libraries.numpy.arithmetic import is_nan
 from ch2o.libraries.torch.elementwise import lerp
@@ -89,7 +90,7 @@ _define_median("nanmedian", skips_nan=True)
 
 
 def _define_quantile(name: str, skips_nan: bool) -> None:
-    @operator(name)
+    @operator(name, memory=Memory.FRESH_ANY_LAYOUT)
     def quantile(
         x: Tensor, q: Number, dim: int | None, keepdim: bool, interpolation: str
     ) -> Tensor:

@@ -27,6 +27,7 @@ import numpy as np
 # Outside a loop, that loss comes once, and products tend to have many rows.
 _LEAST_WEIGHTS, _LEAST_IN_A_LOOP = 2**16, 2**17
 _LEAST_SIDE = 64
+_LONGEST = 2**31 // LARGEST**2  # terms whose sum fits in an int32
 _ZERO = np.uint8(128)  # the fast kernels take unsigned bytes on the left
 _ROTATIONS = Table[bytes, Value]()
 
@@ -67,7 +68,8 @@ class Products:
             return None
         if array.size < _LEAST_IN_A_LOOP and node in self._looped:
             return None
-        return self._weights.store(value, array.T if turned else array, round_factor)
+        rows = array.T if turned else array
+        return self._weights.store(value, rows, round_factor) if len(rows.T) <= _LONGEST else None
 
     def _product(self, x: Tensor, copy: Stored) -> Tensor:
         rounded = copy.rounded

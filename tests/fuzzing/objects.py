@@ -130,6 +130,10 @@ GENERATORS = Theme(
             "    finally:\n        mark(9)",
             "def steps(count):\n    yield from (1, count)\n    if count > 1:\n        return\n"
             "    yield mark(2)",
+            "def steps(count):\n    inner = (mark(k) for k in range(count + 1))\n"
+            "    def outer():\n        yield from inner\n"
+            "    for k in outer():\n        if k > {small}:\n            break\n"
+            "    yield from inner",
         ],
         [
             f"def totals(step):\n    total = {start}\n    for _ in range(3):\n"

@@ -565,3 +565,32 @@ def test_recursion_on_a_refused_value_adds_no_refusal():
 
     message = refusal(lambda n: depth(open("missing")) + n, [1])
     assert "open" in message and "deep" not in message
+
+
+def passed_on(items):
+    yield from items
+
+
+def left_in_a_loop(inner):
+    for item in passed_on(inner):
+        break
+
+
+def closed_by_hand(inner):
+    outer = passed_on(inner)
+    next(outer), next(outer), outer.close()
+
+
+def dropped(inner):
+    outer = passed_on(inner)
+    next(outer), next(outer)
+
+
+@pytest.mark.parametrize("leave", [left_in_a_loop, closed_by_hand, dropped])
+def test_a_generator_that_yield_from_may_have_closed_is_not_advanced(leave):
+    def model(x, goes_on):
+        leave(inner := (x + i for i in range(4)))
+        return list(inner) if goes_on else x
+
+    assert_matches(lambda x: model(x, False), [np.ones(2)], [np.zeros(3)])
+    assert "yield from" in refusal(lambda x: model(x, True), [np.ones(2)])

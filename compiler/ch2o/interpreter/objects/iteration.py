@@ -156,6 +156,7 @@ def generator(vm: Interpreter, state: Unstarted) -> Generator:
         (vm.site(), state.node),
         state=state,
         owes=False,
+        lent=False,
         returns=names_of(state.node).returns,
     )
     if is_shared(vm, made):
@@ -466,6 +467,11 @@ def resume(vm: Interpreter, made: Generator, closing: bool = False) -> PyValue:
         return END if state is END else state.resume(vm, made, state, closing)
 
     _position(vm, made)
+    if not closing and narrow(vm.heap.read(made, "lent")) is not False:
+        raise Unsupported(
+            "this generator is closed as soon as the one that stopped in a `yield from` of it goes",
+            "Yield its items in a `for` loop.",
+        )
     if vm.heap.peek(running := (id(made), _RUNNING)):
         raise Unsupported("this generator advances itself", "Advance it only from outside.")
     vm.heap.put(running, True)

@@ -36,6 +36,10 @@ def stepwise(iterable: Iterable[PyValue]) -> Iterator[PyValue]:
     return iter(iterable)
 
 
+def lend(source: Iterator[PyValue], lent: bool) -> None:
+    """Note whether a generator stands in a `yield from` of this, and so closes it when it goes."""
+
+
 def unzip(rows: list[PyValue]) -> Iterator[tuple[PyValue, ...]]:
     """`zip(*rows)`, for a run-time number of rows."""
     if not rows:

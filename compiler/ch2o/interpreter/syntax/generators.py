@@ -24,7 +24,7 @@ from typing import TYPE_CHECKING
 from ch2o.errors import Unsupported
 from ch2o.graph.builder import current
 from ch2o.interpreter.joins import loops
-from ch2o.interpreter.objects import iteration, prelude
+from ch2o.interpreter.objects import attributes, iteration, prelude
 from ch2o.interpreter.objects.iteration import END, Generator, Paused, Stepwise
 from ch2o.interpreter.registry import intrinsic
 from ch2o.interpreter.state.frames import LEAVING, RETURNED, STOPPED, Frame, yields
@@ -72,7 +72,31 @@ def _expression(vm: Interpreter, frame: Frame, node: gast.Expr) -> None:
 
     value = evaluate(vm, frame, inner.value) if inner.value else None
     vm.at(frame, inner)
-    push(value) if isinstance(inner, gast.Yield) else vm.for_each(value, push)
+    if isinstance(inner, gast.Yield):
+        push(value)
+        return
+    source = vm.attempt(lambda: iteration.iterator_of(vm, value))
+
+    def pass_on(item: PyValue) -> Flag:
+        if (stop := push(item)) is not False:
+            vm.attempt(lambda: _lend(vm, source, loops.as_flag(stop)))
+        return stop
+
+    vm.for_each(source, pass_on)
+
+
+@intrinsic(prelude.lend)
+def _lend(vm: Interpreter, source: PyValue, lent: Flag) -> None:
+    source = vm.decide(source)
+    source = vm.decide(source.iterator) if isinstance(source, Stepwise) else source
+    if isinstance(source, Generator):
+        if vm.heap.read(source, "position") is not iteration.CLAIMED:  # or any use restarts
+            vm.heap.write(source, "lent", lent)
+    elif isinstance(attributes.class_member(vm, source, "close"), iteration.WRITTEN):
+        raise Unsupported(
+            "`yield from` may close this iterator, at a time that is not known",
+            "Yield its items in a `for` loop.",
+        )
 
 
 def _leave(vm: Interpreter, frame: Frame, flag: Flag) -> None:
@@ -187,6 +211,10 @@ class _Rewriter:
         self.names.add(new := f"${len(self.names)}")
         return new
 
+    def _is_kept(self, loop: gast.For) -> bool:
+        """Whether its iterator is in a variable of ours already, as that of `yield from` is."""
+        return isinstance(loop.iter, gast.Name) and loop.iter.id in self.names - {FIRST}
+
     def _statement(self, node: gast.AST, rest: Rest | None) -> Block:
         def within(wrap: Callable[[Block], gast.AST]) -> Rest | None:
             return rest and (lambda left: rest([wrap(left)]))
@@ -197,9 +225,13 @@ class _Rewriter:
                 self._pauses.append((_Pause(node.value), rest))
                 new = gast.Expr(self._pauses[-1][0])
             case gast.Expr(value=gast.YieldFrom(value=value)):
-                item = self._variable()
-                passing = located(gast.Expr(gast.Yield(name(item))), node)
-                return self._statement(gast.For(name(item), value, [passing], [], None), rest)
+                item, source = name(self._variable()), name(self._variable())
+                lend, take_back = (
+                    _call(prelude.lend, source, gast.Constant(lent, None)) for lent in (True, False)
+                )
+                trip = [located(gast.Expr(x), node) for x in (lend, gast.Yield(item), take_back)]
+                loop = self._statement(gast.For(item, source, trip, [], None), rest)
+                return [_assign(source, _call(prelude.stepwise, value)), *loop]
             case gast.If():
                 new.body, new.orelse = self.block(node.body, rest), self.block(node.orelse, rest)
             case gast.Match():
@@ -208,7 +240,7 @@ class _Rewriter:
                     for case in node.cases
                 ]
             case gast.For() | gast.While():
-                if isinstance(node, gast.For) and yields(node.body):
+                if isinstance(node, gast.For) and yields(node.body) and not self._is_kept(node):
                     new.iter = name(self._variable())
                     before = [_assign(new.iter, _call(prelude.stepwise, node.iter))]
                 # The rest of the trip is a loop of one trip, so that `break` and `continue` work.

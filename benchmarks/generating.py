@@ -2,12 +2,24 @@
 
 python benchmarks/generating.py [MODEL[:BEAMS]...]    trained weights, which it downloads
 python benchmarks/generating.py --compiling           tiny Llamas of more and more layers
+
+If `onnxruntime-genai` is installed, it is timed too, on the Llamas: its builder knows no other of
+these models.
 """
 
+from __future__ import annotations
+
 import argparse
-import os
+import functools
+import importlib.util
+import json
+import subprocess
 import sys
+import tempfile
 import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
 
 import ch2o
 import ch2o_runtime
@@ -15,65 +27,118 @@ import ch2o_runtime
 import numpy as np
 import torch
 import transformers
+from timing import least_seconds
 
-MODELS = ["distilbert/distilgpt2", "google-t5/t5-small:3"]
+MODELS = [
+    "distilbert/distilgpt2",
+    "google-t5/t5-small:3",
+    "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "openai/whisper-tiny",
+]
 PROMPT = "translate English to French: We walked along the river until the rain began to fall."
+MOST_WHISPER_TOKENS = 440  # its decoder has 448 positions
+Search = Callable[[torch.Tensor, int], Any]
 
 
-def timed(function, *args):
-    start = time.process_time()
-    return function(*args), time.process_time() - start
+def load(name: str, beams: int) -> tuple[Any, Search, torch.Tensor]:
+    """A model, its search for an exact number of tokens, and a prompt."""
+    config = transformers.AutoConfig.from_pretrained(name)
+    hears = config.model_type == "whisper"
+    kind = "SpeechSeq2Seq" if hears else "Seq2SeqLM" if config.is_encoder_decoder else "CausalLM"
+    model = getattr(transformers, f"AutoModelFor{kind}").from_pretrained(name, dtype=torch.float32)
 
-
-def resident_megabytes():
-    """On Linux."""
-    with open("/proc/self/statm") as stream:
-        return int(stream.read().split()[1]) * os.sysconf("SC_PAGE_SIZE") >> 20
-
-
-def search(model, beams):
-    def generate(ids, count):
+    def generate(prompt: torch.Tensor, count: int) -> Any:
         lengths = {"min_new_tokens": count, "max_new_tokens": count}
-        mask = torch.ones_like(ids)
-        return model.generate(ids, attention_mask=mask, do_sample=False, num_beams=beams, **lengths)
+        given = {"language": "en"} if hears else {"attention_mask": torch.ones_like(prompt)}
+        return model.generate(prompt, do_sample=False, num_beams=beams, **lengths, **given)
+
+    if hears:  # the spectrogram of 30 seconds, whose contents do not change the time of a token
+        return model, generate, torch.linspace(0, 9e3, 80 * 3000).sin().view(1, 80, 3000)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    return model, generate, tokenizer(PROMPT, return_tensors="pt").input_ids
+
+
+def by_genai(name: str, folder: Path) -> Search:
+    """onnxruntime-genai's greedy search, on the float32 graph that its own builder makes."""
+    import onnxruntime_genai as genai
+
+    options = f"-m {name} -p fp32 -e cpu --extra_options hf_token=false".split()
+    places = "-o", str(folder), "-c", transformers.utils.hub.constants.HF_HUB_CACHE
+    builder = sys.executable, "-m", "onnxruntime_genai.models.builder"
+    subprocess.run([*builder, *places, *options], check=True, capture_output=True)
+    config = genai.Config(str(folder))
+    one_thread = {"session_options": {"intra_op_num_threads": 1}}
+    config.overlay(json.dumps({"model": {"decoder": one_thread}}))
+    model = genai.Model(config)
+
+    def generate(prompt: torch.Tensor, count: int) -> np.ndarray:
+        settings, length = genai.GeneratorParams(model), prompt.shape[1] + count
+        settings.set_search_options(do_sample=False, min_length=length, max_length=length)
+        generator = genai.Generator(model, settings)
+        generator.append_tokens(prompt[0].tolist())
+        while not generator.is_done():
+            generator.generate_next_token()
+        return np.array([generator.get_sequence(0)])
 
     return generate
 
 
-def compare(spec, counts, rounds):
-    """Prints a row for each count of tokens, and tells whether all the tokens were PyTorch's."""
+def cache_megabytes(config: Any, tokens: int) -> float:
+    heads = config.num_attention_heads
+    width = config.hidden_size // heads * getattr(config, "num_key_value_heads", heads)
+    return 2 * config.num_hidden_layers * width * tokens * 4 / 2**20
+
+
+def memory(file: Path, prompt: torch.Tensor, count: int) -> dict[str, float]:
+    np.savez(arguments := file.with_suffix(".npz"), prompt=prompt.numpy(), count=count)
+    command = sys.executable, Path(__file__).with_name("resident.py"), file, arguments
+    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+
+
+def measure(spec: str, counts: Sequence[int], rounds: int, folder: Path) -> Iterator[dict]:
     name, _, beams = spec.partition(":")
-    is_seq2seq = transformers.AutoConfig.from_pretrained(name).is_encoder_decoder
-    kind = transformers.AutoModelForSeq2SeqLM if is_seq2seq else transformers.AutoModelForCausalLM
-    model = kind.from_pretrained(name, dtype=torch.float32)
-    ids = transformers.AutoTokenizer.from_pretrained(name)(PROMPT, return_tensors="pt").input_ids
-    eager = search(model, int(beams or 1))
-    graph, seconds = timed(ch2o.compile_model, eager, [ids[:, :4], 3])
-    compiled = ch2o_runtime.load(graph, threads=1)
-    weights = sum(each.nbytes for each in model.parameters())
-    sizes = f"weights {weights >> 20} MB, graph {graph.ByteSize() >> 20} MB"
-    print(f"{spec}: compiled in {seconds:.1f} s, {sizes}")
-    eager(ids, 2), compiled(ids, 2)
-    all_same = True
-    for count in counts:
-        ours, theirs, growth = [], [], 0
-        for _ in range(rounds):  # in turns, so that a change in the machine's load meets both
-            before = resident_megabytes()
-            ours.append(timed(compiled, ids, count))
-            growth = max(growth, resident_megabytes() - before)
-            theirs.append(timed(eager, ids, count))
-        same = np.array_equal(ours[0][0], theirs[0][0])
-        fast, slow = (min(seconds for _, seconds in each) / count * 1e3 for each in (ours, theirs))
-        print(
-            f"  {count:4} tokens: {fast:.1f} ms each, eager {slow:.1f} ms, ratio {slow / fast:.2f},"
-            f" memory +{growth} MB, {'the same' if same else 'OTHER'} tokens",
-            flush=True,
-        )
-        all_same &= same
-    return all_same
+    model, eager, prompt = load(name, int(beams or 1))
+    kind, file, start = model.config.model_type, folder / "model.onnx", time.process_time()
+    axes = {"prompt": [0]} if kind == "whisper" else None
+    graph = ch2o.compile_model(eager, [prompt, 3], dynamic_axes=axes)
+    about = {"model": spec, "compiling": time.process_time() - start}
+    ch2o.save(graph, file)
+    del graph
+    ways = {"eager": eager, "compiled": ch2o_runtime.load(file, threads=1)}
+    if kind == "llama" and not beams and importlib.util.find_spec("onnxruntime_genai"):
+        ways["genai"] = by_genai(name, folder / "genai")
+
+    def run(way: str, count: int) -> None:
+        tokens[way] = ways[way](prompt, count)
+
+    for count in [min(n, MOST_WHISPER_TOKENS) for n in counts] if kind == "whisper" else counts:
+        tokens: dict[str, Any] = {}
+        seconds = least_seconds({way: functools.partial(run, way, count) for way in ways}, rounds)
+        yield about | {
+            "tokens": count,
+            **{way: each / count for way, each in seconds.items()},
+            "differing": [way for way in ways if not np.array_equal(tokens[way], tokens["eager"])],
+            "file": file.stat().st_size / 2**20,
+            "cache": cache_megabytes(model.config, count * int(beams or 1)),
+            **memory(file, prompt, count),
+        }
 
 
-def compile_times():
+def rows(
+    specs: Sequence[str] = MODELS, counts: Sequence[int] = (40, 500), rounds: int = 3
+) -> Iterator[dict]:
+    """For each `model` and count of `tokens`: seconds a token of `eager`, `compiled` and `genai`.
+
+    Also the ways whose tokens are `differing`, the seconds of `compiling`, and the megabytes of the
+    `file`, the `loaded` model, the `cache` and the `growth` in a call.
+    """
+    torch.set_num_threads(1)
+    for spec in specs:
+        with tempfile.TemporaryDirectory() as folder:
+            yield from measure(spec, counts, rounds, Path(folder))
+
+
+def compile_times() -> None:
     for layers in 1, 4, 8, 16, 32:  # the first also pays for finding the source of transformers
         config = transformers.LlamaConfig(
             vocab_size=32,
@@ -86,21 +151,37 @@ def compile_times():
         )
         model, ids = transformers.LlamaForCausalLM(config).eval(), torch.tensor([[5, 6], [7, 8]])
         example = {"inputs": ids, "attention_mask": torch.ones_like(ids), "max_new_tokens": 3}
-        _, seconds = timed(ch2o.compile_model, model.generate, example)
-        print(f"{layers:3} layers: {seconds:.1f} s", flush=True)
+        start = time.process_time()
+        ch2o.compile_model(model.generate, example)
+        print(f"{layers:3} layers: {time.process_time() - start:.1f} s", flush=True)
 
 
-def main():
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("models", nargs="*", default=MODELS, metavar="MODEL[:BEAMS]")
     parser.add_argument("--tokens", type=int, nargs="+", default=[40, 500])
     parser.add_argument("--rounds", type=int, default=3, help="the least time of these counts")
     parser.add_argument("--compiling", action="store_true", help="time compiling instead")
     options = parser.parse_args()
-    torch.set_num_threads(1)
+    if options.rounds < 1 or min(options.tokens) < 1:
+        parser.error("--rounds and --tokens must be positive")
     if options.compiling:
-        return compile_times()
-    return 0 if all([compare(x, options.tokens, options.rounds) for x in options.models]) else 1
+        compile_times()
+        return 0
+    all_same = True
+    for row in rows(options.models, options.tokens, options.rounds):
+        times = [
+            f"{way} {row[way] * 1e3:.1f}" for way in ("compiled", "eager", "genai") if way in row
+        ]
+        sizes = [f"{key} {row[key]:.0f}" for key in ("file", "loaded", "cache", "growth")]
+        print(
+            f"{row['model']}, {row['tokens']} tokens, compiled in {row['compiling']:.1f} s\n"
+            f"  ms a token: {', '.join(times)}; speed-up {row['eager'] / row['compiled']:.2f}\n"
+            f"  MB: {', '.join(sizes)}; other tokens from: {', '.join(row['differing']) or 'none'}",
+            flush=True,
+        )
+        all_same &= "compiled" not in row["differing"]
+    return 0 if all_same else 1
 
 
 if __name__ == "__main__":

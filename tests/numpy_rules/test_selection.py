@@ -105,6 +105,11 @@ def updates(calls, *functions):
         SETS,
         lambda a, b: (np.union1d(a, b), np.intersect1d(a, b), np.isin(a, b, invert=True)),
         lambda a, b: (np.setdiff1d(a, b), np.setxor1d(a, b)),
+        lambda a, b: [
+            np.isin(k, np.arange(first, 400, 3))
+            for k in (a, b * 133, (a - 2).astype("i1"), b.astype("i8") << 40)
+            for first in (0, -3)
+        ],
     ),
     rows(shaped((9,), (3000,), make=whole), lambda k: np.argsort(k, kind="stable")),
     updates(

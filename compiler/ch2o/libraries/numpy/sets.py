@@ -86,6 +86,10 @@ def unique(
     return results[0] if len(results) == 1 else tuple(results)
 
 
+def _are_small(numbers: np.ndarray) -> bool:
+    return bool(0 <= numbers.min() and int(numbers.max()) < 2**18)  # as a vocabulary is
+
+
 @array_rule(np.isin)
 def isin(
     element: ArrayLike, test_elements: ArrayLike, assume_unique: Flag = False, invert: Flag = False
@@ -95,6 +99,10 @@ def isin(
     x, table = ops.promote(array(element), flatten(array(test_elements)))
     if isinstance(table.dims[0], int) and table.dims[0] <= 64:
         found = ops.reduce("Max", ops.unsqueeze(x, -1) == table, -1)
+    elif table.const is not None and x.dtype.kind == "i" and _are_small(table.const):
+        # A flag for each integer up to the largest, and one for all the others.
+        flags = np.bincount(table.const, minlength=int(table.const.max()) + 2) > 0
+        found = ops.take(as_tensor(flags), ops.clip(ops.cast(x, INT64), -1, len(flags) - 1), 0)
     else:
         table = sort(table)
         places = searchsorted(table, x)

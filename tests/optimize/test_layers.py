@@ -95,6 +95,19 @@ def test_a_language_model_gets_the_newer_operators():
     assert found["Attention"] >= 2  # with a mask, and without
 
 
+def regrouped(x):
+    x = x @ TORCH_WEIGHTS
+    one_token = x[:, 0].view(-1, 1, 2, 4).transpose(1, 2)
+    by_rows, by_halves = (x.view(-1, width).softmax(1).view(x.shape) for width in (8, 4))
+    return one_token.exp().transpose(1, 2).flatten(1), by_rows, by_halves
+
+
+def test_only_the_reshapes_that_matter_are_kept():
+    calls = [[torch.tensor(floats(*shape, 8))] for shape in [(2, 3), (1, 1), (3, 0)]]
+    found = op_types(assert_matches(regrouped, *calls))
+    assert (found["Transpose"], found["Reshape"]) == (0, 4)
+
+
 def cropped_on_some_runs(q, k, v, n):
     if n < k.shape[1]:
         k, v = k[:, :n], v[:, :n]

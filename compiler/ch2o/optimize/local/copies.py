@@ -45,6 +45,9 @@ def _without_expansion(node: Node) -> Tensor | None:
 
 def _reshape(node: Node) -> Tensor | None:
     x, target = node.inputs
+    if (rows := _before_softmax(x)) and rows.shape == node.outputs[0].shape:
+        if is_unchecked(target):
+            return emit_like(node.outputs[0], "Softmax", [rows], axis=-1)
     if (inner := x.node) and _only_relabels(inner):
         if node.attributes.get("allowzero") or (target.const is not None and target.const.all()):
             x = inner.inputs[0]
@@ -53,6 +56,16 @@ def _reshape(node: Node) -> Tensor | None:
     if x is node.inputs[0]:
         return None
     return emit_like(node.outputs[0], "Reshape", [x, target], **node.attributes)
+
+
+def _before_softmax(y: Value) -> Value | None:
+    """What was reshaped for a softmax of its rows, which needs no such shape."""
+    softmax = y.made_by("Softmax")
+    if softmax is None or softmax.attributes.get("axis", -1) not in (-1, len(y.shape) - 1):
+        return None
+    inner = softmax.inputs[0].made_by("Reshape")
+    keeps_rows = inner and inner.inputs[0].shape[-1:] == y.shape[-1:] and _only_relabels(inner)
+    return inner.inputs[0] if inner and keeps_rows else None
 
 
 def _only_relabels(node: Node) -> bool:

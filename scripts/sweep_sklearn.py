@@ -50,10 +50,16 @@ def _voters() -> list[tuple[str, Any]]:
     return [("a", Logistic()), ("b", naive_bayes.GaussianNB())]
 
 
+def _on_categories(encoder: Any) -> Any:
+    return pipeline.make_pipeline(preprocessing.FunctionTransformer(np.floor), encoder, Logistic())
+
+
 VARIANTS: dict[str, Callable[[], Any]] = {
     "bagging": lambda: ensemble.BaggingClassifier(Logistic(), 3),
     "boosting": lambda: ensemble.AdaBoostClassifier(Logistic(), n_estimators=3),
     "calibrated": lambda: calibration.CalibratedClassifierCV(Logistic(), cv=2),
+    "chain": lambda: multioutput.ClassifierChain(Logistic()),
+    "codes": lambda: multiclass.OutputCodeClassifier(Logistic()),
     "columns": lambda: compose.make_column_transformer((Scaler(), [0, 2]), remainder="passthrough"),
     "dense_bins": lambda: preprocessing.KBinsDiscretizer(3, encode="ordinal"),
     "diagonal_mixture": lambda: mixture.GaussianMixture(3, covariance_type="diag"),
@@ -70,6 +76,11 @@ VARIANTS: dict[str, Callable[[], Any]] = {
     "multi_output": lambda: multioutput.MultiOutputRegressor(Ridge()),
     "one_vs_one": lambda: multiclass.OneVsOneClassifier(Logistic()),
     "one_vs_rest": lambda: multiclass.OneVsRestClassifier(Logistic()),
+    "one_hot": lambda: _on_categories(preprocessing.OneHotEncoder(sparse_output=False)),
+    "one_hot_or_zeros": lambda: _on_categories(
+        preprocessing.OneHotEncoder(sparse_output=False, handle_unknown="ignore")
+    ),
+    "ordinal": lambda: _on_categories(preprocessing.OrdinalEncoder()),
     "projection": lambda: random_projection.GaussianRandomProjection(2),
     "search": lambda: model_selection.GridSearchCV(Logistic(), {"C": [1, 2]}, cv=2),
     "shrunk_lda": lambda: discriminant_analysis.LinearDiscriminantAnalysis("eigen", "auto"),
@@ -89,6 +100,7 @@ def fitted(make: Callable[[], Any], random: np.random.Generator) -> Any:
     y = x[:, :3].argmax(1) if not base.is_regressor(estimator) else x[:, 0] + x[:, 1] ** 2
     if not utils.get_tags(estimator).target_tags.single_output:
         y = np.stack([y, y[::-1]], 1)
+        y = y if base.is_regressor(estimator) else y % 2
     return estimator.fit(x, y)
 
 

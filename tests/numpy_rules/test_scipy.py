@@ -7,7 +7,7 @@ from ch2o.libraries.scipy.special import UFUNCS
 
 import numpy as np
 import pytest
-from scipy import fft, fftpack, linalg, ndimage, signal, special
+from scipy import fft, fftpack, linalg, ndimage, signal, sparse, special
 from scipy.spatial import distance
 
 from support import assert_matches, floats, op_types, refusal
@@ -160,3 +160,15 @@ def test_fourier_and_cosine_transforms():
 
     assert_matches(model, (floats(3, 5),), (floats(6, 1),), (floats(2, 0),))
     assert_matches(lambda x: (fft.dct(x), abs(fft.fft(x))), (np.arange(5, dtype=np.int8),))
+
+
+@pytest.mark.parametrize("cls", [sparse.csr_array, sparse.csc_matrix])
+def test_compressed_sparse_matrices(cls):
+    # An entry is stored twice, and a row or column has none.
+    fixed = cls((np.float32([1, 2, 3, 4]), [0, 2, 2, 1], [0, 3, 3, 4]), shape=(3, 3))
+
+    def model(x):
+        return fixed @ x, x.T @ fixed, fixed.dot(x.sum(1))
+
+    calls = [(doubles(3, n),) for n in (2, 1, 0)]
+    assert_matches(model, *calls, (with_nan(doubles(3, 4)),), (doubles(4, 2),))

@@ -64,6 +64,14 @@ def test_pipeline_with_a_function_leaves_its_input_alone_and_names_what_is_wrong
         compiled(floats(2, 3))
 
 
+@pytest.mark.parametrize("unknown", ["error", "ignore"])
+def test_one_hot_encoding(unknown):
+    encoder = preprocessing.OneHotEncoder(sparse_output=False, handle_unknown=unknown)
+    encoder.fit([[1, 7], [4, 7], [2, 9]])
+    rows = [[[2, 7], [1, 9]], [[4, 9]], [[3, 7], [4, 0], [1, 7]]]
+    assert_matches(encoder.transform, *((np.array(each),) for each in rows))
+
+
 def test_without_a_copy_the_input_is_changed():
     scaler = fitted(preprocessing.StandardScaler(copy=False))
 

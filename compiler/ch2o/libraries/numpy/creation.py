@@ -31,7 +31,7 @@ import numpy as np
 
 
 def _filled_memory(*args: object, **options: object) -> Memory:
-    in_columns = any(isinstance(each, str) and each == "F" for each in (*args, *options.values()))
+    in_columns = any(isinstance(x, str) and x in ("F", "f") for x in (*args, *options.values()))
     return Memory.FRESH_ANY_LAYOUT if in_columns else Memory.FRESH
 
 
@@ -39,7 +39,7 @@ def _filled_memory(*args: object, **options: object) -> Memory:
 def full(
     shape: Shape, fill_value: ArrayLike, dtype: DType | None = None, order: str = "C"
 ) -> Tensor:
-    expect_option("order", order, "C", "F")
+    expect_option("order", order, *"CFcf")
     value = cast_unsafely(fill_value, dtype)
     if value.ndim:
         return broadcast_exactly(value, shape_of(shape))
@@ -55,7 +55,7 @@ def full_like(
     *,
     shape: Shape | None = None,
 ) -> Tensor:
-    expect_option("order", order, "C", "F", "K")
+    expect_option("order", order, *"CFKcfk")
     x = array(a)
     return full(x.shape if shape is None else shape, fill_value, dtype_of(dtype, x.dtype))
 

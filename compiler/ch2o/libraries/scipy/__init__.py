@@ -20,7 +20,7 @@ from ch2o.pyvalue import PyValue
 if TYPE_CHECKING:
     from ch2o.interpreter.machine import Interpreter
 
-_WITH_RULES = ("linalg", "ndimage", "signal", "spatial")
+_WITH_RULES = ("linalg", "ndimage", "signal", "sparse", "spatial")
 _PURE_PACKAGES = "fftpack linalg ndimage signal signal.windows spatial.distance special".split()
 _IMPURE = ("clarkson_woodruff_transform", "choose_conv_method", "geterr", "seterr", "test")
 
@@ -38,12 +38,12 @@ def is_pure(function: object) -> bool:
 def _call(
     vm: Interpreter, function: PyValue, args: list[PyValue], keywords: dict[str, PyValue]
 ) -> PyValue:
-    if not is_pure(function):
-        return UNSET
-    package = function.__module__.split(".")[1]
+    package = f"{getattr(function, '__module__', '')}..".split(".")[1]
     if package in _WITH_RULES and f"{__name__}.{package}" not in sys.modules:
         importlib.import_module(f"{__name__}.{package}")
         return vm.call(function, args, keywords)
+    if not is_pure(function):
+        return UNSET
     given = dict(keywords)
     with contextlib.suppress(TypeError):
         given |= inspect.signature(function).bind(*args, **keywords).arguments

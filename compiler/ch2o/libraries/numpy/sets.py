@@ -220,7 +220,8 @@ def histogram(
     x, edges = flatten(array(a)), histogram_bin_edges(a, bins, range)
     # The last bin includes its upper edge. What is outside goes to one more bin at each end.
     if is_sequence(bins) or edges.dtype == np.float16:  # too coarse to be evenly spaced
-        places = ops.where(x == edges[-1], edges.size - 1, searchsorted(edges, x, "right"))
+        last = ops.pad(edges, [(1, 0)])[-1]  # there may be none
+        places = ops.where(x == last, edges.size - 1, searchsorted(edges, x, "right"))
     else:
         places = _passed_edges(edges, x)
     amounts = None if weights is None else ops.reshape(array(weights), x.shape)

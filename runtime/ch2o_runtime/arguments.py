@@ -131,7 +131,7 @@ class Binder:
                 return self._dict_feeder(spec, label)
             case "constant" | "object":
                 return _constant_feeder(spec, label)
-            case "each" | "one_of":
+            case "each" | "one_of" | "label" | "joined":
                 raise ValueError(f"an argument cannot be of the kind {spec['kind']!r}")
 
         name = spec["name"]

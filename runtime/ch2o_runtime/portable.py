@@ -42,7 +42,11 @@ def _joined(entry: ListEntry, items: Sequence[np.ndarray]) -> tuple[np.ndarray, 
 def _items(entry: ListEntry, values: np.ndarray, sizes: np.ndarray) -> list[np.ndarray]:
     if entry["form"] == "lengths":
         return np.split(values, np.cumsum(sizes))[:-1]
-    shapes = sizes.tolist() if entry["shape"] else [[]] * len(sizes)
+    return unflattened(values, sizes.tolist() if entry["shape"] else [[]] * len(sizes))
+
+
+def unflattened(values: np.ndarray, shapes: Sequence[Sequence[int]]) -> list[np.ndarray]:
+    """The arrays of these shapes whose elements a vector holds in turn."""
     parts = np.split(values, np.cumsum(list(map(math.prod, shapes)), dtype=int))
     return [part.reshape(shape) for part, shape in zip(parts, shapes)]
 

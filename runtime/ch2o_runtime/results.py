@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import collections
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from ch2o_runtime.arguments import PyValue
+from ch2o_runtime.portable import unflattened
 from ch2o_runtime.signature import EachSpec, OneOfSpec, Spec, leaves
+
+import numpy as np
 
 Assembler = Callable[[Sequence[PyValue]], PyValue]
 
@@ -20,6 +23,12 @@ def builder(spec: Spec, positions: Mapping[str, int]) -> Assembler:
         case "scalar" | "numbers":
             position = positions[spec["name"]]
             return lambda outputs: outputs[position].tolist()
+        case "label":
+            position, labels = positions[spec["name"]], spec["labels"]
+            return lambda outputs: labels[outputs[position]]
+        case "joined":
+            parts, separator = builder(spec["parts"], positions), spec["separator"]
+            return lambda outputs: separator.join(parts(outputs))
         case "constant":
             value = spec["value"]
             return lambda outputs: value
@@ -41,11 +50,35 @@ def builder(spec: Spec, positions: Mapping[str, int]) -> Assembler:
 
 
 def _each_builder(spec: EachSpec, positions: Mapping[str, int]) -> Assembler:
-    names = list(dict.fromkeys(leaf["name"] for leaf in leaves(spec["item"])))
+    names = list(dict.fromkeys(leaf["name"] for leaf in leaves(spec)))
     columns = [positions[name] for name in names]
-    item = builder(spec["item"], {name: i for i, name in enumerate(names)})
-    make = tuple if spec["container"] == "tuple" else list
-    return lambda outputs: make(map(item, zip(*[outputs[column] for column in columns])))
+    inner = {name: i for i, name in enumerate(names)}
+    item, make = builder(spec["item"], inner), _CONTAINERS[spec["container"]]
+    if "count" in spec:
+        return lambda outputs: make(item(()) for _ in range(outputs[columns[0]]))
+    flattened = [(inner[e["name"]], inner[e["shapes"]]) for e in spec.get("flattened", ())]
+
+    def build(outputs: Sequence[PyValue]) -> PyValue:
+        own = [outputs[column] for column in columns]
+        for values, shapes in flattened:
+            own[values] = list(map(unflattened, own[values], own[shapes]))
+        return make(map(item, zip(*own)))
+
+    return build
+
+
+def _key(value: PyValue) -> PyValue:
+    """A NumPy scalar leaves the graph as an array, which cannot be hashed."""
+    if isinstance(value, tuple):
+        return tuple.__new__(type(value), map(_key, value))
+    return value[()] if isinstance(value, np.ndarray) else value
+
+
+_CONTAINERS: dict[str, Callable[[Iterator[PyValue]], PyValue]] = {
+    "list": list,
+    "tuple": tuple,
+    "dict": lambda pairs: {_key(key): value for key, value in pairs},
+}
 
 
 def _one_of_builder(spec: OneOfSpec, positions: Mapping[str, int]) -> Assembler:

@@ -72,10 +72,31 @@ class DictSpec(TypedDict):
     object: NotRequired[Holder]
 
 
+class LabelSpec(TypedDict):
+    kind: Literal["label"]
+    name: str
+    labels: list[str]
+
+
+class JoinedSpec(TypedDict):
+    kind: Literal["joined"]
+    separator: str
+    parts: Spec
+
+
+class Flattened(TypedDict):
+    """An output that has, for each item, the elements of a list of arrays as one vector."""
+
+    name: str
+    shapes: str
+
+
 class EachSpec(TypedDict):
     kind: Literal["each"]
-    container: Literal["list", "tuple"]
+    container: Literal["list", "tuple", "dict"]
     item: Spec
+    flattened: NotRequired[list[Flattened]]
+    count: NotRequired[NumberSpec]  # if the item has no outputs of its own
 
 
 class Option(TypedDict):
@@ -98,8 +119,9 @@ class ObjectSpec(TypedDict):
     fingerprint: str
 
 
+TextSpec = LabelSpec | JoinedSpec
 LeafSpec = TensorSpec | NumberSpec | OpaqueSpec
-Spec = LeafSpec | TupleSpec | DictSpec | EachSpec | OneOfSpec | ConstantSpec | ObjectSpec
+Spec = LeafSpec | TupleSpec | DictSpec | EachSpec | OneOfSpec | TextSpec | ConstantSpec | ObjectSpec
 
 
 @final
@@ -247,7 +269,13 @@ def leaves(spec: Spec) -> Iterator[LeafSpec]:
             for _, item in spec["items"]:
                 yield from leaves(item)
         case "each":
-            yield from leaves(spec["item"])
+            yield from leaves(spec.get("count", spec["item"]))
+            for entry in spec.get("flattened", ()):
+                yield {"kind": "tensor", "name": entry["shapes"], "dtype": "int64", "shape": None}
+        case "joined":
+            yield from leaves(spec["parts"])
+        case "label":
+            yield {"kind": "scalar", "name": spec["name"], "type": "int"}
         case "one_of":
             for option in spec["options"]:
                 if option["when"] is not None:
@@ -279,6 +307,10 @@ def describe(spec: Spec) -> str:
             return f"{{{', '.join(f'{key!r}: {describe(item)}' for key, item in spec['items'])}}}"
         case "one_of":
             return " or ".join(describe(option["spec"]) for option in spec["options"])
+        case "joined":
+            return "str"
+        case "label":
+            return f"one of {len(spec['labels'])} strings"
         case "constant":
             return repr(spec["value"])
         case "object":

@@ -55,6 +55,7 @@ class Theme:
     members: list[list[str]] = dataclasses.field(default_factory=list)
     helpers: list[list[str]] = dataclasses.field(default_factory=list)
     setup: str = ""
+    result: str = ""
     sorts: dict[str, list[str]] = dataclasses.field(default_factory=dict)
 
 
@@ -383,8 +384,81 @@ MAPPINGS = Theme(
         ],
     },
 )
+KEYS = Theme(
+    helpers=[
+        [
+            *["Counts = dict", "Counts = collections.OrderedDict", "Counts = collections.Counter"],
+            "Counts = functools.partial(collections.defaultdict, int)",
+        ]
+    ],
+    setup="c = Counts({{{small}: 1}}); groups = collections.defaultdict(list)",
+    result="dict(c), dict(groups)",
+    sorts={
+        "Key": ["{atom} % 3", "{atom} % 3", "np.int32({atom} % 3)", "{small}", "{other}"],
+        "other": ["({atom} % 2, {atom} % 2)", "{atom} / 2", "'u'", "tuple(ns[:2])"],
+        "int": ["c.get({Key}, 4)", "len(c)", "c.setdefault({Key}, {atom})", "c.pop({Key}, 2)"],
+        "flag": ["{Key} in c", "{atom} in c.values()", "len(groups[{atom} % 3]) > 0"],
+        "iterable": [
+            "list(c.values())",
+            "list(groups[{atom} % 3])",
+            "[len(g) for g in groups.values()]",
+        ],
+        "statement": [
+            *["c[{Key}] = {int}", "c[{Key}] = {int}", "c[{Key}] += 1", "c = c.copy()"],
+            *["groups[{atom} % 3].append({int})", "groups[{atom} % 3] += [{atom}]"],
+            *["c.update({{e % 3: e for e in {iterable}}})", "if c:\n    mark(c.popitem()[1])"],
+            *["for key in c:\n    c[key] = mark(c[key] + 1)", "groups[{atom} % 3] = ns"],
+        ],
+    },
+)
+LABELS = Theme(
+    helpers=[[f"NAMES = [f'{{{{k % 9}}}} of {{{{k}}}}' for k in range({n})]" for n in (5, 70)]],
+    setup="name, names = NAMES[{small}], []",
+    result="name, names",
+    sorts={
+        "label": ["name", "NAMES[{int} % 5]", "NAMES[{atom} % 5 - 3]", "{edited}"],
+        "edited": ["NAMES[{atom} % 5].upper()", "NAMES[n].split()[{small} % 3]", "'none'"],
+        "int": ["len({label})", "ord({label}[-1])", "names.count({label})"],
+        "flag": ["{label} == {label}", "{label} < {label}", "{label} in NAMES[:3]"],
+        "statement": ["name = {label}", "names.append({label})", "names.sort()"],
+    },
+)
+RECURSION = Theme(
+    members=[
+        [
+            "def climb(self, k):\n    {effect}\n    return {own} if k <= 0 else self.climb(k - 1)",
+            "def climb(self, k):\n    if k > 0:\n        {effect}\n        k = self.climb(k - 2)\n"
+            "    return k",
+        ]
+    ],
+    helpers=[
+        [
+            "def fall(k, total=0):\n    {note}\n    if k <= 0:\n        return total\n"
+            "    return fall(k - 1, total=(total + k) % 7)",
+            "def fall(k):\n    return k < 1 or rise(mark(k) - 2)\n"
+            "def rise(k):\n    return fall(k + 1) if k % 3 else {small}",
+        ],
+        ["def fill(items, k):\n    if k > 0:\n        items.append(k)\n        fill(items, k - 2)"],
+    ],
+    sorts={
+        "int": ["int(fall({atom} % 9))", "{obj}.climb({atom} % 9)"],
+        "statement": ["fill(ns, {atom} % 9)", "fill({obj}.items, {int} % 5)"],
+    },
+)
+MIXTURES = Theme(
+    setup="rows = []",
+    result="rows, np.array(rows, float)",
+    sorts={
+        "number": ["{atom}", "{atom} / 2", "np.float32({atom})", "np.int8({small})", "({flag})"],
+        "mixed": ["{number}", "({number} if {flag} else {number})"],
+        "row": ["[{mixed}, {mixed}]", "([{mixed}, 1] if {flag} else (0, {number}))"],
+        "table": ["rows", "[{row} for e in {iterable}]", "[{row}, {row}, {row}]"],
+        "int": ["int(2 * np.sum({table}))", "np.array([{row}, {row}]).itemsize"],
+        "statement": ["rows.append({row})", "mark(ord(np.array({table}).dtype.kind))"],
+    },
+)
 THEMES = [ITERATION, GENERATORS, EXCEPTIONS, COPYING, NAMESPACES, CACHES, DESCRIPTORS]
-THEMES += [OPERATORS, CONTEXTS, CLOSURES, MAPPINGS]
+THEMES += [OPERATORS, CONTEXTS, CLOSURES, MAPPINGS, KEYS, LABELS, RECURSION, MIXTURES]
 
 
 class _Writer:
@@ -438,7 +512,8 @@ def source(seed):
     ]
     body = [theme.setup.format_map(writer) for theme in writer.themes if theme.setup]
     writer.is_set_up = True
-    body += [writer.block(writer.random.randint(2, 5)), RESULT]
+    results = [RESULT, *(theme.result for theme in writer.themes if theme.result)]
+    body += [writer.block(writer.random.randint(2, 5)), ", ".join(results)]
     return "\n".join([*parts, textwrap.indent("\n".join(body), " " * 8), "\nprogram = Model()\n"])
 
 

@@ -109,7 +109,12 @@ def endless_static_loop(x):
 
 @refused("nested more than")
 def endless_recursion(x):
-    return endless_recursion(x)  # here
+    return -endless_recursion(x)  # here
+
+
+@refused("RecursionError", "Python would raise it too")
+def endless_tail_recursion(x):
+    return endless_tail_recursion(x)  # here
 
 
 @refused("nested more than", "loop")
@@ -128,9 +133,14 @@ def sends_to_an_endless_generator(x):
     return x + next(totals) + next(totals)
 
 
-@refused("sequence of sequences")
-def returns_lists_of_arrays_in_a_list(m):
-    return [[a * b for a in m] for b in m]  # here
+@refused("keys at compile time")
+def spreads_run_time_keys(x):
+    return dict(**{int(v): 1 for v in x})  # here
+
+
+@refused("numbers, strings, None and tuples")
+def mixes_objects_with_run_time_keys(x):
+    return len({Exception: 0} | {int(v): 1 for v in x})  # here
 
 
 @functools.cache

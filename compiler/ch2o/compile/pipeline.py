@@ -22,7 +22,7 @@ from ch2o.compile.defaults import add_defaults
 from ch2o.compile.evaluation import Evaluation, evaluate
 from ch2o.compile.options import Options, unique
 from ch2o.compile.portable import Portable
-from ch2o.compile.results import renamed
+from ch2o.compile.results import renamed, version_of
 from ch2o.errors import CompileError, own_faults
 from ch2o.graph.operators import draws
 from ch2o.graph.passes import Pass, run_passes
@@ -147,7 +147,7 @@ def _finish(
     ]
     guard = unique("guard", inputs.taken) if guarded else None
     described: signature.Signature = {
-        "version": 1,
+        "version": version_of(evaluation.result),
         "parameters": inputs.parameters,
         "result": renamed(evaluation.result, dict(zip(evaluation.outputs, names))),
         "state": states,

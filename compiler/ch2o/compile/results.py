@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
+import functools
 import json
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Literal
 
 from ch2o.compile import holders
@@ -13,19 +15,44 @@ from ch2o.compile.usual_run import usual_truth
 from ch2o.errors import Unsupported
 from ch2o.graph.ir import Value
 from ch2o.interpreter.joins import forms, slots
-from ch2o.interpreter.joins.forms import Broken, Fixed, Form, Group, Instance, Leaf, Many, Union
-from ch2o.interpreter.joins.packing import Packed, Packer
+from ch2o.interpreter.joins.forms import (
+    Broken,
+    Fixed,
+    Form,
+    Group,
+    Instance,
+    Labels,
+    Leaf,
+    Many,
+    Union,
+)
+from ch2o.interpreter.joins.packing import Packed, Packer, Unique
 from ch2o.interpreter.machine import Interpreter
+from ch2o.interpreter.objects import lists
+from ch2o.interpreter.state.frames import Frame
 from ch2o.interpreter.state.heap import CONTENTS, refuse
-from ch2o.interpreter.state.values import CONTAINERS, Entries, Items, Namespace, Range, Text
+from ch2o.interpreter.state.values import CONTAINERS, Entries, Items, Namespace, Range, Record, Text
 from ch2o.pyvalue import PyValue
 from ch2o.tensor import PYTHON, Tensor, TensorList, ops
 from ch2o.tensor.core import PYTHON_TYPES
-from ch2o_runtime.signature import Constant, Option, Spec, TensorSpec, TupleSpec
+from ch2o_runtime.signature import Constant, EachSpec, Option, Spec, TensorSpec, TupleSpec, leaves
 
 import numpy as np
 
 _RETURN_PLAINLY = "Return arrays, numbers, None and strings, in tuples, lists and dicts."
+_CONTAINERS: dict[type, Literal["list", "tuple", "dict"]]
+_CONTAINERS = {Items: "list", tuple: "tuple", Entries: "dict"}
+
+
+@dataclasses.dataclass(eq=False)
+class _Column:
+    """The value in one slot of the result, and the outputs that are made of it."""
+
+    value: Value
+    names: list[str] = dataclasses.field(default_factory=list)
+
+
+_Row = Sequence[_Column]
 
 
 class _ResultPacker(Packer):
@@ -46,6 +73,9 @@ class _ResultPacker(Packer):
     def _listed(self, value: PyValue) -> PyValue:
         if isinstance(value, Namespace):
             return self.vm.call(dict, [value])
+        if type(value) is Entries and any(isinstance(key, tuple) for key in value):
+            pairs = lists.stored(self.vm, Items(value.items()))  # JSON has no such keys
+            return lists.retyped(pairs, Entries)
         return self.vm.call(tuple, [value]) if isinstance(value, range | Range) else value
 
     def expands(self, value: PyValue) -> bool:
@@ -53,11 +83,46 @@ class _ResultPacker(Packer):
         return isinstance(value, CONTAINERS) or (value is self._returned and is_object)
 
 
+def _leaves(form: Form) -> Iterator[Leaf]:
+    if isinstance(leaf := form.like if isinstance(form, Fixed) else form, Leaf):
+        yield leaf
+    for part in [form.element] if isinstance(form, Many) else form.children:
+        yield from _leaves(part)
+
+
 def _holds_arrays(form: Form) -> bool:
-    if isinstance(form, Leaf | Fixed):
-        leaf = form if isinstance(form, Leaf) else form.like
-        return leaf is not None and leaf.mutable
-    return any(map(_holds_arrays, [form.element] if isinstance(form, Many) else form.children))
+    return any(leaf.mutable for leaf in _leaves(form))
+
+
+def _is_data(form: Form) -> bool:
+    """Whether it is made only of what a graph can return."""
+    if isinstance(form, Fixed):
+        return isinstance(form.value, str) or constant_spec(form.value)["kind"] == "constant"
+    if isinstance(form, Group | Instance) and issubclass(form.cls, Record | Frame | Unique | set):
+        return _is_text(form)
+    return all(map(_is_data, [form.element] if isinstance(form, Many) else form.children))
+
+
+def _value_of(form: Form) -> PyValue:
+    return form.value if isinstance(form, Fixed) else None
+
+
+def _is_text(form: Form) -> bool:
+    """Whether it is one of some static strings, or such strings joined by a static one."""
+    if isinstance(form, Group) and form.cls is Text:
+        _, make, operands = form.parts
+        if _value_of(make) is not str.join or isinstance(operands, Union):
+            return False
+        separator, parts = operands.children
+        items = [
+            item
+            for run in forms.options_of(parts)
+            for item in ([run.element] if isinstance(run, Many) else run.children)
+        ]
+        return isinstance(_value_of(separator), str) and all(map(_is_text, items))
+    if isinstance(form, Union) or form is forms.NOTHING:
+        return all(map(_is_text, form.children))
+    return isinstance(form, Labels) or isinstance(_value_of(form), str)
 
 
 def _is_nested(form: Form) -> bool:
@@ -71,13 +136,13 @@ class Outputs:
         self._flags: dict[str, Value] = {}
         self._taken, self._axis_names = inputs.taken, inputs.axis_names
         self._usually_true = vm.usually_true
-        self._in_holder = False
+        self._in_holder = self._in_list = False
         packer = _ResultPacker(vm, result)
         form = forms.loosened(holders.with_constants(packer.describe(result)))
         inputs.returned |= packer.seen
         fillings = zip(form.slots, packer.pack(result, form).slots)
         row = [slots.filled(each, slots.common_type(slot, [], set())) for slot, each in fillings]
-        self.spec = self._lay_out(form, row, "output", False)
+        self.spec = self._lay_out(form, list(map(_Column, row)), "output", 0)
         self.values |= self._flags
 
     def _typed(self, kind: Literal["tensor", "sequence"], name: str) -> TensorSpec:
@@ -85,13 +150,14 @@ class Outputs:
         shape = [dim if isinstance(dim, int) else self._axis_names.get(dim) for dim in value.shape]
         return {"kind": kind, "name": name, "dtype": value.dtype.name, "shape": shape}
 
-    def _add(self, label: str, value: Value, kind: type) -> str:
+    def _add(self, label: str, column: _Column, kind: type) -> str:
         name = unique(label, self._taken)
-        self.values[name], self.kinds[name] = value, kind
+        self.values[name], self.kinds[name] = column.value, kind
+        column.names.append(name)
         return name
 
-    def _lay_out(self, form: Form, row: Sequence[Value], label: str, in_list: bool) -> Spec:
-        """`in_list` says that each value of the row is a sequence of such values."""
+    def _lay_out(self, form: Form, row: _Row, label: str, depth: int) -> Spec:
+        """`depth` counts the lists of run-time length around it. In any, the row is sequences."""
         if isinstance(form, Broken):
             raise refuse(form.poison)
         if isinstance(form, Leaf):
@@ -99,14 +165,17 @@ class Outputs:
             if form.kind is PYTHON:
                 return {"kind": "scalar", "name": name, "type": PYTHON_TYPES[form.dtype].__name__}
             return self._typed("tensor", name)
+        if isinstance(form, Labels):
+            name = self._add(label, row[0], PYTHON)
+            return {"kind": "label", "name": name, "labels": list(map(str, form.texts))}
         if isinstance(form, Many):
-            return self._series(form, row, label, in_list)
+            return self._series(form, row, label, depth)
         if isinstance(form, Union):
-            return self._one_of(form, row, label, in_list)
+            return self._one_of(form, row, label, depth)
         if isinstance(form, Instance) and CONTENTS in form.keys and not issubclass(form.cls, set):
-            return self._lay_out(form.parts[0], row[: len(form.parts[0].slots)], label, in_list)
+            return self._lay_out(form.parts[0], row[: len(form.parts[0].slots)], label, depth)
         if isinstance(form, Group) and issubclass(form.cls, tuple):
-            items = self._parts(form, range(len(form.parts)), row, label, in_list)
+            items = self._parts(form, range(len(form.parts)), row, label, depth)
             kind: Literal["list", "tuple"] = "list" if form.cls is Items else "tuple"
             whole = TupleSpec(kind=kind, items=list(items.values()))
             # A struct sequence, such as what `torch.max` gives, has only the second.
@@ -115,59 +184,81 @@ class Outputs:
                 whole["fields"] = list(fields)
             return whole
         if isinstance(form, Instance | Group) and (_is_nested(form) or form.cls is Entries):
-            items = self._parts(form, form.keys, row, label, in_list)
+            items = self._parts(form, form.keys, row, label, depth)
             if items or self._in_holder or not _is_nested(form):
                 return {"kind": "dict", "items": [(_key(key), item) for key, item in items.items()]}
+        if isinstance(form, Fixed) and type(form.value) is np.str_:
+            return {"kind": "constant", "value": str(form.value)}
         if isinstance(form, Fixed) and (spec := constant_spec(form.value))["kind"] == "constant":
             return spec
         if isinstance(form, Group) and form.cls is Text:
-            raise Unsupported(
-                "a string made of run-time values cannot be a result", _RETURN_PLAINLY
-            )
+            if not _is_text(form):
+                raise Unsupported(
+                    "a string made of run-time values cannot be a result",
+                    "Return a label from a list, labels that are joined, or the values themselves.",
+                )
+            separator, parts = form.parts[2].children
+            own = self._lay_out(parts, row[len(form.parts[0].slots) :], label, depth)
+            return {"kind": "joined", "separator": str(_value_of(separator)), "parts": own}
         raise Unsupported(f"the result holds {form}, which a graph cannot return", _RETURN_PLAINLY)
 
     def _parts(
-        self, form: Form, keys: Sequence[Hashable], row: Sequence[Value], label: str, in_list: bool
+        self, form: Form, keys: Sequence[Hashable], row: _Row, label: str, depth: int
     ) -> dict[Hashable, Spec]:
-        specs, start, outer = {}, 0, self._in_holder
-        self._in_holder = outer or (_is_nested(form) and holders.has_tensors(form))
+        specs, start, outer = {}, 0, (self._in_holder, self._in_list)
+        self._in_holder |= _is_nested(form) and holders.has_tensors(form)
+        self._in_list |= isinstance(form, Group) and form.cls is Items
         for key, part in zip(keys, form.children):
             own, start = row[start : start + len(part.slots)], start + len(part.slots)
-            is_data = _holds_arrays(part) or (self._in_holder and holders.is_simple(part))
-            if not _is_nested(form) or is_data or isinstance(part, Broken):
-                specs[key] = self._lay_out(part, own, f"{label}_{key}", in_list)
-        self._in_holder = outer
+            if not _is_nested(form) or self._is_returned(part, form, depth):
+                specs[key] = self._lay_out(part, own, f"{label}_{key}", depth)
+        self._in_holder, self._in_list = outer
         return specs
 
-    def _series(self, form: Many, row: Sequence[Value], label: str, in_list: bool) -> Spec:
-        leaf = _as_leaf(form.element)
-        if leaf is not None and leaf.kind is PYTHON and (form.cls is Items or in_list):
-            column = row[-2]
-            vector = column if in_list else TensorList(column, Tensor(row[-1])).as_vector().value
-            name = self._add(label, vector, PYTHON)
-            return {"kind": "numbers", "name": name, "type": PYTHON_TYPES[leaf.dtype].__name__}
-        if leaf is not None and form.cls is Items and not in_list:
-            return self._typed("sequence", self._add(label, row[-2], leaf.kind))
-        if any(slot.is_ragged for slot in form.element.slots):
-            raise Unsupported(
-                "the result has lists of arrays in a list, and both have run-time lengths",
-                "ONNX has no sequence of sequences: stack or concatenate the inner lists.",
-            )
-        if not form.element.slots:
-            raise Unsupported(
-                "a list of run-time length must hold arrays or numbers", _RETURN_PLAINLY
-            )
-        item = self._lay_out(form.element, row[:-1], label, True)
-        return {"kind": "each", "container": "list" if form.cls is Items else "tuple", "item": item}
+    def _is_returned(self, attribute: Form, owner: Form, depth: int) -> bool:
+        """An object with arrays may be a distribution or a cache, whose settings are no result."""
+        if any(leaf.kind is not PYTHON for leaf in _leaves(attribute)):
+            return True
+        if self._in_holder and not depth:
+            return isinstance(attribute, Broken) or holders.is_simple(attribute)
+        if not _holds_arrays(owner):
+            return not (isinstance(attribute, Fixed) and callable(attribute.value))
+        is_record = self._in_list or depth > 0
+        return isinstance(attribute, Broken) or (is_record and _is_data(attribute))
 
-    def _one_of(self, union: Union, row: Sequence[Value], label: str, in_list: bool) -> Spec:
+    def _series(self, form: Many, row: _Row, label: str, depth: int) -> Spec:
+        leaf = _as_leaf(form.element)
+        if leaf is not None and leaf.kind is PYTHON and form.cls is Items:
+            column = row[-2]
+            if not depth:
+                column = _Column(TensorList(column.value, Tensor(row[-1].value)).as_vector().value)
+            name = self._add(label, column, PYTHON)
+            return {"kind": "numbers", "name": name, "type": PYTHON_TYPES[leaf.dtype].__name__}
+        if leaf is not None and form.cls is Items and not depth:
+            return self._typed("sequence", self._add(label, row[-2], leaf.kind))
+        element, width = form.element, len(form.element.slots)
+        if element is forms.NOTHING:  # the list is empty on every run
+            element = Group(tuple, (Fixed(None),) * 2)
+        item = self._lay_out(element, row[:width], label, depth + 1)
+        spec = EachSpec(kind="each", container=_CONTAINERS[form.cls], item=item)
+        if not any(leaves(item)):
+            name = self._add(f"{label}_count", row[-1], PYTHON)
+            spec["count"] = {"kind": "scalar", "name": name, "type": "int"}
+        ragged = [column for column, slot in zip(row, element.slots) if slot.is_ragged]
+        for column, shapes in zip(ragged, row[width:]):
+            for name in column.names:
+                sizes = shapes.names or [self._add(f"{name}_shapes", shapes, np.ndarray)]
+                spec.setdefault("flattened", []).append({"name": name, "shapes": sizes[0]})
+        return spec
+
+    def _one_of(self, union: Union, row: _Row, label: str, depth: int) -> Spec:
         groups: dict[int | Form, list[int]] = {}  # options that differ only in class look the same
         for i, option in enumerate(union.options):
             groups.setdefault(union.offsets[i] if isinstance(option, Leaf) else option, []).append(
                 i
             )
-        flags = row[: len(union.options) - 1]
-        usual = None if in_list else _usual_option(flags, self._usually_true)
+        flags = [column.value for column in row[: len(union.options) - 1]]
+        usual = None if depth else _usual_option(flags, self._usually_true)
         ordered = sorted(
             groups.values(),
             key=lambda group: (not _holds_arrays(union.options[group[0]]), usual not in group),
@@ -185,11 +276,12 @@ class Outputs:
         for position, (group, option) in enumerate(zip(ordered, shown)):
             offset = union.offsets[group[0]]
             own = row[offset : offset + len(option.slots)]
-            spec = self._lay_out(option, own, f"{label}_or" if position else label, in_list)
+            spec = self._lay_out(option, own, f"{label}_or" if position else label, depth)
             when = None
             if position < len(ordered) - 1:
                 when = unique(f"{label}_is_{position}", self._taken)
-                self._flags[when] = _any_flag(flags, group, in_list)
+                self._flags[when] = _any_flag(flags, group, depth)
+                row[0].names.append(when)  # all the flags are laid out alike
             options.append({"when": when, "spec": spec})
         return options[0]["spec"] if len(options) == 1 else {"kind": "one_of", "options": options}
 
@@ -216,17 +308,21 @@ def _as_leaf(form: Form) -> Leaf | None:
     )
 
 
-def _any_flag(flags: Sequence[Value], positions: list[int], in_list: bool) -> Value:
+def _any_flag(flags: Sequence[Value], positions: list[int], depth: int) -> Value:
     """Whether one of some options is the true one. The last option has no flag of its own."""
     has_last = len(flags) in positions
     chosen = [flag for i, flag in enumerate(flags) if (i in positions) != has_last]
-    tensors = [
-        TensorList.of_value(flag).as_vector() if in_list else Tensor(flag) for flag in chosen
-    ]
-    either = tensors[0]
-    for tensor in tensors[1:]:
-        either = ops.bitwise("Or", either, tensor)
-    return (~either if has_last else either).value
+
+    def combined(tensors: list[Tensor]) -> Tensor:
+        either = functools.reduce(functools.partial(ops.bitwise, "Or"), tensors)
+        return ~either if has_last else either
+
+    if not depth:
+        return combined(list(map(Tensor, chosen))).value
+    runs = list(map(TensorList.of_value, chosen))
+    if depth == 1:
+        return combined([each.as_vector() for each in runs]).value
+    return TensorList.generate(runs[0].length, lambda i: combined([x.at(i) for x in runs])).value
 
 
 def _key(key: Hashable) -> Constant:
@@ -236,11 +332,23 @@ def _key(key: Hashable) -> Constant:
     return spec["value"]
 
 
+def version_of(spec: Spec) -> int:
+    """That of the signature's format which first had all of the spec."""
+    parts: list[dict[str, object]] = []
+    json.loads(json.dumps(spec), object_hook=parts.append)
+    is_new = (
+        part.keys() & {"labels", "separator", "flattened", "count"}
+        or part.get("container") == "dict"
+        for part in parts
+    )
+    return 2 if any(is_new) else 1
+
+
 def renamed(spec: Spec, names: dict[str, str]) -> Spec:
     """The spec with other names for its outputs."""
 
     def rename(part: dict[str, object]) -> dict[str, object]:
-        return part | {k: names[str(part[k])] for k in ("name", "when") if part.get(k)}
+        return part | {k: names[str(part[k])] for k in ("name", "when", "shapes") if part.get(k)}
 
     result: Spec = json.loads(json.dumps(spec), object_hook=rename)
     return result

@@ -29,7 +29,7 @@ from ch2o.interpreter.calls import blame, container_uses
 from ch2o.interpreter.joins import branching, sparse
 from ch2o.interpreter.joins.packing import can_be_tracked
 from ch2o.interpreter.joins.widening import Guess
-from ch2o.interpreter.objects import attributes, iteration, mirroring, operators
+from ch2o.interpreter.objects import attributes, iteration, labels, mirroring, operators
 from ch2o.interpreter.registry import WAYS_OUT
 from ch2o.interpreter.state import views
 from ch2o.interpreter.state.frames import Frame
@@ -106,6 +106,7 @@ class Interpreter:
         self.copies = 1  # how many times those loops repeat the current code
         self.options: set[Value] = set()  # the numbers that the model takes through `**kwargs`
         self.conditions: dict[Value, Location | None] = {}  # where each was last branched on
+        self.label_positions: dict[Hashable, range] = {}  # see `objects/labels.py`
         self.order_matters: set[int] = set()  # the ids of dicts that were iterated over
         self.last_return: Location | None = None  # where faults of the result are reported
 
@@ -142,6 +143,8 @@ class Interpreter:
         finally:
             heap.commit() if question is None else heap.rollback()
             builder.location = location
+        if isinstance(question, labels.Unread):
+            return labels.for_each_text(self, question.label, operation)
         if isinstance(question, Degenerate):
             self.usually_true.add(question.flag.value)
             if self.plan.fails_if_degenerate:
@@ -160,7 +163,9 @@ class Interpreter:
         self.plan.split_calls()
         if isinstance(refusal, NeedsStatic):
             self.plan.make_static(refusal.sources, self.loops, refusal.location)
+        self.plan.pin_keys()
         if isinstance(refusal, LimitExceeded):
+            self.plan.loop_recursion([frame.node for frame in self.frames])
             raise refusal
         if MAY_SHARE in refusal.cause:
             self.plan.keep_objects()

@@ -25,6 +25,9 @@ class TensorList:
     length: Int
     kind: type = np.ndarray  # of the elements
     container: type = list
+    # If the elements were assembled from a Python list's, the kind and dtype of each of those, or
+    # None if the run decides them. The list's own dtype is what NumPy would infer.
+    numbers: tuple[tuple[type, np.dtype], ...] | None = ()
 
     @staticmethod
     def of_value(value: Value) -> TensorList:

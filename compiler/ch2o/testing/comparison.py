@@ -17,6 +17,7 @@ import numpy as np
 
 DEFAULT_TOLERANCE = 1e-4
 _MASK_MAGNITUDE = 1e6  # larger values, such as attention masks, do not widen the tolerance
+_DEEPEST_FIELD = 4
 _ROUNDING_STEPS = 8  # the least tolerance, in units of the dtype's precision
 
 
@@ -40,9 +41,9 @@ class Tolerance(NamedTuple):
 
 
 class Fields(dict[str, PyValue]):
-    """Those of a returned object that hold arrays. A graph may give others as well."""
+    """Those of a returned object that hold data. A graph may give others as well."""
 
-    optional: frozenset[str] = frozenset()  # it may leave out objects that outlive the call
+    optional: frozenset[str] = frozenset()  # it may leave out those that hold no array
 
 
 def is_array(value: PyValue) -> bool:
@@ -69,6 +70,8 @@ def like(example: PyValue, contents: np.ndarray | list[PyValue]) -> PyValue:
 
 def plain(value: PyValue, _enclosing: tuple[int, ...] = ()) -> PyValue:
     """A copy of a result in the runtime's terms: arrays for tensors, dicts for objects."""
+    if isinstance(value, np.str_):
+        return str(value)
     if value is None or isinstance(value, str | bool | int | float):
         return value
     if is_array(value):
@@ -85,7 +88,11 @@ def plain(value: PyValue, _enclosing: tuple[int, ...] = ()) -> PyValue:
     libraries.load()  # it may be the tensor of a framework that nothing has needed yet
     if is_array(value):
         return plain(value)
-    held = {k: v for k, v in _fields(value).items() if _leads_to_array(v, set(enclosing))}
+    held = {
+        name: item
+        for name, item in _fields(value).items()
+        if _is_simple(item) or _leads_to_array(item, set(enclosing))
+    }
     result = Fields({name: plain(item, enclosing) for name, item in held.items()})
     result.optional = frozenset(name for name, item in held.items() if not _has_array(item))
     return result
@@ -94,6 +101,15 @@ def plain(value: PyValue, _enclosing: tuple[int, ...] = ()) -> PyValue:
 def _fields(value: PyValue) -> dict[str, PyValue]:
     names = [*getattr(value, "__dict__", ()), *getattr(value, "__slots__", ())]
     return {name: getattr(value, name, None) for name in names}
+
+
+def _is_simple(value: PyValue, depth: int = 0) -> bool:
+    """Whether it is made of numbers, strings and None, in lists, tuples, dicts and dataclasses."""
+    parts = _fields(value) if dataclasses.is_dataclass(type(value)) else value
+    if isinstance(parts, list | tuple | dict) and depth < _DEEPEST_FIELD:
+        items = parts.values() if isinstance(parts, dict) else parts
+        return all(_is_simple(item, depth + 1) for item in items)
+    return value is None or type(value) in (bool, int, float, str)
 
 
 def _has_array(value: PyValue) -> bool:

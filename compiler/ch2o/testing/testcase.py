@@ -19,7 +19,8 @@ from ch2o.testing.scripts import current_run
 from ch2o.testing.verification import Verifier, compile_graph, labelled
 from ch2o_runtime import portable
 from ch2o_runtime.arguments import Feed
-from ch2o_runtime.signature import Spec, leaves
+from ch2o_runtime.portable import unflattened
+from ch2o_runtime.signature import EachSpec, Spec, leaves
 
 import numpy as np
 
@@ -146,6 +147,19 @@ def _folder(output_dir: str | os.PathLike[str] | None, subname: str | None) -> P
     return folder if subname is None else Path(f"{folder}_{subname}")
 
 
+def _put_items(spec: EachSpec, result: PyValue, outputs: dict[str, PyValue]) -> None:
+    names = {leaf["name"] for leaf in leaves(spec["item"])}
+    shapes = {entry["name"]: entry["shapes"] for entry in spec.get("flattened", ())}
+    for i, value in enumerate(result.items() if spec["container"] == "dict" else result):
+        row = {name: outputs[name][i] for name in names}
+        row |= {name: unflattened(row[name], outputs[shapes[name]][i]) for name in shapes}
+        _put_result(spec["item"], value, row)
+        for name in shapes:
+            row[name] = np.concatenate([outputs[name][i][:0], *map(np.ravel, row[name])])
+        for name in names:
+            outputs[name][i] = row[name]
+
+
 def _put_result(spec: Spec, result: PyValue, outputs: dict[str, PyValue]) -> None:
     """Replace the graph's outputs with the parts of Python's result that they stand for."""
     match spec["kind"]:
@@ -160,12 +174,9 @@ def _put_result(spec: Spec, result: PyValue, outputs: dict[str, PyValue]) -> Non
             chosen = (o for o in spec["options"] if o["when"] is None or outputs[o["when"]])
             _put_result(next(chosen)["spec"], result, outputs)
         case "each":
-            names = {leaf["name"] for leaf in leaves(spec["item"])}
-            for i, value in enumerate(result):
-                row = {name: outputs[name][i] for name in names}
-                _put_result(spec["item"], value, row)
-                for name in names:
-                    outputs[name][i] = row[name]
+            _put_items(spec, result, outputs)
+        case "label":
+            outputs[spec["name"]] = np.asarray(spec["labels"].index(result), np.int64)
         case "sequence":
             outputs[spec["name"]] = list(map(np.asarray, result))
         case "tensor" | "scalar" | "numbers":

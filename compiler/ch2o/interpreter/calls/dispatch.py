@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from ch2o.errors import Unsupported
 from ch2o.interpreter import registry
-from ch2o.interpreter.calls import rule_calls, source_calls
+from ch2o.interpreter.calls import mixtures, rule_calls, source_calls
 from ch2o.interpreter.objects import attributes, instances, native_calls
 from ch2o.interpreter.objects.keywords import settle
 from ch2o.interpreter.registry import Definition
@@ -67,6 +67,24 @@ def call(
         settle(keywords)
         if (result := adapt(vm, function, args, keywords)) is not UNSET:
             return result
+
+    def proceed(given: list[PyValue]) -> PyValue:
+        return _call_directly(vm, function, native, definition, name, given, keywords)
+
+    if definition is None or definition.style is not registry.Style.RULE:
+        return proceed(args)
+    return mixtures.call(vm, native, package_of(native), args, keywords, proceed)
+
+
+def _call_directly(
+    vm: Interpreter,
+    function: PyValue,
+    native: PyValue,
+    definition: Definition | None,
+    name: str,
+    args: list[PyValue],
+    keywords: dict[str, PyValue],
+) -> PyValue:
     not_static = None
     if native is not None and registry.is_pure(native):
         settle(keywords)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -11,15 +12,16 @@ from ch2o.framework import framework_of
 from ch2o.graph.builder import current
 from ch2o.interpreter.calls import conversions
 from ch2o.interpreter.joins.forms import Leaf
-from ch2o.interpreter.objects import lists, native_calls
+from ch2o.interpreter.objects import lists, namespaces, native_calls
 from ch2o.interpreter.registry import Definition, Memory, Style, is_for_complex
 from ch2o.interpreter.state import layouts, views
 from ch2o.interpreter.state.heap import overlap
+from ch2o.interpreter.state.signals import Instead
 from ch2o.interpreter.state.values import (
     ATOMS,
     Array,
     Choice,
-    Entries,
+    Label,
     Range,
     Series,
     Text,
@@ -109,9 +111,13 @@ class Call:
                 f"a {type(value).__name__} of {value.dtype} cannot be in a graph",
                 "Use a plain ndarray of bools, integers or floats.",
             )
-        if isinstance(value, Text):
+        if isinstance(value, Text | Label):
             return native_calls.static_value(vm, value, "this text")
-        held = lists.run_of(vm, value) if isinstance(value, list | dict | Series) else None
+        if isinstance(value, dict):
+            entries = namespaces.static_entries(vm, value)
+            return {key: self.lower(item) for key, item in entries.items()}
+        is_run = isinstance(value, list | collections.deque | Series)
+        held = lists.run_of(vm, value) if is_run else None
         if isinstance(held, Series):
             self.shared.append(held.cell)
             tensors = lists.as_tensors(vm, held)
@@ -119,8 +125,6 @@ class Call:
                 isinstance(leaf := held.element, Leaf) and leaf.rank > 1 and not leaf.dense
             )
             return tensors
-        if isinstance(held, Entries):
-            return {key: self.lower(item) for key, item in held.items()}
         if held is None:
             return conversions.offered(vm, value)
         return [self.lower(item) for item in held]
@@ -156,6 +160,8 @@ class Call:
             return result
         if self.memory in _UPDATES:
             if self.subject is None:
+                if name.isalpha() and isinstance(self.args[0], Tensor):
+                    return None  # a NumPy scalar's method changes a temporary array
                 raise TypeError("only an array can be changed in place")
             views.overwrite(self.vm.heap, self.subject, result)
             return self.subject if self.memory is Memory.UPDATES_AND_RETURNS else None
@@ -281,20 +287,23 @@ def apply(
     name: str,
     args: list[PyValue],
     keywords: dict[str, PyValue],
+    converted: dict[int, PyValue] | None = None,
 ) -> PyValue:
-    converted: dict[int, PyValue] = {}
-    while True:
-        try:
-            call = Call(vm, definition, args, keywords, converted)
-            _expect_real(definition, [call.args, list(call.keywords.values())])
-            result = call.run(definition.function)
-            _expect_real(definition, result)
-            result = call.finish(result, name)
-            if definition.observer is not None and current().differentiable:
-                definition.observer(call, [*args, *keywords.values()], result)
-            return result
-        except conversions.Wanted as wanted:
-            converted[id(wanted.value)] = wanted.evaluate(vm)
+    try:
+        call = Call(vm, definition, args, keywords, converted)
+        _expect_real(definition, [call.args, list(call.keywords.values())])
+        result = call.run(definition.function)
+        _expect_real(definition, result)
+        result = call.finish(result, name)
+        if definition.observer is not None and current().differentiable:
+            definition.observer(call, [*args, *keywords.values()], result)
+        return result
+    except Instead as instead:
+        return vm.call(instead.replacement, args, keywords)
+    except conversions.Wanted as wanted:
+        more = {**(converted or {}), id(wanted.value): wanted.evaluate(vm)}
+    # If the rule has to decide what was converted, it is not converted again.
+    return vm.attempt(lambda: apply(vm, definition, name, args, keywords, more))
 
 
 def call_natively(

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 import types
 from typing import TYPE_CHECKING
 
 from ch2o import source
+from ch2o.errors import Unsupported
 from ch2o.framework import FRAMEWORKS
 from ch2o.graph.builder import current
-from ch2o.interpreter.objects import dataclass_methods, dropping, iteration
+from ch2o.interpreter.joins.paths import RECURSION
+from ch2o.interpreter.objects import dataclass_methods, dropping, iteration, tail_calls
 from ch2o.interpreter.objects.keywords import as_contents, is_optional, or_default, settle
+from ch2o.interpreter.registry import definition_of, intrinsic
 from ch2o.interpreter.state.frames import RESULT, Frame, Home, names_of, parameters
 from ch2o.interpreter.state.signals import Abandoned, LimitExceeded
-from ch2o.interpreter.state.values import DEAD, UNKNOWN, UNSET, Choice, Closure, Entries
+from ch2o.interpreter.state.values import DEAD, UNKNOWN, UNSET, Bound, Choice, Closure, Entries
 from ch2o.interpreter.syntax import generators
 from ch2o.interpreter.syntax.blocks import run_block
 from ch2o.pyvalue import PyValue
@@ -31,21 +35,49 @@ _LIBRARIES = {"ch2o", "numpy", "six", *sys.stdlib_module_names}
 def call(
     vm: Interpreter, function: PyValue, args: list[PyValue], keywords: dict[str, PyValue]
 ) -> PyValue:
-    if isinstance(function, Closure):
-        node, defaults, by_name = function.node, function.defaults, function.keyword_defaults
-    elif stand_in := dataclass_methods.stand_in(function):
+    if not isinstance(function, Closure) and (stand_in := dataclass_methods.stand_in(function)):
         settle(keywords)
         return stand_in(vm, function, args, keywords)
-    else:
-        node = source.definition(function.__code__, function.__globals__)
-        defaults = vm.heap.wrap(function.__defaults__ or ())
-        by_name = Entries((k, vm.heap.wrap(v)) for k, v in (function.__kwdefaults__ or {}).items())
-    arguments = _bind(vm, node, _title(function), args, keywords, defaults, by_name)
+    node = _tree(function)
+    arguments = _bind(vm, node, function, args, keywords)
     if names_of(node).yields:
         return iteration.generator(
             vm, iteration.Unstarted(node, _run, _pause, (function, arguments))
         )
+    if node in vm.plan.looped:
+        first = tail_calls.Pending(node, function, arguments)
+        return tail_calls.follow(vm, first, lambda now: _run(vm, None, now.function, now.arguments))
     return _run(vm, None, function, arguments)
+
+
+@intrinsic(tail_calls.defer)
+def _defer(
+    vm: Interpreter, is_returned: bool, called: PyValue, /, *args: PyValue, **keywords: PyValue
+) -> PyValue:
+    function, given = called, list(args)
+    if isinstance(called, Bound):
+        function, given = called.function, [called.instance, *args]
+    if not _is_looped(vm, function):
+        return vm.call(called, args, keywords)
+    arguments = _bind(vm, node := _tree(function), function, given, keywords)
+    return tail_calls.Pending(node, function, arguments, is_returned)
+
+
+def _is_looped(vm: Interpreter, function: PyValue) -> bool:
+    """With a definition or an override, a call would not be one of the function's own source."""
+    if not isinstance(function, Closure | types.FunctionType) or definition_of(function):
+        return False
+    if any(getattr(each, "__func__", each) is function for each in vm.overrides):
+        return False
+    with contextlib.suppress(Unsupported):  # it has no source
+        return _tree(function) in vm.plan.looped and not names_of(_tree(function)).yields
+    return False
+
+
+def _tree(function: Closure | types.FunctionType) -> gast.AST:
+    if isinstance(function, Closure):
+        return function.node
+    return source.definition(function.__code__, function.__globals__)
 
 
 def _title(function: Closure | types.FunctionType) -> str:
@@ -70,7 +102,7 @@ def _open(vm: Interpreter, function: PyValue, arguments: Entries) -> Frame:
     if len(vm.frames) >= MOST_CALLS:
         raise LimitExceeded(
             f"calls are nested more than {MOST_CALLS} deep",
-            "Recursion must end on values that are known at compile time.",
+            RECURSION,
         )
     if isinstance(function, Closure):
         node, parent = function.node, vm.decide(function.frame)
@@ -128,13 +160,16 @@ def _body(node: gast.AST) -> list[gast.AST]:
 def _bind(
     vm: Interpreter,
     node: gast.AST,
-    title: str,
+    function: Closure | types.FunctionType,
     args: list[PyValue],
     keywords: dict[str, PyValue],
-    defaults: tuple[PyValue, ...],
-    by_name: Entries,
 ) -> Entries:
-    spec = node.args
+    if isinstance(function, Closure):
+        defaults, by_name = function.defaults, function.keyword_defaults
+    else:
+        defaults = vm.heap.wrap(function.__defaults__ or ())
+        by_name = Entries((k, vm.heap.wrap(v)) for k, v in (function.__kwdefaults__ or {}).items())
+    spec, title = node.args, _title(function)
     positional = [each.id for each in (*spec.posonlyargs, *spec.args)]
     bound = dict(zip(positional, args))
     if spec.vararg:

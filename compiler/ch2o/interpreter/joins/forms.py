@@ -16,15 +16,25 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from ch2o.graph.ir import BOOL, INT64
 from ch2o.interpreter.state.frames import Frame
 from ch2o.interpreter.state.identities import Sites
-from ch2o.interpreter.state.values import ATOMS, UNSET, Array, Entries, Items, Poison, identical
+from ch2o.interpreter.state.values import (
+    ATOMS,
+    NUMBERS,
+    UNSET,
+    Array,
+    Entries,
+    Items,
+    Poison,
+    identical,
+)
 from ch2o.pyvalue import PyValue
-from ch2o.tensor import PYTHON
+from ch2o.tensor import PYTHON, SCALAR
 from ch2o.tensor.core import PYTHON_TYPES
 
 import gast
@@ -32,6 +42,7 @@ import numpy as np
 
 MOST_OPTIONS = 64
 _MOST_LENGTHS = 3
+_MOST_NEW_TEXTS = 2048  # in one join, since a string that is built in branches doubles at each
 
 
 class Slot(NamedTuple):
@@ -118,6 +129,8 @@ class Fixed(Form):
         return isinstance(other, Fixed) and identical(self.value, other.value)
 
     def __hash__(self) -> int:
+        if isinstance(self.value, str):  # of which there may be thousands
+            return hash(self.value)
         return hash(
             type(self.value) if isinstance(self.value, (*ATOMS, frozenset)) else id(self.value)
         )
@@ -130,6 +143,28 @@ class Fixed(Form):
         if self.like:
             return str(self.like)
         return repr(self.value) if isinstance(self.value, ATOMS) else type(self.value).__name__
+
+
+@dataclasses.dataclass(frozen=True)
+class Labels(Form):
+    """Strings, too many to have a flag each. The slot is a position among them."""
+
+    texts: tuple[str, ...]
+
+    @property
+    def sort(self) -> Hashable:
+        return type(self.texts[0])
+
+    @functools.cached_property
+    def slots(self) -> list[Slot]:
+        return [Slot(INT64, 0)]
+
+    @functools.cached_property
+    def positions(self) -> dict[str, int]:
+        return {text: i for i, text in enumerate(self.texts)}
+
+    def __str__(self) -> str:
+        return f"one of {len(self.texts)} strings"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -231,6 +266,8 @@ class Many(Form):
         return min(self.element.cells, 1)  # one stands for all the mutable elements
 
     def __str__(self) -> str:
+        if self.cls is Entries:
+            return "a dict with any keys"
         return f"a {'list' if self.cls is Items else 'tuple'} of any length"
 
 
@@ -293,6 +330,7 @@ def join(*forms: Form) -> Form:
         o.loosen() if isinstance(o, Fixed) and o.loosen and o.like and o.like.slots in arrays else o
         for o in options
     ]
+    options = _merge_keys(_merge_texts(_merge_texts(options, str), np.str_))
     groups: dict[Hashable, list[Form]] = {}
     for option in _merge_lengths(_merge_lengths(options, Items), tuple):
         groups.setdefault(option.sort, []).append(option)
@@ -346,6 +384,56 @@ def _merge_lengths(options: list[Form], cls: type) -> list[Form]:
     if None not in lengths and len(lengths) <= _MOST_LENGTHS and not (cls is Items and uniform):
         return options
     return [merged if option is runs[0] else option for option in options if option not in runs[1:]]
+
+
+def _merge_texts(options: list[Form], cls: type) -> list[Form]:
+    """Turn strings into labels, if some are labels already or there are too many for a choice."""
+    tables = [o.texts for o in options if isinstance(o, Labels) and o.sort is cls]
+    strings = dict.fromkeys(o for o in options if isinstance(o, Fixed) and type(o.value) is cls)
+    if not tables and not (len(options) > MOST_OPTIONS and len(strings) > 1):
+        return options
+    texts = dict.fromkeys([*itertools.chain(*tables), *(each.value for each in strings)])
+    if len(tables) > 1 and len(texts) > max(map(len, tables)) + _MOST_NEW_TEXTS:
+        return [Broken(Poison("this text has too many possible values here"))]
+    merged = Labels(tuple(texts))
+    return list(dict.fromkeys(merged if o in strings or o.sort is cls else o for o in options))
+
+
+def _merge_keys(options: list[Form]) -> list[Form]:
+    """Turn the contents of dicts into one series of pairs, on the same terms."""
+    runs = [o for o in options if isinstance(o, Many) and o.cls is Entries]
+    tables = [o for o in options if isinstance(o, Group) and o.cls is Entries]
+    if not runs and len({table.sort for table in tables}) <= MOST_OPTIONS:
+        return options
+    tables = [table for table in tables if all(map(is_plain_key, table.keys))]
+    pairs = [Group(tuple, (_of_key(k), part)) for t in tables for k, part in zip(t.keys, t.parts)]
+    if not tables:
+        return options
+    merged = many(Entries, [*(run.element for run in runs), *pairs])
+    return list(dict.fromkeys(merged if o in runs or o in tables else o for o in options))
+
+
+def is_plain_key(key: PyValue) -> bool:
+    """Whether a static key is compared by its value alone, so that a series can hold it."""
+    if isinstance(key, tuple):
+        return all(map(is_plain_key, key))
+    return key is None or type(key) in (str, bytes) or bool(number_leaf(key) and key == key)
+
+
+def _of_key(key: PyValue) -> Form:
+    if isinstance(key, tuple):
+        return Group(type(key), tuple(map(_of_key, key)))
+    return number_leaf(key) or Fixed(key)
+
+
+def number_leaf(value: PyValue) -> Leaf | None:
+    if type(value) in (*NUMBERS, complex):
+        fits = not isinstance(value, int) or -(2**63) <= value < 2**63
+        dtype = np.dtype(INT64 if type(value) is int else type(value))
+        return Leaf(PYTHON, dtype, 0) if fits else None
+    if isinstance(value, np.generic) and value.dtype.kind in "biufc":
+        return Leaf(SCALAR, value.dtype, 0)
+    return None
 
 
 def many(cls: type, elements: Sequence[Form], order: object = None) -> Form:

@@ -33,6 +33,7 @@ from ch2o.interpreter.joins.forms import (
     Form,
     Group,
     Instance,
+    Labels,
     Leaf,
     Many,
     Union,
@@ -45,11 +46,11 @@ from ch2o.interpreter.state.identities import NOBODY, Identity, Sites
 from ch2o.interpreter.state.values import (
     CONTAINERS,
     DEAD,
-    NUMBERS,
     UNSET,
     Array,
     Choice,
     Entries,
+    Label,
     Poison,
     Record,
     Series,
@@ -58,7 +59,7 @@ from ch2o.interpreter.state.values import (
     retuple,
 )
 from ch2o.pyvalue import PyValue
-from ch2o.tensor import PYTHON, SCALAR, Int, Tensor, TensorList, ops
+from ch2o.tensor import PYTHON, Int, Tensor, TensorList, ops
 from ch2o.tensor.core import as_tensor
 
 import gast
@@ -106,7 +107,7 @@ def parts_of(value: PyValue) -> tuple[PyValue, ...] | None:
         return tuple(value.values())
     if isinstance(value, slice):
         return value.start, value.stop, value.step
-    if isinstance(value, Record):
+    if isinstance(value, Record) and not isinstance(value, Label):
         return tuple(vars(value).values())
     return None
 
@@ -126,19 +127,6 @@ def leaves(value: PyValue) -> Iterator[PyValue]:
         return
     for part in parts:
         yield from leaves(part)
-
-
-def _number_leaf(value: PyValue) -> Leaf | None:
-    if type(value) in (*NUMBERS, complex):
-        fits = not isinstance(value, int) or -(2**63) <= value < 2**63
-        return (
-            Leaf(PYTHON, np.dtype(INT64 if type(value) is int else type(value)), 0)
-            if fits
-            else None
-        )
-    if isinstance(value, np.generic) and value.dtype.kind in "biufc":
-        return Leaf(SCALAR, value.dtype, 0)
-    return None
 
 
 class Packer:
@@ -165,8 +153,10 @@ class Packer:
             return Broken(value if isinstance(value, Poison) else _TOO_DEEP)
         if isinstance(value, Tensor):
             return Leaf(value.kind, value.dtype, value.ndim)
-        if number := _number_leaf(value):
+        if number := forms.number_leaf(value):
             return Fixed(value, lambda: number, number)
+        if isinstance(value, Label):
+            return Labels(value.texts)
         if isinstance(value, Choice):
             return forms.join(*(self.describe(option, depth) for _, option in value.options))
         if (parts := parts_of(value)) is not None:
@@ -275,6 +265,8 @@ class Packer:
             return self._pack_option(value, form)
         if isinstance(form, Many):
             return self._pack_series(value, form)
+        if isinstance(form, Labels):
+            return Packed([_position(value, form).value], [])
         if isinstance(value, Array):
             return self._pack_array(value, form)
         if isinstance(form, Leaf):
@@ -344,7 +336,7 @@ class Packer:
     def _pack_series(self, value: PyValue, form: Many) -> Packed:
         columns: list[Filling] = [EMPTY] * (len(form.slots) - 1)
         length: Int = 0
-        items, origins = value, []
+        items, origins = value.items() if isinstance(value, Entries) else value, []
         if isinstance(value, Series):
             items, length, origins = value.tail, value.stored, [value.cell]
             same = layout(value.element) == layout(form.element)
@@ -391,6 +383,14 @@ class Packer:
         ]
 
 
+def _position(text: str | Label, form: Labels) -> Tensor:
+    if isinstance(text, str):
+        return as_tensor(form.positions[text])
+    if form.texts[: len(text.texts)] == text.texts:
+        return text.index
+    return text.looked_up(form.positions[each] for each in text.texts)
+
+
 def held_together(heap: Heap, groups: list[list[PyValue]]) -> list[PyValue]:
     """The objects that a series may hold, with an `Overlap` if two groups may share one."""
     seen: dict[int, PyValue] = {}
@@ -430,6 +430,8 @@ def layout(form: Form) -> tuple[object, ...]:
     """Equal for forms whose slots mean the same."""
     if isinstance(form, Many):
         return form.sort, layout(form.element)
+    if isinstance(form, Labels):
+        return form.texts
     label = None if isinstance(form, Union) else form.sort
     is_tracked = isinstance(form, Leaf | Instance) and bool(form.sites)
     return (
@@ -453,6 +455,9 @@ def unpack(heap: Heap, form: Form, row: Sequence[Value], cells: list[PyValue]) -
             identity = Identity(Tensor(row[1]), form.sites, Tensor(row[2]))
             heap.identities.given[id(cells[-1])] = identity
         return cells[-1]
+    if isinstance(form, Labels):
+        index = from_tensor(Tensor(row[0], PYTHON))
+        return form.texts[index] if isinstance(index, int) else Label(form.texts, index)
     if isinstance(form, Many):
         if row[-1].symbolic is None and row[-1].const is None:
             row[-1].symbolic = Size.of(Symbol(row[-1], None, (0, math.inf)))

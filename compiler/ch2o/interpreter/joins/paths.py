@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from ch2o.interpreter.machine import Interpreter
 
 MOST_NESTING = 28  # of subgraphs: protobuf's parser stops at about 32
+RECURSION = "To recur to a run-time depth, return the result of the call as it is, or write a loop."
 _Key = TypeVar("_Key", bound=Hashable)  # of a value that is packed
 _CellName = tuple[Hashable, int]  # such a key, and a position among the cells of its form
 
@@ -44,7 +45,7 @@ class Path:
         if len(builder.scopes) > MOST_NESTING:
             raise LimitExceeded(
                 f"run-time branches and loops are nested more than {MOST_NESTING} deep",
-                "Recursion needs a depth that is known at compile time: otherwise write a loop.",
+                RECURSION,
             )
         location = builder.location
         with self.entered():

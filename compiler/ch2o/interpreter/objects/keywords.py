@@ -14,6 +14,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from ch2o.interpreter.objects import namespaces
 from ch2o.interpreter.state.heap import CONTENTS
 from ch2o.interpreter.state.signals import Undecided
 from ch2o.interpreter.state.values import UNSET, Choice, Entries, identical, narrow
@@ -31,7 +32,7 @@ def gather(vm: Interpreter, groups: Iterable[PyValue]) -> Keywords:
     keywords: Keywords = {}
     for group in groups:
         if type(group) is not Entries:
-            group = _spread(vm, narrow(vm.heap.read(vm.decide(group), CONTENTS)))
+            group = _spread(vm, vm.decide(group))
         for name, value in group.items():
             if name in keywords:
                 if flags := _omissions([keywords[name], value]):
@@ -41,8 +42,10 @@ def gather(vm: Interpreter, groups: Iterable[PyValue]) -> Keywords:
     return keywords
 
 
-def _spread(vm: Interpreter, contents: PyValue) -> PyValue:
-    if isinstance(contents, Choice) and len(contents.options) == 2 and not vm.plan.splits_calls:
+def _spread(vm: Interpreter, mapping: PyValue) -> PyValue:
+    contents = narrow(vm.heap.read(mapping, CONTENTS))
+    options = contents.options if isinstance(contents, Choice) else ()
+    if [type(option) for _, option in options] == [Entries] * 2 and not vm.plan.splits_calls:
         (omits, few), (gives, all_) = sorted(contents.options, key=lambda option: len(option[1]))
         rest = {key: value for key, value in all_.items() if key not in few}
         if (
@@ -52,7 +55,7 @@ def _spread(vm: Interpreter, contents: PyValue) -> PyValue:
         ):
             vm.plan.has_merged_calls = True
             return all_ | {key: Choice(((omits, UNSET), (gives, x))) for key, x in rest.items()}
-    return vm.decide(contents)
+    return namespaces.static_entries(vm, mapping)
 
 
 def is_optional(value: PyValue) -> bool:

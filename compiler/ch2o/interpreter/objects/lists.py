@@ -33,7 +33,7 @@ from ch2o.interpreter.joins.packing import (
     overlapping,
     unpack,
 )
-from ch2o.interpreter.objects import attributes
+from ch2o.interpreter.objects import attributes, labels
 from ch2o.interpreter.state import budget
 from ch2o.interpreter.state.heap import CONTENTS, classes_of, refuse
 from ch2o.interpreter.state.signals import holds
@@ -155,20 +155,30 @@ def in_range(index: Int, count: Int) -> Flag:
     return as_flag(from_tensor((index < count) & (-index <= count)))
 
 
-def item(vm: Interpreter, run: Run, index: Int, owner: PyValue = None) -> PyValue:
-    """Changes to the item reach the list `owner`, whose contents the run is."""
-    given = index
+def item(
+    vm: Interpreter, run: Run, index: Int, owner: PyValue = None, key: PyValue = UNSET
+) -> PyValue:
+    """Changes to the item reach `owner`, whose contents the run is. A dict has it under `key`."""
+    given = index if key is UNSET else key
     outside = IndexError("list index out of range")
     if not isinstance(run, Series):
         if not run or (isinstance(index, int) and not -len(run) <= index < len(run)):
             raise outside
         if isinstance(index, int):
             return run[index]
+        if len(run) > forms.MOST_OPTIONS and {*map(type, run)} in ({str}, {np.str_}):
+            vm.fail_if(~as_tensor(in_range(index, len(run))), outside)
+            label = labels.chosen(run, index)
+            few = len(label.texts) <= forms.MOST_OPTIONS
+            return _one_of(vm, label.texts, label.index, outside) if few else label
         form = _form(vm, run)
         leaf = form.element if isinstance(form, Many) else None
-        if not isinstance(leaf, Leaf) or (leaf.mutable and len(run) <= _FEW):
+        if not isinstance(leaf, Leaf):
+            if leaf is None or leaf.cells or len(run) <= forms.MOST_OPTIONS:
+                return _one_of(vm, run, index, outside)
+        elif leaf.mutable and len(run) <= _FEW:
             return _one_of(vm, run, index, outside)
-        if not leaf.mutable:
+        elif not leaf.mutable:
             vector = ops.stack([vm.decide(each) for each in run], 0)
             return ops.take(vector, index, 0).of_kind(leaf.kind)
     elif sizes.at_most(symbolic(length(run)), symbolic(index)):
@@ -197,7 +207,7 @@ class _WriteBack:
     vm: Interpreter
     owner: PyValue
     source: Series
-    asked: Int
+    asked: PyValue
     index: Int
     element: PyValue
     cells: list[PyValue]
@@ -229,10 +239,12 @@ class _WriteBack:
         vm.heap.write(self.owner, CONTENTS, result)
 
 
-def is_at(vm: Interpreter, owner: PyValue, index: Int, element: PyValue) -> bool:
+def is_at(vm: Interpreter, owner: PyValue, index: PyValue, element: PyValue) -> bool:
     """Whether `owner[index]` is surely this object already."""
     back = vm.heap.write_backs.get(id(element))
-    if not isinstance(back, _WriteBack) or back.owner is not owner or back.element is not element:
+    if not isinstance(back, _WriteBack) or back.owner is not owner:
+        return False
+    if element is not (back.element[1] if isinstance(owner, dict) else back.element):
         return False
     run = back.run()
     same_length = run is not None and symbolic(length(run)) == symbolic(length(back.source))
@@ -312,13 +324,26 @@ def as_tensors(vm: Interpreter, run: Series) -> TensorList:
         if others:  # a list that starts as `[None] * n`
             unfilled = _counts(whole)[options.index(others[0])] > 0
             vm.fail_if(from_tensor(unfilled), TypeError("this list still holds None"))
-        column = whole.columns[-len(leaves[-1].slots)]
-        return TensorList(column, whole.stored, leaves[-1].kind, container)
-    if len(leaves) == len(options) and len({leaf.rank for leaf in leaves}) == 1:
-        return dataclasses.replace(_promoted(vm, whole, leaves), container=container)
-    with vm.heap.undoing():
-        rows = TensorList.generate(whole.stored, lambda i: _row(vm, element_at(vm.heap, whole, i)))
-    return dataclasses.replace(rows, container=container)
+        made = TensorList(whole.columns[-len(leaves[-1].slots)], whole.stored, leaves[-1].kind)
+    elif len(leaves) == len(options) and len({leaf.rank for leaf in leaves}) == 1:
+        made = _promoted(vm, whole, leaves)
+    else:
+        with vm.heap.undoing():
+            made = TensorList.generate(
+                whole.stored, lambda i: _row(vm, element_at(vm.heap, whole, i))
+            )
+    return dataclasses.replace(made, container=container, numbers=_numbers(whole.element))
+
+
+def _numbers(form: Form) -> tuple[tuple[type, np.dtype], ...] | None:
+    """As for `TensorList.numbers`."""
+    if isinstance(form, Leaf):
+        return ((form.kind, form.dtype),)
+    parts = list(map(_numbers, [form.element] if isinstance(form, Many) else form.children))
+    found = tuple(each for part in parts for each in part or ())
+    is_python = any(kind is PYTHON for kind, _ in found)
+    varies = len({dtype for _, dtype in found}) > 1 or (is_python and len(set(found)) > 1)
+    return None if None in parts or (varies and isinstance(form, forms.Union)) else found
 
 
 def _flags(run: Series) -> list[Tensor]:

@@ -20,6 +20,7 @@ from ch2o.interpreter.state.values import (
     Namespace,
     Poison,
     Record,
+    Series,
     holder_of,
     narrow,
     type_of,
@@ -60,17 +61,28 @@ def replace(vm: Interpreter, instance: PyValue, mapping: PyValue) -> None:
     vm.heap.write(instance, "__dict__", mapping)
 
 
+def static_entries(vm: Interpreter, mapping: PyValue) -> Entries:
+    """The contents of a dict, for a use that needs to know its keys."""
+    held: Entries | Series = vm.decide(vm.heap.read(mapping, CONTENTS))
+    if isinstance(held, Series):
+        raise Unsupported(
+            "this needs to know a dict's keys at compile time, but they depend on the run",
+            "Use its `values()` or `items()`.",
+        )
+    return held
+
+
 def read(vm: Interpreter, mapping: PyValue, name: str) -> PyValue:
     """An item of an object's `__dict__`, or UNSET. On some runs it may be either."""
     if isinstance(mapping, Namespace):
         return narrow(vm.heap.read(vm.decide(mapping.owner), name))
-    return narrow(vm.decide(vm.heap.read(mapping, CONTENTS)).get(name, UNSET))
+    return narrow(static_entries(vm, mapping).get(name, UNSET))
 
 
 def write(vm: Interpreter, mapping: PyValue, name: PyValue, value: PyValue) -> None:
     """UNSET deletes. It serves for any dict too."""
     if not isinstance(mapping, Namespace):
-        changed = Entries(vm.decide(vm.heap.read(mapping, CONTENTS)))
+        changed = Entries(static_entries(vm, mapping))
         changed[name] = value
         if value is UNSET:
             del changed[name]

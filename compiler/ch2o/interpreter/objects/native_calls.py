@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, TypeVar
 from ch2o.errors import Unsupported
 from ch2o.graph.builder import current
 from ch2o.interpreter import registry
-from ch2o.interpreter.objects import lists, namespaces
+from ch2o.interpreter.objects import labels, lists, namespaces
 from ch2o.interpreter.state import budget
 from ch2o.interpreter.state.heap import CONTENTS
 from ch2o.interpreter.state.signals import Raised
@@ -25,6 +25,7 @@ from ch2o.interpreter.state.values import (
     Defined,
     Entries,
     Items,
+    Label,
     Namespace,
     Range,
     Record,
@@ -113,6 +114,8 @@ class Bridge:
             return type_of(value)(*map(self.real, (value.start, value.stop, value.step)))
         if isinstance(value, Series) and self.insists:
             return self.real(tuple(lists.static_items(self.vm, value)))
+        if isinstance(value, Label):
+            return labels.read(self.vm, value)
         if isinstance(value, Text) and self.insists:
             return run(value.make, *map(self.real, value.operands))
         if isinstance(value, Namespace):
@@ -175,7 +178,7 @@ def key_of(vm: Interpreter, value: PyValue) -> PyValue:
         return retuple(type(value), [key_of(vm, item) for item in value])
     if type_of(value).__hash__ is None:
         raise TypeError(f"unhashable type: {type_of(value).__name__!r}")
-    if isinstance(value, Tensor | Series | Text):
+    if isinstance(value, Tensor | Series | Text | Label):
         return static_value(vm, value, "a key")
     if isinstance(value, _INERT):
         return value
@@ -217,9 +220,12 @@ class _Placeholder:
 def text(vm: Interpreter, make: Callable[..., str], *operands: PyValue) -> str | Text:
     """The string `make(*operands)`, which need not be known unless it is used as a name."""
     bridge, reals, known = Bridge(vm), [], True
+    # One string that varies among static operands gives a few more strings, or another label.
+    varying = [each for each in map(narrow, operands) if not isinstance(each, _INERT)]
+    is_listable = len(varying) == 1 and _is_one_of_strings(varying[0]) and make is not itself
     for operand in operands:
         try:
-            if isinstance(narrow(operand), Choice):
+            if not is_listable and any(isinstance(x, Choice | Label) for x in _within(vm, operand)):
                 raise NotStatic(operand)
             reals.append(bridge.real(operand))
         except NotStatic:
@@ -232,6 +238,37 @@ def text(vm: Interpreter, make: Callable[..., str], *operands: PyValue) -> str |
     except Exception:  # `%d` takes no placeholder
         template = next((real for real in reals if isinstance(real, str)), "...")
     return Text(template, make, tuple(_as_it_is_now(vm, operand) for operand in operands))
+
+
+def joined(vm: Interpreter, separator: PyValue, parts: lists.Run) -> str | Text:
+    """`separator.join(parts)`, in the one form that a graph can return."""
+    if isinstance(parts, Series):
+        return Text("...", str.join, (separator, lists.retyped(parts, tuple)))
+    made = text(vm, lambda glue, *texts: glue.join(texts), separator, *parts)
+    if isinstance(made, Text):
+        return Text(made.template, str.join, (made.operands[0], made.operands[1:]))
+    return made
+
+
+def itself(value: PyValue) -> PyValue:
+    """As the maker of a text: for a message, which is never worth a branch."""
+    return value
+
+
+def _is_one_of_strings(value: PyValue) -> bool:
+    options = [option for _, option in value.options] if isinstance(value, Choice) else [value]
+    return all(type(option) in (str, Label) for option in options)
+
+
+def _within(vm: Interpreter, value: PyValue, depth: int = 0) -> Iterator[PyValue]:
+    """The value, and the labels that it holds."""
+    if isinstance(value := narrow(value), Label) or not depth:
+        yield value
+    if type(value) in _CONTAINERS and depth <= _DEEPEST_TEXT:
+        value = narrow(vm.heap.read(value, CONTENTS))
+    if isinstance(value, tuple | Entries):
+        for item in value.values() if isinstance(value, Entries) else value:
+            yield from _within(vm, item, depth + 1)
 
 
 def _as_it_is_now(vm: Interpreter, value: PyValue, depth: int = 0) -> PyValue:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from ch2o.errors import Unsupported
 from ch2o.graph.ir import BOOL, Type, Value
-from ch2o.interpreter.objects import attributes, mirroring, native_calls
+from ch2o.interpreter.objects import attributes, labels, mirroring, native_calls
 from ch2o.interpreter.state import budget, views
 from ch2o.interpreter.state.heap import Heap
 from ch2o.interpreter.state.values import (
@@ -22,6 +22,7 @@ from ch2o.interpreter.state.values import (
     Choice,
     Defined,
     Flag,
+    Label,
     Marker,
     Record,
     Series,
@@ -51,6 +52,11 @@ _LACKS = {
 
 
 def special(vm: Interpreter, name: str, instance: PyValue, args: Sequence[PyValue]) -> PyValue:
+    if name == "__getitem__" and _is_of_strings(instance):
+        index = vm.decide(args[0])
+        index = vm.contents(index) if isinstance(index, Array) else index
+        if isinstance(index, Tensor) and index.dtype.kind in "iu" and not index.ndim:
+            instance = tuple(instance)
     method = attributes.class_member(vm, instance, name)
     if method is UNSET and isinstance(instance, type) and name == "__getitem__":
         return _class_item(vm, instance, *args)
@@ -58,6 +64,12 @@ def special(vm: Interpreter, name: str, instance: PyValue, args: Sequence[PyValu
         lack = _LACKS.get(name, f"has no {name}")
         raise TypeError(f"{type_of(instance).__name__!r} object {lack}")
     return vm.call(attributes.bind(vm, method, instance, type_of(instance)), args)
+
+
+def _is_of_strings(value: PyValue) -> bool:
+    """Whether it is an alphabet or a NumPy vector of labels, which no graph could hold."""
+    is_vector = type(value) is np.ndarray and value.ndim == 1
+    return type(value) is str or (is_vector and all(isinstance(each, str) for each in value))
 
 
 def _class_item(vm: Interpreter, cls: type, key: PyValue) -> PyValue:
@@ -100,6 +112,8 @@ def _natively(name: str, a: PyValue, b: PyValue) -> PyValue:
 
 def _dispatch(vm: Interpreter, name: str, a: PyValue, b: PyValue, in_place: bool) -> PyValue:
     left, right = type_of(a), type_of(b)
+    if name in _MIRRORS and {type(a), type(b)} in ({Label}, {Label, str}):
+        return labels.compare(name, a, b)
     forward, mirrored = f"__{name}__", f"__{_MIRRORS.get(name, 'r' + name)}__"
     tries = [(a, forward, b)]
     if left is not right or name in _MIRRORS:

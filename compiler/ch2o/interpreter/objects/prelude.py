@@ -55,6 +55,11 @@ def unzip(rows: list[PyValue]) -> Iterator[tuple[PyValue, ...]]:
     return iter([tuple([row[i] for row in rows]) for i in range(width)])
 
 
+def row_by_row(array: PyValue) -> list[PyValue]:
+    """`tolist`, for a run-time number of rows."""
+    return [row.tolist() for row in array]
+
+
 def enter(manager: PyValue) -> PyValue:
     return manager.__enter__()
 

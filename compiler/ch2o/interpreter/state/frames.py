@@ -78,6 +78,10 @@ class Frame:
         if self.parent is not None:
             self.parent.capture()
 
+    def exit_flags(self) -> list[tuple[Frame | LoopScope, Key]]:
+        """The places that a `return` sets."""
+        return [(self, RETURNED), (self, LEAVING), *((scope, STOPPED) for scope in self.loops)]
+
     def mangle(self, name: str) -> str:
         private = name.startswith("__") and not name.endswith("__") and self.home.class_name
         return f"_{self.home.class_name.lstrip('_')}{name}" if private else name

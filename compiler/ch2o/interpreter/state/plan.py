@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import collections
 import copy
 import dataclasses
+import sys
 from collections.abc import Callable, Collection, Hashable, Sequence
 
 from ch2o.errors import Location
@@ -40,6 +42,10 @@ class Plan:
     tracks_kept_elements: bool = False  # of arrays, for the backward pass
     has_merged_calls: bool = False  # see `objects/keywords.py`
     splits_calls: bool = False
+    has_unpinned_keys: bool = False  # see `libraries/python/pairs.py`
+    pins_keys: bool = False
+    looped: set[Hashable] = dataclasses.field(default_factory=set)  # see `objects/tail_calls.py`
+    recursion_limit: int = dataclasses.field(default_factory=sys.getrecursionlimit)
     initialised: list[str] = dataclasses.field(default_factory=list)  # paths of lazy parameters
     initialisations: int = 0
     undo: list[Callable[[], object]] = dataclasses.field(default_factory=list)  # of making them
@@ -88,6 +94,19 @@ class Plan:
         if self.has_merged_calls and not self.splits_calls:
             self.splits_calls = True
             raise Restart("a call whose keywords vary is to be made for each set of them")
+
+    def pin_keys(self) -> None:
+        """Start again with dicts' keys static wherever that is possible."""
+        if self.has_unpinned_keys and not self.pins_keys:
+            self.pins_keys = True
+            raise Restart("a dict with run-time keys may not compile, so they are to be pinned")
+
+    def loop_recursion(self, calling: Sequence[Hashable]) -> None:
+        """Start again with a loop for the tail calls among the functions that are open twice."""
+        repeated = {each for each, count in collections.Counter(calling).items() if count > 1}
+        if not repeated <= self.looped:
+            self.looped |= repeated
+            raise Restart("a recursion does not end, so its tail calls are to be a loop")
 
     def unroll(self, loops: Sequence[LoopRecord]) -> None:
         """Start again with those of the loops unrolled that can be."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dis
 import types
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 from ch2o.errors import Location, ShapeMismatch, Unsupported
@@ -111,6 +111,13 @@ class Degenerate(Undecided):
     def __init__(self, flag: Tensor, error: Exception) -> None:
         super().__init__(flag)
         self.error = error
+
+
+class Instead(Signal):
+    """A rule hands its call to a Python function, which is compiled on the same arguments."""
+
+    def __init__(self, replacement: Callable[..., object]) -> None:
+        self.replacement = replacement
 
 
 class Abandoned(Signal):

@@ -20,7 +20,8 @@ from ch2o.graph.builder import current
 from ch2o.graph.ir import BOOL, Value
 from ch2o.interpreter.registry import Definition
 from ch2o.pyvalue import PyValue
-from ch2o.tensor import PYTHON, SCALAR, Int, Tensor
+from ch2o.tensor import PYTHON, SCALAR, Int, Tensor, ops
+from ch2o.tensor.core import as_tensor
 
 import gast
 import numpy as np
@@ -129,6 +130,8 @@ class Series:
 
     Each slot of the elements' form is a column: an ONNX sequence of `stored` items. Elements that
     were appended since stay in `tail` for as long as possible, where they keep their identity.
+
+    If the container is `Entries`, it is the contents of a dict, as pairs of key and value.
     """
 
     container: type
@@ -226,10 +229,25 @@ class Text(Record):
     operands: tuple[PyValue, ...]
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
+class Label(Record):
+    """One of many static strings, which are all different. See `objects/labels.py`."""
+
+    python_type = str
+    texts: tuple[str, ...]  # of one class, which may be NumPy's
+    index: Tensor  # from 0, and always in range
+
+    def looked_up(self, table: Iterable[PyValue]) -> Tensor:
+        """Its own among some numbers, of which there is one for each text."""
+        return ops.take(as_tensor(np.array(list(table))), self.index, 0).of_kind(PYTHON)
+
+
 def type_of(value: PyValue) -> type:
     """The class of the Python object that a value stands for."""
     if isinstance(value, Array):
         return value.tensor.kind
+    if isinstance(value, Label):
+        return type(value.texts[0])
     if isinstance(value, Tensor | Record | TupleStandIn):
         return value.python_type
     return tuple if isinstance(value, Series | Items) else type(value)

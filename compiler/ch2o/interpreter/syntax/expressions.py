@@ -7,9 +7,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ch2o.errors import Unsupported
-from ch2o.interpreter.objects import iteration, lists, native_calls, operators, prelude
+from ch2o.interpreter.objects import iteration, lists, native_calls, operators, prelude, tail_calls
 from ch2o.interpreter.objects.keywords import gather
-from ch2o.interpreter.state.frames import Frame, parameters
+from ch2o.interpreter.state.frames import RESULT, Frame, parameters
 from ch2o.interpreter.state.values import (
     UNSET,
     Choice,
@@ -17,6 +17,7 @@ from ch2o.interpreter.state.values import (
     Poison,
     Series,
     Super,
+    Text,
     type_of,
 )
 from ch2o.interpreter.syntax import assignment
@@ -196,7 +197,7 @@ def _call(vm: Interpreter, frame: Frame, node: gast.AST) -> PyValue:
         if starred:
             vm.at(frame, arg)
         # Python unpacks a lone `*args` only after it has evaluated the keywords.
-        groups.append((value,) if not starred else value if lone else iteration.collect(vm, value))
+        groups.append((value,) if not starred else value if lone else _spread(vm, value))
     named: list[PyValue] = []
     for keyword in node.keywords:
         value = evaluate(vm, frame, keyword.value)
@@ -205,7 +206,7 @@ def _call(vm: Interpreter, frame: Frame, node: gast.AST) -> PyValue:
         )
     if lone:
         vm.at(frame, node.args[0])
-        groups = [iteration.collect(vm, groups[0])]
+        groups = [_spread(vm, groups[0])]
     vm.at(frame, node)
 
     def call() -> PyValue:
@@ -215,9 +216,23 @@ def _call(vm: Interpreter, frame: Frame, node: gast.AST) -> PyValue:
         if function is zip and len(runs) == 1 and isinstance(runs[0], Series) and not named:
             return vm.call(prelude.unzip, [vm.heap.new(list, runs[0])])
         keywords = gather(vm, named)
-        return vm.call(function, [a for run in runs for a in lists.static_items(vm, run)], keywords)
+        args = [arg for run in runs for arg in lists.static_items(vm, run)]
+        if (is_returned := tail_calls.deferrable(vm, frame, node)) is None:
+            return vm.call(function, args, keywords)
+        result = vm.call(tail_calls.defer, [is_returned, vm.decide(function), *args], keywords)
+        if isinstance(result, tail_calls.Pending) and not is_returned:  # no `return` hands it on
+            vm.heap.write(frame, RESULT, result)
+            for place in frame.exit_flags():
+                vm.heap.write(*place, True)
+        return result
 
     return vm.attempt(call)
+
+
+def _spread(vm: Interpreter, iterable: PyValue) -> PyValue:
+    """The items after a `*`. Tuples of several lengths stay a choice, which lists would not."""
+    are_tuples = isinstance(iterable, Choice) and {type(o) for _, o in iterable.options} == {tuple}
+    return iterable if are_tuples else iteration.collect(vm, iterable)
 
 
 def _eval(vm: Interpreter, frame: Frame, call: gast.AST, text: PyValue) -> PyValue:
@@ -254,13 +269,15 @@ def _super(vm: Interpreter, frame: Frame, node: gast.AST) -> PyValue:
 @handles(gast.JoinedStr)
 def _joined(vm: Interpreter, frame: Frame, node: gast.AST) -> PyValue:
     parts = [evaluate(vm, frame, part) for part in node.values]
-    return vm.attempt(lambda: native_calls.text(vm, lambda *texts: "".join(texts), *parts))
+    return vm.attempt(lambda: native_calls.joined(vm, "", tuple(parts)))
 
 
 @handles(gast.FormattedValue)
 def _formatted(vm: Interpreter, frame: Frame, node: gast.AST) -> PyValue:
     value = evaluate(vm, frame, node.value)
     spec = evaluate(vm, frame, node.format_spec) if node.format_spec else ""
+    if node.conversion not in _CONVERSIONS and not node.format_spec and type(value) is Text:
+        return value
     convert = _CONVERSIONS.get(node.conversion, lambda real: real)
     return vm.attempt(
         lambda: native_calls.text(vm, lambda x, how: format(convert(x), how), value, spec)

@@ -27,7 +27,7 @@ from ch2o.interpreter.joins import loops
 from ch2o.interpreter.objects import attributes, iteration, prelude
 from ch2o.interpreter.objects.iteration import END, Generator, Paused, Stepwise
 from ch2o.interpreter.registry import intrinsic
-from ch2o.interpreter.state.frames import LEAVING, RETURNED, STOPPED, Frame, yields
+from ch2o.interpreter.state.frames import Frame, yields
 from ch2o.interpreter.state.heap import Key
 from ch2o.interpreter.state.values import Entries, Flag
 from ch2o.interpreter.syntax.blocks import run_block
@@ -100,7 +100,7 @@ def _lend(vm: Interpreter, source: PyValue, lent: Flag) -> None:
 
 
 def _leave(vm: Interpreter, frame: Frame, flag: Flag) -> None:
-    for owner, key in ((frame, RETURNED), (frame, LEAVING), *((s, STOPPED) for s in frame.loops)):
+    for owner, key in frame.exit_flags():
         vm.heap.write(owner, key, flag)
 
 

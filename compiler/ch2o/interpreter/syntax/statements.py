@@ -92,7 +92,7 @@ def _return(vm: Interpreter, frame: Frame, node: gast.Return) -> None:
         vm.at(frame, node)
         vm.last_return = current().location
     vm.heap.write(frame, RESULT, value)
-    for owner, key in ((frame, RETURNED), (frame, LEAVING), *((s, STOPPED) for s in frame.loops)):
+    for owner, key in frame.exit_flags():
         vm.heap.write(owner, key, True)
 
 

@@ -35,7 +35,9 @@ def _power(base: Tensor, exponent: Tensor) -> Tensor:
     if base.dtype.kind == "i":
         error = ValueError("Integers to negative integer powers are not allowed.")
         if exponent.const is None or not (exponent.const >= 0).all():
-            exponent = ensure(exponent, (exponent >= 0) | (base != base), error)
+            # Only the elements of the result are checked, and there may be none.
+            is_allowed = (exponent >= 0) | (as_tensor(base.size) == 0)
+            exponent = ops.maximum(ensure(exponent, is_allowed, error), 0)
     elif base.dtype == np.uint64:  # powers repeat with this period, and are computed in int64
         period = np.uint64(2**62)
         exponent = ops.where(exponent < period, exponent, exponent % period + period)

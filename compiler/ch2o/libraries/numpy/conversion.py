@@ -10,7 +10,9 @@ from typing import TypeGuard
 
 from ch2o.errors import Unsupported
 from ch2o.graph.ir import BOOL, FLOAT64
+from ch2o.interpreter.objects import prelude
 from ch2o.interpreter.registry import Memory, attribute, replacement
+from ch2o.interpreter.state.signals import Instead
 from ch2o.libraries.numpy.arguments import (
     array,
     converted,
@@ -277,6 +279,8 @@ def tolist(self: Tensor) -> ArrayLike:
     if not self.ndim:
         return _as_python(self)
     count = self.dims[0]
+    if not all(isinstance(dim, int) for dim in self.dims[:-1]):
+        raise Instead(prelude.row_by_row)
     if self.ndim > 1 or (isinstance(count, int) and count <= MOST_STATIC_PARTS):
         return [tolist(row) for row in self]
     return dataclasses.replace(TensorList.unstack(_as_python(self)), kind=PYTHON)

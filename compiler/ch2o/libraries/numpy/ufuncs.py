@@ -55,11 +55,18 @@ def apply(ufunc: np.ufunc, *values: ArrayLike, typed_as: NativeFunction | None =
         return transcendental.PREDICATES[ufunc](*map(array, values))
     if ufunc not in _FUNCTIONS:
         raise Unsupported(f"the ufunc `{ufunc.__name__}` is not supported here")
-    dtype, operands = resolve(typed_as or ufunc, values)
+    typed = typed_as or ufunc
+    if ufunc is np.power:  # a negative power of integers raises only if there are any
+        typed = functools.partial(_without_elements, typed)
+    dtype, operands = resolve(typed, values)
     tensors = [array(x, dtype) for x in operands]
     if dtype == np.float16 and ufunc in _IN_FLOAT32:
         tensors = [ops.cast(x, FLOAT32) for x in tensors]
     return ops.cast(_FUNCTIONS[ufunc](*tensors), dtype)
+
+
+def _without_elements(function: NativeFunction, *samples: object) -> object:
+    return function(*(x[:0] if isinstance(x, np.ndarray) and x.ndim else x for x in samples))
 
 
 def _of_complex(

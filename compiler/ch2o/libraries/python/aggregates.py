@@ -106,7 +106,9 @@ def order(vm: Interpreter, keys: PyValue, reverse: PyValue) -> PyValue:
 
 def _order_at_run_time(keys: list[PyValue], reverse: bool) -> PyValue:
     count = len(keys)
-    if count == 0 or isinstance(keys[0], (int, float, np.number)):
+    if count == 0:
+        return np.zeros(0, np.int64)
+    if isinstance(keys[0], (int, float, np.number)):
         values = np.array(keys)
         if reverse:  # equal keys still keep their order
             return count - 1 - np.argsort(values[::-1], kind="stable")[::-1]

@@ -35,6 +35,7 @@ from ch2o.interpreter.state.values import (
     UNSET,
     Attributes,
     Choice,
+    Label,
     Poison,
     Range,
     Record,
@@ -166,7 +167,9 @@ def _as_key(vm: Interpreter, value: PyValue) -> PyValue:
     if isinstance(value, tuple):
         items = tuple(_as_key(vm, item) for item in value)
         return _RUN_TIME if any(item is _RUN_TIME for item in items) else items
-    if isinstance(value, Tensor | Series | Text | Range) or _is_hashed_by_fields(type(value)):
+    if isinstance(value, Tensor | Series | Text | Label | Range) or _is_hashed_by_fields(
+        type(value)
+    ):
         return _RUN_TIME
     return real_of(native_calls.key_of(vm, value))
 

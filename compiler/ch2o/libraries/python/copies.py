@@ -33,6 +33,7 @@ from ch2o.interpreter.state.values import (
     Defined,
     Entries,
     Items,
+    Label,
     Marker,
     Namespace,
     Poison,
@@ -54,8 +55,8 @@ if TYPE_CHECKING:
     from ch2o.interpreter.machine import Interpreter
 
 _UNCHANGING = (
-    *(Tensor, Closure, Defined, Range, Text, Marker, Poison, frozenset, property, weakref.ref),
-    *(types.FunctionType, types.BuiltinFunctionType, type(NotImplemented)),
+    *(Tensor, Closure, Defined, Range, Text, Label, Marker, Poison, frozenset, property),
+    *(weakref.ref, types.FunctionType, types.BuiltinFunctionType, type(NotImplemented)),
 )
 _PLAIN = (
     *(*CONTAINERS, collections.OrderedDict, collections.defaultdict),

@@ -44,7 +44,7 @@ def _builtin_base(cls: type) -> type[BaseException]:
 
 
 def _shown(vm: Interpreter, values: Iterable[PyValue]) -> list[PyValue]:
-    reals = [native_calls.text(vm, lambda real: real, value) for value in values]
+    reals = [native_calls.text(vm, native_calls.itself, value) for value in values]
     return [_Shown(real.template) if isinstance(real, Text) else real for real in reals]
 
 

@@ -1,4 +1,4 @@
-"""Dicts. Their keys are static; a run-time number may still look one up."""
+"""Dicts. Their keys are static, until a run-time one is stored or removed: see `pairs.py`."""
 
 from __future__ import annotations
 
@@ -12,15 +12,16 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, ClassVar
 
 from ch2o.errors import Unsupported
+from ch2o.graph.ir import FLOAT64
 from ch2o.interpreter.objects import attributes, iteration, lists, namespaces, native_calls
 from ch2o.interpreter.objects.iteration import Indexed
 from ch2o.interpreter.registry import Member, intrinsic, member, replacement
 from ch2o.interpreter.state.heap import CONTENTS, slot_names
 from ch2o.interpreter.state.signals import Undecided
-from ch2o.interpreter.state.values import UNSET, Entries, Namespace, Record, narrow, type_of
-from ch2o.libraries.python import tables
+from ch2o.interpreter.state.values import UNSET, Entries, Namespace, Record, Series, narrow, type_of
+from ch2o.libraries.python import pairs, tables
 from ch2o.pyvalue import PyValue
-from ch2o.tensor import Int, Tensor
+from ch2o.tensor import PYTHON, Int, Tensor, ops
 
 if TYPE_CHECKING:
     from ch2o.interpreter.machine import Interpreter
@@ -33,28 +34,47 @@ def _methods(*names: str) -> list[Member]:
     return [member(cls, name) for cls in _DICTS for name in names if name in vars(cls)]
 
 
-def entries_of(vm: Interpreter, mapping: PyValue, in_order: bool = False) -> Entries:
+def _contents(vm: Interpreter, mapping: PyValue, in_order: bool = False) -> Entries | Series:
     mapping = vm.decide(mapping)
     if isinstance(mapping, Namespace):
         return namespaces.entries(vm, mapping, in_order)
     if in_order:
         vm.order_matters.add(id(mapping))
-    entries: Entries = vm.decide(vm.heap.read(mapping, CONTENTS))
+    entries: Entries | Series = vm.decide(vm.heap.read(mapping, CONTENTS))
     return entries
 
 
+def _is_searched(vm: Interpreter, mapping: PyValue, key: PyValue, stores: bool = False) -> bool:
+    """Whether it takes a run to find the key's place, and `pairs` is to do that."""
+    if isinstance(mapping, Namespace):
+        return False
+    if isinstance(_contents(vm, mapping), Series):
+        return True
+    if not pairs.is_run_time(key) or (isinstance(key, Tensor) and not stores):
+        return False  # a number is compared with static keys here, which keeps more proven
+    pairs.pin_if_better(vm, mapping, key, stores)
+    return True
+
+
+def _exact(key: Tensor) -> Tensor:
+    """NumPy compares a float in its own precision, but a dict compares hashes first."""
+    return ops.cast(key, FLOAT64).of_kind(PYTHON) if key.dtype.kind == "f" else key
+
+
 def _look_up(vm: Interpreter, mapping: PyValue, key: PyValue) -> PyValue:
-    """The item, or UNSET."""
+    """The item, or UNSET. If the run decides which, the caller has found that the key is there."""
     mapping, key = vm.decide(mapping), vm.decide(key)
+    if _is_searched(vm, mapping, key):
+        return pairs.look_up(vm, mapping, _contents(vm, mapping), key)
     if isinstance(mapping, Namespace):
         name = native_calls.key_of(vm, key)
         is_name = isinstance(name, str) and name not in slot_names(type(vm.decide(mapping.owner)))
         found = namespaces.read(vm, mapping, name) if is_name else UNSET
         return vm.decide(found) if namespaces.may_be_unset(found) else found
-    entries = entries_of(vm, mapping)
+    entries = namespaces.static_entries(vm, mapping)
     if not isinstance(key, Tensor):
         return entries.get(native_calls.key_of(vm, key), UNSET)
-    position: PyValue = tables.position(entries, key)  # the caller has found that the key is there
+    position: PyValue = tables.position(entries, key := _exact(key))
     if position is None:
         position = 0
         for i, candidate in enumerate(entries):
@@ -71,13 +91,19 @@ def _item_or(vm: Interpreter, mapping: PyValue, key: PyValue, fallback: PyValue)
 
 
 def _put(vm: Interpreter, mapping: PyValue, key: PyValue, value: PyValue) -> None:
-    """UNSET deletes."""
-    mapping = vm.decide(mapping)
-    if isinstance(key := vm.decide(key), Tensor) and contains(vm, mapping, key) is True:
-        pairs = entries_of(vm, mapping).items()
-        updated = Entries((old, _if_equal(vm, key, old, value, item)) for old, item in pairs)
+    mapping, key = vm.decide(mapping), vm.decide(key)
+    held = _contents(vm, mapping) if isinstance(key, Tensor) else None
+    if isinstance(held, Entries) and contains(vm, mapping, key) is True:
+        exact = _exact(key)
+        updated = Entries((k, _if_equal(vm, exact, k, value, item)) for k, item in held.items())
         return vm.heap.write(mapping, CONTENTS, updated)
+    if _is_searched(vm, mapping, key, stores=True):
+        return pairs.put(vm, mapping, _contents(vm, mapping), key, value)
     namespaces.write(vm, mapping, native_calls.key_of(vm, key), value)
+
+
+def _missing(key: PyValue) -> KeyError:
+    return KeyError("a run-time key" if pairs.is_run_time(key) else key)
 
 
 @intrinsic(*_methods("__new__"))
@@ -90,9 +116,7 @@ def get_item(vm: Interpreter, mapping: PyValue, key: PyValue) -> PyValue:
     def missing() -> PyValue:
         if attributes.class_member(vm, mapping, "__missing__") is not UNSET:
             return vm.special("__missing__", mapping, key)
-        return vm.present(
-            UNSET, lambda: KeyError("a run-time key" if isinstance(key, Tensor) else key)
-        )
+        return vm.present(UNSET, lambda: _missing(key))
 
     return _item_or(vm, mapping, key, missing)
 
@@ -104,8 +128,11 @@ def get(vm: Interpreter, mapping: PyValue, key: PyValue, default: PyValue = None
 
 @intrinsic(*_methods("__contains__"))
 def contains(vm: Interpreter, mapping: PyValue, key: PyValue) -> PyValue:
-    if isinstance(vm.decide(key), Tensor):
-        return vm.truth(vm.special("__contains__", tuple(entries_of(vm, mapping)), key))
+    mapping, key = vm.decide(mapping), vm.decide(key)
+    if _is_searched(vm, mapping, key):
+        return pairs.find(vm, _contents(vm, mapping), key)[0]
+    if isinstance(key, Tensor) and isinstance(held := _contents(vm, mapping), Entries):
+        return vm.truth(vm.special("__contains__", tuple(held), _exact(key)))
     return _look_up(vm, mapping, key) is not UNSET
 
 
@@ -114,10 +141,15 @@ intrinsic(*_methods("__setitem__"))(_put)
 
 @intrinsic(*_methods("pop"))
 def pop(vm: Interpreter, mapping: PyValue, key: PyValue, default: PyValue = UNSET) -> PyValue:
+    if _is_searched(vm, mapping := vm.decide(mapping), key := vm.decide(key), stores=True):
+        held = _contents(vm, mapping)
+        remove = functools.partial(pairs.remove, vm, mapping, held, key)
+        absent = functools.partial(vm.present, default, lambda: _missing(key))
+        return vm.branch(pairs.find(vm, held, key)[0], remove, absent)
     found = _look_up(vm, mapping, key := native_calls.key_of(vm, key))
     if found is UNSET:
         return vm.present(default, lambda: KeyError(key))
-    _put(vm, mapping, key, UNSET)
+    namespaces.write(vm, mapping, key, UNSET)
     return found
 
 
@@ -127,14 +159,17 @@ def delete_item(vm: Interpreter, mapping: PyValue, key: PyValue) -> None:
 
 
 @intrinsic(*_methods("__len__"))
-def length(vm: Interpreter, mapping: PyValue) -> int:
-    return len(entries_of(vm, mapping))
+def length(vm: Interpreter, mapping: PyValue) -> Int:
+    held = _contents(vm, mapping)
+    return lists.length(held) if isinstance(held, Series) else len(held)
 
 
 @intrinsic(*_methods("clear"))
 def clear(vm: Interpreter, mapping: PyValue) -> None:
-    for key in entries_of(vm, mapping):
-        _put(vm, mapping, key, UNSET)
+    if not isinstance(mapping := vm.decide(mapping), Namespace):
+        return vm.heap.write(mapping, CONTENTS, Entries())
+    for name in namespaces.entries(vm, mapping, in_order=False):
+        namespaces.write(vm, mapping, name, UNSET)
 
 
 @intrinsic(*(m for m in _methods("update", "__init__") if m.owner is not collections.defaultdict))
@@ -143,13 +178,18 @@ def update(vm: Interpreter, mapping: PyValue, other: PyValue = (), /, **keywords
     store = operator.setitem if _calls_its_methods(mapping) else dict.__setitem__
     iterate = getattr(attributes.class_member(vm, other, "__iter__"), "native", None)
     # Python reads a subclass of dict directly too, unless that iterates in its own way.
-    if type_of(other) in _DICTS or iterate is dict.__iter__:
-        pairs = [*entries_of(vm, other, in_order=True).items()]
-    else:
-        pairs = []
-        if type(other) is not tuple or other:
-            vm.call(_update_from, [store, mapping, other])
-    for key, value in (*pairs, *keywords.items()):
+    is_direct = type_of(other) in _DICTS or iterate is dict.__iter__
+    held = _contents(vm, other, in_order=True) if is_direct else Entries()
+    if isinstance(held, Series):
+        is_copy = type(mapping) in _DICTS and _contents(vm, mapping) == {}
+        if is_copy:
+            vm.heap.write(mapping, CONTENTS, held)
+        else:
+            vm.call(_update_from, [store, mapping, lists.retyped(held, tuple)])
+        held = Entries()
+    elif not is_direct and (type(other) is not tuple or other):
+        vm.call(_update_from, [store, mapping, other])
+    for key, value in (*held.items(), *keywords.items()):
         vm.call(store, [mapping, key, value])
 
 
@@ -159,8 +199,8 @@ def _calls_its_methods(mapping: PyValue) -> bool:
 
 
 def _update_from(store: Callable[..., None], mapping: PyValue, other: PyValue) -> None:
-    pairs = [(key, other[key]) for key in other.keys()] if hasattr(other, "keys") else other
-    for key, value in pairs:
+    items = [(key, other[key]) for key in other.keys()] if hasattr(other, "keys") else other
+    for key, value in items:
         store(mapping, key, value)
 
 
@@ -183,7 +223,12 @@ def make_default(mapping: PyValue, key: PyValue) -> PyValue:
 def _ensure(vm: Interpreter, mapping: PyValue, key: PyValue, add: Callable[[], PyValue]) -> PyValue:
     """An item, added first if need be. Read once the paths have met, it is the stored object."""
     vm.attempt(lambda: vm.branch(contains(vm, mapping, key), lambda: None, add))
-    return vm.attempt(lambda: get_item(vm, mapping, key))
+
+    def read() -> PyValue:
+        is_searched = _is_searched(vm, vm.decide(mapping), vm.decide(key))
+        return (_look_up if is_searched else get_item)(vm, mapping, key)
+
+    return vm.attempt(read)
 
 
 @intrinsic(member(collections.defaultdict, "__getitem__"))
@@ -320,54 +365,70 @@ def _of_views(name: str) -> list[Member]:
     return [member(cls.python_type, name) for cls in _VIEWS.values()]
 
 
-def _listed(vm: Interpreter, view: PyValue) -> tuple[PyValue, ...]:
-    view = vm.decide(view)
-    return tuple(getattr(entries_of(vm, view.mapping, in_order=True), view.part)())
+def _item_of(vm: Interpreter, view: _View, index: Int) -> PyValue:
+    held = _contents(vm, view.mapping, in_order=True)
+    if not isinstance(held, Series):
+        return lists.item(vm, tuple(getattr(held, view.part)()), index)
+    pair = lists.item(vm, held, index, vm.decide(view.mapping))
+    return pair if view.part == "items" else pair[view.part == "values"]
 
 
 @intrinsic(*_of_views("__iter__"))
 def iterate(vm: Interpreter, view: _View) -> PyValue:
-    count = vm.attempt(lambda: len(entries_of(vm, view.mapping)))
+    count = vm.attempt(lambda: length(vm, view.mapping))
     try:
-        keys = Entries(dict.fromkeys(entries_of(vm, view.mapping, in_order=True)))
+        keys = _static_keys(vm, view.mapping)
     except Undecided:
         keys = None
     return iteration.cursor(vm, _over_view, view, count, keys)
+
+
+def _static_keys(vm: Interpreter, mapping: PyValue) -> Entries | None:
+    held = _contents(vm, mapping, in_order=True)
+    return None if isinstance(held, Series) else Entries(dict.fromkeys(held))
 
 
 def _over_view(vm: Interpreter, view: PyValue, count: PyValue, keys: PyValue) -> Indexed:
     """`count` and `keys` are from when the iterator was made. Only static keys are compared."""
     view, keys = vm.decide(view), narrow(keys)
     if not isinstance(keys, Entries):
-        keys = entries_of(vm, view.mapping, in_order=True)
+        keys = _static_keys(vm, view.mapping)
 
     def check() -> None:
-        now = entries_of(vm, view.mapping)
-        resized = vm.truth(vm.binary("ne", len(now), count))
+        now = _contents(vm, view.mapping)
+        resized = vm.truth(vm.binary("ne", length(vm, view.mapping), count))
         vm.fail_if(resized, RuntimeError("dictionary changed size during iteration"))
-        if len(now) == len(keys) and list(now) != list(keys):
+        if keys and isinstance(now, Entries) and len(now) == len(keys) and list(now) != list(keys):
             raise Unsupported("this dict's keys change during iteration", "Iterate over a list.")
 
     def at(i: Int) -> PyValue:
         check()
-        return lists.item(vm, _listed(vm, view), i)
+        return _item_of(vm, view, i)
 
     def end() -> None:
         if not isinstance(vm.decide(view.mapping), collections.OrderedDict):  # which does not look
             check()
 
+    total = vm.decide(count) if keys is None else len(keys)
     return Indexed(
-        lambda: len(keys), lambda i: vm.attempt(lambda: at(i)), True, lambda: vm.attempt(end)
+        lambda: total,
+        lambda i: vm.attempt(lambda: at(i)),
+        keys is not None,
+        lambda: vm.attempt(end),
     )
 
 
 for _part in _VIEWS:
     intrinsic(*_methods(_part))(lambda vm, mapping, part=_part: _VIEWS[part](mapping, part))
 intrinsic(*_methods("__iter__"))(lambda vm, mapping: iterate(vm, _View(mapping, "keys")))
-intrinsic(*_of_views("__len__"))(lambda vm, view: len(entries_of(vm, view.mapping)))
-intrinsic(*_of_views("__contains__"))(
-    lambda vm, view, item: vm.special("__contains__", _listed(vm, view), item)
-)
+intrinsic(*_of_views("__len__"))(lambda vm, view: length(vm, view.mapping))
+
+
+@intrinsic(*_of_views("__contains__"))
+def view_contains(vm: Interpreter, view: PyValue, item: PyValue) -> PyValue:
+    if (view := vm.decide(view)).part == "keys":
+        return contains(vm, view.mapping, item)
+    return vm.special("__contains__", vm.call(tuple, [view]), item)
 
 
 def _as_set(name: str, vm: Interpreter, items: _Items, other: PyValue) -> PyValue:

@@ -19,6 +19,7 @@ from ch2o.interpreter.state.values import (
     Choice,
     Flag,
     Items,
+    Label,
     Series,
     from_tensor,
     narrow,
@@ -354,7 +355,7 @@ def _search(items: PyValue, value: PyValue) -> bool:
 
 def _is_simple(*values: PyValue) -> bool:
     """Whether comparing them cannot fail or have effects, so that it need not stop early."""
-    return all(isinstance(value, (Tensor, *ATOMS)) for value in values)
+    return all(isinstance(value, (Tensor, Label, *ATOMS)) for value in values)
 
 
 @intrinsic(*_of_all("__contains__"))
@@ -425,6 +426,36 @@ def append_left(items: PyValue, item: PyValue) -> None:
 def extend_right(items: PyValue, iterable: PyValue) -> None:
     for item in list(iterable) if isinstance(iterable, deque) else iterable:
         items.append(item)
+
+
+@replacement(member(deque, "extendleft"))
+def extend_left(items: PyValue, iterable: PyValue) -> None:
+    for item in list(iterable) if isinstance(iterable, deque) else iterable:
+        items.appendleft(item)
+
+
+@replacement(member(deque, "insert"))
+def insert_in_deque(items: PyValue, index: int, item: PyValue) -> None:
+    if len(items) == items.maxlen:
+        raise IndexError("deque already at its maximum size")
+    _insert(items, index, item)
+
+
+@replacement(member(deque, "rotate"))
+def rotate(items: PyValue, n: int = 1) -> None:
+    for _ in range(n % max(len(items), 1)):
+        _insert(items, 0, _remove_at(items))
+
+
+@replacement(member(deque, "reverse"))
+def reverse_deque(items: PyValue) -> None:
+    for i in range(len(items) - 1):
+        _insert(items, i, _remove_at(items))
+
+
+@replacement(member(deque, "copy"), member(deque, "__copy__"))
+def copy_deque(items: PyValue) -> PyValue:
+    return type(items)(items) if items.maxlen is None else type(items)(items, items.maxlen)
 
 
 @replacement(member(deque, "popleft"))

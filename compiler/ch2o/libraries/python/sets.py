@@ -10,7 +10,7 @@ from ch2o.errors import Unsupported
 from ch2o.interpreter.objects import iteration, lists, native_calls
 from ch2o.interpreter.registry import intrinsic, member
 from ch2o.interpreter.state.heap import CONTENTS
-from ch2o.interpreter.state.values import Choice, Items, Series, narrow, type_of
+from ch2o.interpreter.state.values import Choice, Items, Label, Series, narrow, type_of
 from ch2o.libraries.python.mappings import KEYS
 from ch2o.pyvalue import PyValue
 from ch2o.tensor import Tensor
@@ -53,7 +53,7 @@ def _is_dynamic(value: PyValue) -> bool:
     return (
         any(map(_is_dynamic, value))
         if isinstance(value, tuple)
-        else isinstance(value, Tensor | Series)
+        else isinstance(value, Tensor | Series | Label)
     )
 
 

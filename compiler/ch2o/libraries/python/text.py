@@ -13,9 +13,9 @@ import warnings
 from typing import TYPE_CHECKING
 
 from ch2o.errors import Unsupported
-from ch2o.interpreter.objects import iteration, lists, native_calls
+from ch2o.interpreter.objects import iteration, native_calls
 from ch2o.interpreter.registry import intrinsic, member
-from ch2o.interpreter.state.values import Poison, Series, Text, type_of
+from ch2o.interpreter.state.values import Poison, type_of
 from ch2o.interpreter.syntax.try_with import NativeContext
 from ch2o.pyvalue import PyValue
 
@@ -33,7 +33,7 @@ intrinsic(member(str, "__mod__"))(lambda vm, *args: native_calls.text(vm, operat
 def concatenate(vm: Interpreter, a: PyValue, b: PyValue) -> PyValue:
     if not issubclass(type_of(vm.decide(b)), str):
         return NotImplemented
-    return native_calls.text(vm, operator.add, a, b)
+    return native_calls.joined(vm, "", (a, b))
 
 
 @intrinsic(member(str, "format"))
@@ -57,14 +57,7 @@ for _name in "capitalize center ljust lower lstrip replace rjust rstrip strip ti
 @intrinsic(member(str, "join"))
 def join(vm: Interpreter, separator: PyValue, iterable: PyValue) -> PyValue:
     collected = iteration.collect(vm, iterable)
-
-    def make() -> PyValue:
-        run = vm.decide(collected)
-        if isinstance(run, Series):
-            return Text("...", str.join, (separator, lists.retyped(run, tuple)))
-        return native_calls.text(vm, lambda glue, *parts: glue.join(parts), separator, *run)
-
-    return vm.attempt(make)
+    return vm.attempt(lambda: native_calls.joined(vm, separator, vm.decide(collected)))
 
 
 @intrinsic(print, pprint.pprint)

@@ -17,9 +17,10 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from ch2o.errors import Unsupported
+from ch2o.interpreter.objects import lists, namespaces
 from ch2o.interpreter.registry import attribute, intrinsic, member
 from ch2o.interpreter.state.frames import Frame
-from ch2o.interpreter.state.heap import CONTENTS, Heap
+from ch2o.interpreter.state.heap import Heap
 from ch2o.interpreter.state.values import (
     ATOMS,
     Entries,
@@ -116,7 +117,7 @@ def _strongly_held(heap: Heap, value: PyValue) -> Iterator[tuple[_Chain, PyValue
 def _entries(vm: Interpreter, container: PyValue) -> PyValue:
     """The dict or set inside a weak container, once all that it refers to is known to be alive."""
     data = vm.decide(vm.heap.read(container, "data"))
-    held = vm.decide(vm.heap.read(data, CONTENTS))
+    held = (namespaces.static_entries if isinstance(data, dict) else lists.run_of)(vm, data)
     for reference in held.values() if isinstance(container, weakref.WeakValueDictionary) else held:
         follow(vm, reference)
     return data

@@ -10,10 +10,9 @@ from collections.abc import Callable
 from ch2o.errors import Unsupported
 from ch2o.graph.ir import BOOL, FLOAT32, FLOAT64, INT64
 from ch2o.interpreter import registry
-from ch2o.interpreter.machine import Interpreter
-from ch2o.interpreter.objects import native_calls
+from ch2o.interpreter.objects import native_calls, prelude
 from ch2o.interpreter.registry import Memory, attribute
-from ch2o.interpreter.state.signals import holds
+from ch2o.interpreter.state.signals import Instead, holds
 from ch2o.libraries.torch.attributes import Size
 from ch2o.libraries.torch.binding import dtype_of, expect_cpu, number
 from ch2o.libraries.torch.private import available
@@ -245,11 +244,19 @@ def _is_array(data: PyValue) -> bool:
     return isinstance(data, Tensor) and not is_number(data)
 
 
+def _samples(part: PyValue) -> list[PyValue]:
+    if not isinstance(part, TensorList):
+        return [part]
+    if part.numbers is None:
+        raise Unsupported("the types of this list's items depend on the run", "Pass `dtype=`.")
+    samples = [as_tensor(np.zeros((), dtype)).of_kind(kind) for kind, dtype in part.numbers]
+    return samples or [part.at(0)]
+
+
 def _inferred_dtype(data: PyValue) -> np.dtype:
     """Python's floats count as the default dtype, and everything else as what it is."""
-    parts = [each.at(0) if isinstance(each, TensorList) else each for each in leaves(data)]
     dtypes = set()
-    for each in parts:
+    for each in (x for part in leaves(data) for x in _samples(part)):
         x = as_tensor(np.array(each) if isinstance(each, range) else each)
         dtypes.add(default_float() if x.kind is PYTHON and x.dtype == FLOAT64 else x.dtype)
     vectors = [as_tensor(np.zeros(1, dtype)) for dtype in dtypes]
@@ -281,7 +288,7 @@ def tensor(
 ) -> Tensor:
     expect_cpu(device)
     if isinstance(data, TensorList) and (dtype is None or data.element.shape):
-        wanted = _inferred_dtype(data)
+        wanted = dtype_of(dtype) or _inferred_dtype(data)
         error = ValueError("this list is empty, since the graph takes the dtype from its items")
         if (wanted != default_float() or data.element.shape) and not holds(data.length > 0, error):
             data = []
@@ -339,25 +346,13 @@ def new(x: Tensor, *args: PyValue, device: PyValue = None) -> Tensor:
     return _legacy_tensor(sample(x).dtype, *args, device=device)
 
 
-def _at_once(x: PyValue) -> PyValue:
-    return x.tolist()
-
-
-def _row_by_row(x: PyValue) -> PyValue:
-    return [row.tolist() for row in x]
-
-
-@registry.intrinsic(*methods("tolist"))
-def nested_lists(vm: Interpreter, x: PyValue) -> PyValue:
-    has_static_rows = all(isinstance(dim, int) for dim in vm.contents(vm.decide(x)).dims[:-1])
-    return vm.call(_at_once if has_static_rows else _row_by_row, [x])
-
-
-@registry.rule(_at_once)
+@registry.rule(*methods("tolist"))
 def tolist(x: Tensor) -> PyValue:
     if not x.ndim:
         return item(x)
     count = x.dims[0]
+    if not all(isinstance(dim, int) for dim in x.dims[:-1]):
+        raise Instead(prelude.row_by_row)
     if x.ndim > 1 or (isinstance(count, int) and count <= MOST_STATIC_PARTS):
         return [tolist(row) for row in x]
     return dataclasses.replace(TensorList.unstack(as_python(x)), kind=PYTHON)

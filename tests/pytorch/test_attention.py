@@ -3,7 +3,7 @@
 import torch
 import torch.nn.functional as F
 
-from support import assert_matches, op_types
+from support import assert_matches, nodes
 
 
 def heads(batch, counts, rows, seen):
@@ -38,7 +38,10 @@ def repeated_on_some_runs(q, k, v):
 
 
 def test_shared_keys_are_not_copied():
-    assert "Expand" not in op_types(assert_matches(grouped, *CALLS))
+    graph = nodes(assert_matches(grouped, *CALLS))
+    makers = {node.output[0]: node.op_type for node in graph}
+    expanded = [makers.get(node.input[0]) for node in graph if node.op_type == "Expand"]
+    assert expanded == ["Cast"]  # of one column of the mask
 
 
 def test_a_row_that_sees_nothing_gives_zeros_but_keeps_nan():
@@ -51,6 +54,19 @@ def test_a_row_that_sees_nothing_gives_zeros_but_keeps_nan():
         call[position][0, 0, 0, 0] = torch.nan
     for opset in 18, 23:
         assert_matches(attend, *calls, opset=opset)
+
+
+def test_a_mask_broadcasts_to_the_scores_but_not_beyond():
+    def attend(q, k, mask):
+        return F.scaled_dot_product_attention(q, k, k, mask)
+
+    def call(batch, rows, keys, *mask):
+        return torch.rand(batch, 2, rows, 4), torch.rand(keys, 2, 5, 4), torch.rand(*mask, 5)
+
+    calls = [call(2, 3, 2, 2, 2, 3), call(1, 3, 2, 2, 1, 1), call(2, 1, 1, 1, 2, 1)]
+    calls += [call(1, 3, 1, 3, 1, 3), call(1, 1, 1, 1, 1, 3)]  # PyTorch raises
+    for options in {}, {"opset": 23}, {"target": "portable"}:
+        assert_matches(attend, *calls, **options)
 
 
 def test_each_path_attends_to_its_own_keys():

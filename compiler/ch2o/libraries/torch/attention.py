@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from ch2o.graph.ir import BOOL
+from ch2o.graph.operators import stretches
 from ch2o.interpreter.registry import Memory, replacement
 from ch2o.libraries.torch.creation import offsets
 from ch2o.libraries.torch.elementwise import scaled
@@ -14,7 +15,6 @@ from ch2o.libraries.torch.rules import rule
 from ch2o.libraries.torch.values import Number, expect, expect_floats
 from ch2o.pyvalue import PyValue
 from ch2o.tensor import Flag, Tensor, arrangement, control, ops
-from ch2o.tensor.assembly import broadcast_exactly
 from ch2o.tensor.core import as_tensor
 from ch2o.tensor.elementary import sqrt, widened
 
@@ -65,18 +65,29 @@ def attention(
     bias = None
     if attn_mask is not None:
         expect(attn_mask.dtype in (BOOL, np.float32, query.dtype), "attn_mask has the wrong dtype")
-        broadcast_exactly(attn_mask, scores.shape)
+        expect(attn_mask.ndim <= scores.ndim, "attn_mask has too many dimensions")
         bias = _as_bias(attn_mask, q.dtype)
     if as_tensor(is_causal).const is None or is_causal:
         seen = (offsets(ops.length(q, -2), ops.length(k, -2)) <= 0) | ~as_tensor(is_causal)
         bias = _as_bias(seen, q.dtype) if bias is None else bias + _as_bias(seen, q.dtype)
-    sees = as_tensor(True)
+    kept = as_tensor(1, q.dtype)
     if attn_mask is not None and bias is not None:  # a row that sees nothing gives zeros, not NaN
         sees = ops.reduce("Max", bias != -math.inf, -1, keepdims=True)
-        bias = ops.where(sees, bias, 0)
+        bias, kept = ops.where(sees, bias, 0), _for_each_row(ops.cast(sees, q.dtype), q, k)
     weights = ops.unary("Softmax", scores if bias is None else scores + bias, axis=-1)
     y = _by_shared_heads(dropout(weights, dropout_p, True), v, enable_gqa)
-    return ops.cast(scaled(y, ops.cast(sees, y.dtype)), query.dtype)
+    return ops.cast(scaled(y, kept), query.dtype)
+
+
+def _for_each_row(column: Tensor, q: Tensor, k: Tensor) -> Tensor:
+    """A column of the mask. The run fails if it is larger than the scores, as PyTorch does."""
+    q, k = (ops.unsqueeze(x, range(max(q.ndim, k.ndim) - x.ndim)) for x in (q, k))
+    if stretches(column.dims, (*q.dims[:-1], 1)):
+        return column
+    pairs = zip(q.shape[:-2], k.shape[:-2], strict=True)
+    batch = [a if ops.dim_of(a) == ops.dim_of(b) else ops.where(a == 1, b, a) for a, b in pairs]
+    shape = [*batch, ops.length(q, -2), 1]
+    return ops.reshape(ops.broadcast_to(column, shape), shape)
 
 
 def _as_bias(mask: Tensor, dtype: np.dtype) -> Tensor:

@@ -57,7 +57,9 @@ TABLE = {
         Row("", "{int|float|bool|round}({v}[{n}]) {+ 1|* 3|// 2|> 0}"),
     ],
     "Inspection": [
-        Row("shape ndim size isscalar iterable iscomplexobj", "{f}({x})"),
+        Row("shape ndim size isscalar iterable iscomplexobj isrealobj", "{f}({x})"),
+        Row("isreal iscomplex", "{f}({x})"),
+        Row("common_type", "{y}.astype({f}({x}))"),
         Row("result_type", "{x}.astype({f}({x}, {y}))"),
     ],
     "Creation": [
@@ -263,6 +265,7 @@ TABLE = {
     ],
     "Signals": [
         Row("diff", "{f}({x}, {0|1|2}, {axis}{|, prepend=0})"),
+        Row("unwrap", "{f}({x}, axis={axis})", CANCELS),
         Row("ediff1d", "{f}({x}{|, 1})"),
         Row("gradient", "{f}({x}, {1|0.5}, axis={axes})", CANCELS),
         Row("trapezoid trapz", "{f}({x}, {None|{u}|{z}}, axis={axis})", CANCELS),
@@ -298,6 +301,9 @@ TABLE = {
     "Linear algebra": [
         Row("linalg.norm", "{f}({x}, {None|1|2|0|3|np.inf|-np.inf}, {None|{axis}})", CANCELS),
         Row("linalg.vector_norm", "{f}({x}, axis={axes}, ord={2|1|np.inf})", CANCELS),
+        Row("linalg.matrix_norm linalg.trace", "{f}({m})", CANCELS),
+        Row("linalg.matmul", "{f}({x}, {rhs})", CANCELS),
+        Row("linalg.outer", "{f}({v}, {w})"),
         Row("linalg.inv linalg.det", "{f}({square})", SOLVES),
         Row("linalg.solve", "{f}({square}, {rhs})", SOLVES),
         Row("linalg.cholesky", "{f}({square} + {0|9} * np.eye({square}.shape[-1]))", SOLVES),

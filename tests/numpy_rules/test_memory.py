@@ -88,6 +88,18 @@ def test_the_handling_of_floating_point_errors_can_be_read():
     assert "beside" in refusal(lambda x: (np.geterr(), np.seterr(all="ignore")), MATRICES[0])
 
 
+def test_an_array_may_be_made_read_only():
+    def model(x, writes=False):
+        y = x + 1
+        y.setflags(write=False)
+        if writes:
+            y[0] = 0
+        return y
+
+    assert_matches(lambda x: model(x), *MATRICES)
+    assert "read-only" in refusal(lambda x: model(x, True), MATRICES[0])
+
+
 def write_to_overlap(x):
     as_strided(x, (2, 2), (4, 4))[0] = 1
 

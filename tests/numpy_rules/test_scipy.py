@@ -172,3 +172,28 @@ def test_compressed_sparse_matrices(cls):
 
     calls = [(doubles(3, n),) for n in (2, 1, 0)]
     assert_matches(model, *calls, (with_nan(doubles(3, 4)),), (doubles(4, 2),))
+
+
+def test_resampling_and_spectra():
+    def model(x):
+        return (
+            *(signal.upfirdn(x[0], x, 3, 2), signal.upfirdn([1.0], x, 4, axis=0)),
+            *(signal.resample_poly(x, 2, 3, axis=1), signal.spectrogram(x, nperseg=4)[2]),
+            *(ndimage.gaussian_filter(x, 1, output=None), fft.rfft(x, overwrite_x=False).real),
+        )
+
+    assert_matches(lambda x: model(x), (doubles(2, 9),), (doubles(1, 14),), tolerance=1e-9)
+
+
+def test_an_attribute_of_a_compiled_routine_is_not_said_to_be_missing():
+    routine = linalg.get_lapack_funcs("gesv")
+    assert "compiled code" in refusal(lambda x: hasattr(routine, "typecode"), [floats(2)])
+
+
+def test_the_length_of_a_vector_does_not_overflow():
+    def model(x):
+        return linalg.norm(x), distance.euclidean(x, -x)
+
+    assert_matches(
+        model, (doubles(3),), (doubles(5) * 1e200,), (np.zeros(2),), (with_nan(doubles(3)),)
+    )

@@ -262,3 +262,21 @@ def test_contiguous_gives_the_very_tensor_if_it_already_is():
         return hasattr(x.contiguous(), "tag"), x.t().contiguous().add_(1), x
 
     assert_matches(model, *calls((2, 3), (4, 1)))
+
+
+def test_modules_are_converted_inside_the_call():
+    kept = nn.Sequential(nn.Linear(3, 3), nn.BatchNorm1d(3)).eval()
+
+    class Scale(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.weight = nn.Parameter(torch.arange(3.0))
+            self.register_buffer("shift", torch.ones(3))
+            self.register_buffer("count", torch.tensor(2))
+
+    def model(x):
+        made = Scale().to(x.double())
+        return kept.to(x.device).float()(x), made.weight + 1, made.shift, made.count
+
+    proto = assert_matches(model, (torch.randn(2, 3),), (torch.randn(5, 3),))
+    assert len(proto.graph.input) == 1

@@ -173,6 +173,8 @@ def _call_undefined(
 
 def _may_use_source(function: PyValue) -> bool:
     """A class may claim another package's name, as array-api-compat's do. Its methods do not."""
+    if isinstance(function, type) and issubclass(function, BaseException):
+        return True
     members = vars(function).values() if isinstance(function, type) else ()
     parts = [function, *(each for each in members if isinstance(each, types.FunctionType))]
     return any(package_of(part) not in NEVER_FROM_SOURCE for part in parts)

@@ -159,10 +159,19 @@ def get(vm: Interpreter, instance: PyValue, name: str, default: PyValue) -> PyVa
             action = _applied(_or_else, action, _applied(bind(vm, fallback, instance, cls), name))
     else:
         value = plain_get(vm, instance, name, catches)
+        if value is UNSET and fallback is UNSET and _is_hidden(vm, instance, name):
+            raise Unsupported(f"`{cls.__name__}.{name}` is given by compiled code")
         if value is not UNSET or fallback is UNSET:
             return _present(vm, value, instance, name, default)
         action = _applied(bind(vm, fallback, instance, cls), name)
     return vm.call(action) if default is UNSET else vm.call(_or_default, [action, default])
+
+
+def _is_hidden(vm: Interpreter, instance: PyValue, name: str) -> bool:
+    """Whether an extension's object has this attribute with no `__dict__` or class to show it."""
+    cls = type_of(instance)
+    is_opaque = cls is type(instance) and not namespaces.has_one(cls) and not hasattr(cls, name)
+    return is_opaque and hasattr(instance, name)
 
 
 def _applied(function: PyValue, *args: PyValue) -> PyValue:

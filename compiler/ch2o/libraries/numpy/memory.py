@@ -55,6 +55,7 @@ class _Flags(Record):
     c_contiguous: PyValue
     contiguous: PyValue
     f_contiguous: PyValue
+    fortran: PyValue
     writeable: PyValue
     aligned: bool = True
 
@@ -86,7 +87,19 @@ def strides_of(vm: Interpreter, value: PyValue) -> PyValue:
 def flags_of(vm: Interpreter, value: PyValue) -> _Flags:
     array = _array(vm, value)
     by_rows, by_columns = (_plain(views.is_contiguous(vm.heap, array, each)) for each in "CF")
-    return _Flags(by_rows, by_rows, by_columns, _plain(array.writeable))
+    return _Flags(by_rows, by_rows, by_columns, by_columns, _plain(array.writeable))
+
+
+@intrinsic(member(np.ndarray, "setflags"))
+def set_flags(vm: Interpreter, value: PyValue, write: PyValue = None) -> None:
+    """The heap cannot undo this on other paths, so later writes are refused instead of failing."""
+    array, wanted = _array(vm, value), native_calls.static_value(vm, write, "`write`")
+    if wanted is None or bool(wanted) is array.writeable:
+        return
+    is_new = vm.heap.age_of(id(array)) >= (vm.open_loops[-1].since if vm.open_loops else 0)
+    if wanted or not is_new or len(vm.heap.aliases(array)) > 1:
+        raise Unsupported("this array's flags cannot be changed", "Change those of a copy.")
+    array.writeable = None
 
 
 @replacement(member(_FLAGS, "__getitem__"))

@@ -225,8 +225,14 @@ def _broadcast_size(a: Int, b: Int) -> Int:
     return integer(ensure(ops.where(a == 1, b, a), fits, ValueError("shapes do not broadcast")))
 
 
-@array_rule(np.lib.stride_tricks.sliding_window_view, memory=Memory.READ_ONLY_VIEW)
-def sliding_window_view(x: ArrayLike, window_shape: Shape, axis: Axes = None) -> Tensor:
+def _windows_memory(*args: object, writeable: Flag = False, **options: object) -> Memory:
+    return Memory.REPEATING_VIEW if static(writeable) else Memory.READ_ONLY_VIEW
+
+
+@array_rule(np.lib.stride_tricks.sliding_window_view, memory=_windows_memory)
+def sliding_window_view(
+    x: ArrayLike, window_shape: Shape, axis: Axes = None, *, writeable: Flag = False
+) -> Tensor:
     y = array(x)
     axes = range(y.ndim) if axis is None else integers(axis)
     windows = shape_of(window_shape)

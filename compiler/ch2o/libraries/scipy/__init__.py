@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from ch2o.errors import Unsupported
 from ch2o.interpreter.calls import dispatch
 from ch2o.interpreter.registry import pure
-from ch2o.interpreter.state.values import UNSET, Array
+from ch2o.interpreter.state.values import UNSET, Array, identical
 from ch2o.libraries.scipy import fft as fft  # its functions are objects of another package
 from ch2o.libraries.scipy import special as special  # its ufuncs look like NumPy's to `dispatch`
 from ch2o.pyvalue import PyValue
@@ -44,9 +44,14 @@ def _call(
         return vm.call(function, args, keywords)
     if not is_pure(function):
         return UNSET
-    given = dict(keywords)
+    signature, given = inspect.signature(function), dict(keywords)
+    # Wrappers pass every option on. One that is left at its default needs no place in a rule.
+    defaults = {name: each.default for name, each in signature.parameters.items()}
+    chosen = {k: v for k, v in keywords.items() if not identical(v, defaults.get(k, UNSET))}
+    if len(chosen) < len(keywords):
+        return vm.call(function, args, chosen)
     with contextlib.suppress(TypeError):
-        given |= inspect.signature(function).bind(*args, **keywords).arguments
+        given |= signature.bind(*args, **keywords).arguments
     for name, value in given.items():
         overwrites = name.startswith("overwrite") and vm.decide(value) is not False
         if overwrites or name in ("out", "output") and isinstance(vm.decide(value), Array):

@@ -5,12 +5,16 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from ch2o.graph.ir import FLOAT32, FLOAT64
+from ch2o.interpreter.calls import dispatch
 from ch2o.interpreter.registry import Memory, pure
+from ch2o.interpreter.state.values import UNSET
 from ch2o.libraries.numpy.arguments import array, ensure_size, expect_option, integer
 from ch2o.libraries.numpy.fourier import define_transforms
 from ch2o.libraries.numpy.rules import array_rule
+from ch2o.pyvalue import PyValue
 from ch2o.tensor import ArrayLike, Axis, Int, Tensor, ops, static
 from ch2o.tensor.arrangement import move_axis
 from ch2o.tensor.elementary import sqrt
@@ -19,10 +23,24 @@ import numpy as np
 import scipy.fft
 import scipy.fftpack
 
+if TYPE_CHECKING:
+    from ch2o.interpreter.machine import Interpreter
+
 
 @pure
 def is_pure(function: object) -> bool:
     return function is scipy.fft.next_fast_len
+
+
+def _without_hints(
+    vm: Interpreter, function: PyValue, args: list[PyValue], keywords: dict[str, PyValue]
+) -> PyValue:
+    """These options only allow SciPy to be faster."""
+    rest = {name: each for name, each in keywords.items() if name not in ("overwrite_x", "workers")}
+    return vm.call(function, args, rest) if len(rest) < len(keywords) else UNSET
+
+
+dispatch.ADAPTERS["uarray"] = _without_hints
 
 
 def _signal(a: ArrayLike) -> Tensor:

@@ -10,10 +10,12 @@ from ch2o.interpreter.registry import Memory, has_arbitrary_signs
 from ch2o.libraries.numpy import decompositions as numpys
 from ch2o.libraries.numpy import rules
 from ch2o.libraries.numpy.arguments import array, ensure, expect_option
+from ch2o.libraries.numpy.rules import plain_rule
 from ch2o.libraries.numpy.transcendental import is_finite
 from ch2o.libraries.scipy.arguments import float_dtype
-from ch2o.tensor import ArrayLike, Flag, Operand, Tensor, decompositions, linalg, ops
+from ch2o.tensor import PYTHON, ArrayLike, Flag, Operand, Tensor, decompositions, linalg, ops
 from ch2o.tensor.arrangement import diagonal
+from ch2o.tensor.elementary import sqrt
 from ch2o.tensor.linalg import transposed
 
 import numpy as np
@@ -155,3 +157,12 @@ def pinv(
     relative = ensure(relative, (relative >= 0) & (absolute >= 0), error)
     floor = absolute + relative * ops.reduce("Sum", decompositions.singular_values(x)[:1])
     return ops.cast(decompositions.least_squares(x, None, 0, floor)[0], x.dtype)
+
+
+@plain_rule(scipy.linalg.blas.snrm2, scipy.linalg.blas.dnrm2)
+def length(x: Tensor) -> Tensor:
+    """What `norm` calls for a vector. It is scaled, so that no square overflows."""
+    sizes = abs(array(x, FLOAT64))
+    most = ops.reduce("Max", ops.where(is_finite(sizes), sizes, 0))
+    scale = ops.where(most > 0, most, 1.0)
+    return (sqrt(ops.reduce("Sum", (sizes / scale) ** 2)) * scale).of_kind(PYTHON)

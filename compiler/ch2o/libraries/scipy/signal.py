@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from ch2o.graph.ir import FLOAT64
 from ch2o.interpreter.objects import native_calls
-from ch2o.interpreter.registry import Memory
+from ch2o.interpreter.registry import Memory, replacement
 from ch2o.libraries.numpy import rules
 from ch2o.libraries.numpy.arguments import array, ensure, expect_option, integer, on_axis, to_rank
 from ch2o.libraries.scipy.arguments import correlated, float_dtype
@@ -141,6 +141,27 @@ def sosfiltfilt(
     signal = move_axis(array(x), axis, 0)
     y = _both_ways(lambda y, zi: sosfilt(sos, y, 0, zi)[0], settled, signal, padtype, edge)
     return move_axis(y, 0, axis)
+
+
+@replacement(scipy.signal._upfirdn._output_len)
+def resampled_length(taps: Int, size: Int, up: Int, down: Int) -> Int:
+    return ((size - 1) * up + taps - 1) // down + 1
+
+
+@rule(scipy.signal.upfirdn)
+def upfirdn(h: ArrayLike, x: ArrayLike, up: Int = 1, down: Int = 1, axis: Axis = -1) -> Tensor:
+    """Each result takes only the taps that fall on samples, and not on the zeros between them."""
+    dtype, up, down = float_dtype(h, x), integer(up), integer(down)
+    taps, signal = array(h, dtype), move_axis(array(x, dtype), axis, -1)
+    size, error = ops.length(signal, -1), ValueError("the filter, signal or a rate is not valid")
+    ops.require(as_tensor(taps.size * size > 0) & (up > 0) & (down > 0) & (taps.ndim == 1), error)
+    count = (taps.size + up - 1) // up
+    times = ops.unsqueeze(ops.arange(0, resampled_length(taps.size, size, up, down)) * down, 1)
+    steps = ops.arange(0, count)
+    weights = ops.take(pad_axis(taps, 0, (0, up)), times % up + steps * up, 0)
+    padded = pad_axis(signal, signal.ndim - 1, (count, count))
+    samples = ops.take(padded, times // up - steps + count, -1)
+    return move_axis(ops.reduce("Sum", samples * weights, -1), -1, axis)
 
 
 @rule(scipy.signal.convolve)

@@ -9,9 +9,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from ch2o.interpreter.calls import source_calls
-from ch2o.interpreter.registry import intrinsic, replacement
+from ch2o.interpreter.objects import native_calls
+from ch2o.interpreter.registry import attribute, intrinsic, replacement
 from ch2o.interpreter.state.heap import CONTENTS
-from ch2o.interpreter.state.values import UNSET, Entries
+from ch2o.interpreter.state.values import UNSET, Array, Entries
 from ch2o.libraries.torch import private
 from ch2o.pyvalue import PyValue
 
@@ -52,6 +53,40 @@ def module_attribute(vm: Interpreter, module: PyValue, name: PyValue) -> PyValue
         if entries.get(name, UNSET) is not UNSET:
             return entries[name]
     return source_calls.call(vm, Module.__getattr__, [module, name], {})
+
+
+def parse_conversion(vm: Interpreter, *args: PyValue, **keywords: PyValue) -> PyValue:
+    """What `Module.to` is asked for. Of a tensor, only the dtype matters."""
+
+    def real(value: PyValue) -> PyValue:
+        if isinstance(vm.decide(value), Array):
+            return torch.empty(0, dtype=vm.decide(vm.get_attribute(value, "dtype")))
+        return native_calls.static_value(vm, value, "a module's conversion")
+
+    named = {name: real(value) for name, value in keywords.items()}
+    return native_calls.run(_PARSERS[0], *map(real, args), **named)
+
+
+_PARSERS = private.available("_C._nn._parse_to")
+intrinsic(*_PARSERS)(parse_conversion)
+
+
+@replacement(Module._apply)
+def apply_to_tensors(module: PyValue, fn: PyValue, recurse: bool = True) -> PyValue:
+    """What does not change is not assigned, or every weight would become state."""
+    for child in module.children() if recurse else ():
+        child._apply(fn)
+    for parameter in module._parameters.values():
+        with torch.no_grad():
+            if parameter is not None and (converted := fn(parameter)) is not parameter:
+                parameter.data = converted
+    for name, buffer in module._buffers.items():
+        if buffer is not None and (converted := fn(buffer)) is not buffer:
+            module._buffers[name] = converted
+    return module
+
+
+intrinsic(attribute(torch.nn.Parameter, "grad_fn"))(lambda vm, parameter: None)  # it is a leaf
 
 
 class _Context:

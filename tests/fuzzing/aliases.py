@@ -39,10 +39,11 @@ def program(m, i, p, xs, ns):
     r, s, u, v, o = record(1, a), record(i, b * 2), Node(2, b), Node(i, a + 1), None
     rs, ss, us = [record(n, b + n) for n in [0, *ns]], [r], [v]
     xs, rows = [b * 4, *xs], [[n] for n in [2, *ns]]
+    groups = [[s] for _ in range(j + 1)]
 """
 RESULT = (
     "j, k, a, b, grid, ns, ms, [sum(e) for e in rows], np.stack(xs), np.stack(ys), "
-    "summary([r, s, *rs, *ss, o or r], [u, v, *us])"
+    "summary([r, s, *rs, *ss, o or r, *groups[0], *groups[-1]], [u, v, *us])"
 )
 NAMES = {
     "Int": ["j", "k"],
@@ -69,6 +70,7 @@ EXPRESSIONS = {
     "flag": [
         *["p", "i > {small}", "{int} % 2 == 0", "{int} < {int}", "bool({vector}[0] > 2)"],
         *["o is None", "{record} is {record}", "{node} is not {node}", "{numbers} is {numbers}"],
+        "{vector} is {vector}",
     ],
     "vector": [
         *["{Vector}", "{Vector} + 1", "{Vector}[::-1]", "grid[{int} % 3]", "grid[:, {int} % 3]"],
@@ -81,7 +83,7 @@ EXPRESSIONS = {
     ],
     "record": [
         *["{Record}", "record({int}, {vector})", "rs[{int} % len(rs)]", "ss[{int} % len(ss)]"],
-        *["{Records}[-1]", "{Records}[0]", "dict({record})", "copy.deepcopy({record})", "o or r"],
+        *["{Records}[-1]", "groups[0][-1]", "dict({record})", "copy.deepcopy({record})", "o or r"],
         *["{record} if {flag} else {record}", "max({Records}, key=lambda e: e['n'])"],
     ],
     "node": [
@@ -105,12 +107,14 @@ STATEMENTS = {
         ],
         *["{Vector} += 1", "{vector}[{int} % 3] = {int}", "{vector}[1:] = {vector}[:2]"],
         *["grid[{int} % 3] -= 2", "{record}['w'] %= 5", "ys[-1] -= 1", "{vector}.fill({int})"],
+        "a, b, xs, ys = copy.deepcopy((a, b, xs, ys))",
     ],
     "lists": [
         *["{Numbers} = {numbers}", "{record}['seen'] = {numbers}", "{node}.log = {numbers}"],
         *["rows.append({numbers})", "rows[{int} % len(rows)] = {numbers}", "rows = rows[:2] * 2"],
         *["{numbers}.append({int})", "{numbers}.append({int})", "{numbers}.clear()", "ss = rs"],
         *["{numbers}[:1] = [{int}, 2]", "{Numbers} += {numbers}[:1]", "{numbers}.reverse()"],
+        *["rows, ms = copy.deepcopy((rows, ms))", "rows = rows[:2] + copy.deepcopy(rows)[:2]"],
     ],
     "dicts": [
         *["{Record} = {record}", "o = {record}", "o = None", "{Records}.append({record})"],
@@ -118,10 +122,16 @@ STATEMENTS = {
         *["{Records} = [e for e in {Records} if e['n'] % 2] + [{record}]", "ss[0] = {record}"],
         *["{Records}.append({Records}.pop(0)) if len(rs) > 1 < len(ss) else None"],
         *["{record}['n'] += 1", "{record}['n'] = {int}", "{record}.update(n={int}, w={vector})"],
+        *[
+            "s, ss = copy.deepcopy((r, rs + ss[:2]))",
+            "groups[{int} % len(groups)].append({record})",
+        ],
+        *["groups.append({Records})", "{Records} = groups[-1]", "groups = copy.deepcopy(groups)"],
     ],
     "instances": [
         *["{Node} = {node}", "us.append({node})", "us = us[::-1][:3]", "us[-1] = {node}"],
         *["{node}.n += 1", "{node}.n = {int}", "{node}.mark = {int}", "{Int} = {int}"],
+        *["k = us.index(u) if u in us else us.count({node})", "us = copy.deepcopy(us)"],
     ],
 }
 LOOPS = [

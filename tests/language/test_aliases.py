@@ -5,8 +5,7 @@ import dataclasses
 
 import numpy as np
 
-from language.programs import Programs, calls_of
-from support import refusal
+from language.programs import Programs
 
 program = Programs()
 
@@ -117,11 +116,46 @@ def one_array_in_two_lists(y, k):
     return buckets[-1][0]
 
 
+@program
+def a_deep_copy_shares_what_its_original_does(ns, k):
+    rows = [[n] for n in [k, *ns]] * 2
+    first, copies = copy.deepcopy((rows[k % len(rows)], rows))
+    first.append(k)
+    return [len(row) for row in rows + copies]
+
+
+@program
+def copies_may_be_one_object(n):
+    first = [1]
+    a, b = copy.deepcopy((first, first if n else [2]))
+    a.append(3)
+    return b
+
+
+@program
+def a_record_that_holds_an_array_matches_itself(m):
+    records = [(i, row + 1) for i, row in enumerate(m)]
+    if records:
+        records.remove(max(records, key=lambda record: float(record[1].sum())))
+    return [i for i, _ in records]
+
+
+@program
+def lists_in_lists_in_lists(ns, k):
+    kept, dropped = [[[0]] for _ in range(k)], [[[1]] for _ in range(k)]
+    for n in ns:
+        (kept[n % k] if n > 1 else dropped[-1]).append([n])
+    return [sum(map(sum, group)) for group in kept + dropped]
+
+
 @dataclasses.dataclass
 class Hypothesis:
     score: float
     tokens: list
     states: list
+
+    def __lt__(self, other):
+        return self.score > other.score
 
 
 @program
@@ -135,7 +169,7 @@ def beam_search_over_objects(m, k):
                 new.tokens.append(token)
                 new.states[0] = new.states[0] + row
                 grown.append(new)
-        beam = sorted(grown, key=lambda hyp: -hyp.score)[:k]
+        beam = sorted(grown)[:k]
         for hyp in beam:
             if hyp.tokens[-1] and hyp.score > 2:
                 hyp.score += 0.5 * len(hyp.tokens)
@@ -147,13 +181,3 @@ def beam_search_over_objects(m, k):
 
 
 test_matches_python = program.test()
-
-
-def test_a_deep_copy_is_not_taken_for_its_original():
-    def function(ns, k):
-        rows = [[n] for n in ns] * 2
-        both = rows + copy.deepcopy(rows) + [[k]]
-        both[0].append(k)
-        return [len(row) for row in both]
-
-    assert "may share memory" in refusal(function, calls_of(function)[0])

@@ -308,13 +308,6 @@ def referent_is_freed_for_the_next_call(n):
     return alive
 
 
-def copies_may_be_one_object(n):
-    first = [1]
-    a, b = copy.deepcopy((first, first if n else [2]))
-    a.append(3)
-    return b
-
-
 def waits_for_its_own_lock(n):
     with LOCK, LOCK:
         return n
@@ -334,7 +327,6 @@ def copies_a_lock(n):
         (cached_function_gets_an_array, "unhashable"),
         (referent_is_freed, "may have freed"),
         (referent_is_freed_for_the_next_call, "may have freed"),
-        (copies_may_be_one_object, "may share memory"),
         (waits_for_its_own_lock, "waits for a lock"),
         (copies_a_lock, "cannot be copied"),
     ],

@@ -86,6 +86,7 @@ class Interpreter:
     ) -> None:
         self.plan, self.heap, self.overrides = plan, Heap(names, plan.tracked), dict(overrides)
         self.heap.mirror = functools.partial(mirroring.mirror, self)
+        self.heap.identities.site = lambda: (self.site(), self.trips)
         self.headroom = headroom
         self.frames: list[Frame] = []
         self.refusals: list[Unsupported] = []

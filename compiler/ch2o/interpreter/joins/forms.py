@@ -105,7 +105,8 @@ class Leaf(Form):
 
     @functools.cached_property
     def slots(self) -> list[Slot]:
-        return [Slot(self.dtype, self.rank), *((NUMBER, _POSITIONS) if self.sites else ())]
+        identity = [NUMBER, NUMBER, _POSITIONS] if self.sites else []
+        return [Slot(self.dtype, self.rank), *identity]
 
     @functools.cached_property
     def cells(self) -> int:
@@ -454,16 +455,30 @@ def _class_of_cell(form: Leaf | Instance) -> type | None:
     return form.cls if isinstance(form, Instance) else Array if form.mutable else None
 
 
-def objects_in(form: Form) -> Iterator[tuple[type, Sites]]:
-    """The class and sites of each mutable object that is made anew, those in a series too."""
-    if isinstance(form, Leaf | Instance) and (cls := _class_of_cell(form)):
-        yield cls, form.sites
-    for child in [form.element] if isinstance(form, Many) else form.children:
-        yield from objects_in(child)
+class Held(NamedTuple):
+    """A mutable object in a form. If it has sites, two positions in the form's slots follow."""
+
+    cls: type
+    sites: Sites
+    number: int
+    memory: int
+
+
+def objects_in(form: Form, start: int = 0) -> Iterator[Held]:
+    """Those that are made anew, in a series too. The form's slots begin at `start`."""
+    if isinstance(form, Leaf) and form.mutable:
+        yield Held(Array, form.sites, start + 1, start + 2)
+    elif isinstance(form, Instance):
+        yield Held(form.cls, form.sites, *[start + len(form.slots) - 1] * 2)
+    parts = [form.element] if isinstance(form, Many) else form.children
+    in_a_row = itertools.accumulate((len(part.slots) for part in parts), initial=0)
+    for part, offset in zip(parts, form.offsets if isinstance(form, Union) else in_a_row):
+        if part.cells:
+            yield from objects_in(part, start + offset)
 
 
 def with_sites(form: Form, sites_for: Callable[[type, Sites], Sites]) -> Form:
-    """`sites_for` is given what `objects_in` gives."""
+    """`sites_for` is given each object's class and present sites."""
     if not form.cells:
         return form
     inner = tuple(with_sites(child, sites_for) for child in form.children)
@@ -478,7 +493,7 @@ def with_sites(form: Form, sites_for: Callable[[type, Sites], Sites]) -> Form:
 
 def anonymous(form: Form) -> Form:
     """The form with no slots for identities."""
-    is_tracked = any(sites for _, sites in objects_in(form))
+    is_tracked = any(each.sites for each in objects_in(form))
     return with_sites(form, lambda cls, sites: frozenset()) if is_tracked else form
 
 

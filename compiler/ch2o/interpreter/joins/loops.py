@@ -21,7 +21,7 @@ from typing import TYPE_CHECKING
 
 from ch2o.graph import sizes
 from ch2o.graph.builder import current
-from ch2o.graph.ir import INT64, Type, Value
+from ch2o.graph.ir import Type, Value
 from ch2o.interpreter.joins import slots
 from ch2o.interpreter.joins.branching import fail_if
 from ch2o.interpreter.joins.forms import Fixed, Form
@@ -29,13 +29,12 @@ from ch2o.interpreter.joins.paths import Path
 from ch2o.interpreter.joins.widening import Widening
 from ch2o.interpreter.state import budget
 from ch2o.interpreter.state.frames import Frame, LoopScope
-from ch2o.interpreter.state.heap import Changes, Key, Place
-from ch2o.interpreter.state.identities import TRIP
+from ch2o.interpreter.state.heap import Changes, Place
 from ch2o.interpreter.state.plan import LoopRecord
 from ch2o.interpreter.state.signals import LimitExceeded
 from ch2o.interpreter.state.values import ATOMS, Flag, Marker, from_tensor, identical, narrow
 from ch2o.pyvalue import PyValue
-from ch2o.tensor import SCALAR, Int, Tensor
+from ch2o.tensor import Int, Tensor
 from ch2o.tensor.control import Body
 from ch2o.tensor.core import as_tensor, symbolic
 
@@ -48,7 +47,6 @@ _MOST_STATIC_TRIPS = 2_000  # before trying a Loop
 _MOST_NESTED_TRIPS = 50_000  # of loops inside one another, in all
 _MOST_LAYERS = 512  # trips that take objects from a static list with `next`
 _MOST_ROUNDS = 40
-_TRIPS = Key("trips", INT64.type(0))  # of all run-time loops so far, times TRIP
 
 
 @dataclasses.dataclass
@@ -262,8 +260,7 @@ def _evaluate_trip(
         carried.assign(carry)
         record.variables.update(body.graph.inputs)
         if identities.tracked:
-            identities.trip = (as_tensor(vm.heap.read(identities, _TRIPS)) + TRIP).of_kind(SCALAR)
-            vm.heap.write(identities, _TRIPS, identities.trip)
+            identities.trip = vm.heap.reserve_trips(1)
         return vm.attempt(run)
 
     vm.open_loops.append(record)

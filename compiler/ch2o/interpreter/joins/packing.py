@@ -42,7 +42,7 @@ from ch2o.interpreter.joins.slots import EMPTY, Filling
 from ch2o.interpreter.state import views
 from ch2o.interpreter.state.frames import Frame
 from ch2o.interpreter.state.heap import CONTENTS, Elements, Heap, Key, Overlap, classes_of, overlap
-from ch2o.interpreter.state.identities import NOBODY, Identity, Sites
+from ch2o.interpreter.state.identities import AMBIGUOUS, NOBODY, Identity, Sites
 from ch2o.interpreter.state.values import (
     CONTAINERS,
     DEAD,
@@ -197,6 +197,8 @@ class Packer:
             held = rebound if isinstance(rebound, Array) else value
             dtype, rank = held.tensor.dtype, held.tensor.ndim
             sites = self._sites(held.root)
+            if sites and views.as_object(value) is not value:
+                sites |= {AMBIGUOUS}
             leaf = Leaf(value.tensor.kind, dtype, rank, True, held.dense, held.writeable, sites)
             poison = self.heap.staleness(held.root)
             loose = Broken(poison) if poison else leaf
@@ -306,7 +308,8 @@ class Packer:
             if positions is None:
                 heap.distrust_numbers(memory.root)
             row += [
-                heap.identities.number(memory.root).value,
+                heap.identities.number(views.as_object(array)).value,
+                heap.identities.memory(memory.root).value,
                 None if positions is None else positions.value,
             ]
         return Packed(row, [[memory.root]])
@@ -339,8 +342,7 @@ class Packer:
         items, origins = value.items() if isinstance(value, Entries) else value, []
         if isinstance(value, Series):
             items, length, origins = value.tail, value.stored, [value.cell]
-            same = layout(value.element) == layout(form.element)
-            columns = list(value.columns) if same else self._convert(value, form.element)
+            columns = list(self.columns_as(value, form.element))
         rows = [self.pack_element(item, form.element) for item in items]
         for position, slot in enumerate(form.slots[:-1] if rows else ()):
             column = columns[position]
@@ -370,17 +372,27 @@ class Packer:
             packed.slots.extend([tensors[1].value] * slot.is_ragged)
         return packed
 
-    def _convert(self, series: Series, element: Form) -> list[Filling]:
+    def with_identities(self, series: Series) -> Series:
+        element = self.element_of(series)
+        return dataclasses.replace(
+            series, element=element, columns=self.columns_as(series, element)
+        )
+
+    def columns_as(self, series: Series, element: Form) -> tuple[Value, ...]:
+        """The stored elements, laid out by a form that fits them."""
+        if layout(series.element) == layout(element):
+            return series.columns
+
         def column(position: int, slot: forms.Slot, i: Tensor) -> Tensor:
             with self.heap.undoing():
                 row = self.pack_element(element_at(self.heap, series, i), element)
             filling = row.slots[position]
             return Tensor(slots.filled(filling, slots.common_type(slot, [], set())))
 
-        return [
+        return tuple(
             TensorList.generate(series.stored, functools.partial(column, *each)).value
             for each in enumerate(forms.row_of(element))
-        ]
+        )
 
 
 def _position(text: str | Label, form: Labels) -> Tensor:
@@ -407,7 +419,7 @@ def held_together(heap: Heap, groups: list[list[PyValue]]) -> list[PyValue]:
 
 def new_cell(heap: Heap, element: Form) -> Elements:
     """For a series whose elements have this form."""
-    return heap.born(Elements(frozenset(cls for cls, _ in forms.objects_in(element))))
+    return heap.born(Elements(frozenset(each.cls for each in forms.objects_in(element))))
 
 
 def _tracked_element(heap: Heap, series: Series) -> Form:
@@ -452,7 +464,7 @@ def unpack(heap: Heap, form: Form, row: Sequence[Value], cells: list[PyValue]) -
             return from_tensor(tensor)
         cells.append(heap.born(Array(tensor, form.dense, None, form.writeable)))
         if form.sites:
-            identity = Identity(Tensor(row[1]), form.sites, Tensor(row[2]))
+            identity = Identity(Tensor(row[1]), form.sites, Tensor(row[2]), Tensor(row[3]))
             heap.identities.given[id(cells[-1])] = identity
         return cells[-1]
     if isinstance(form, Labels):

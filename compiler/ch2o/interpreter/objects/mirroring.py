@@ -5,7 +5,7 @@
 
         d["score"] = best["score"] if number(d) == number(best) else d["score"]
 
-A series is rebuilt by a loop that does this for each of its rows. An array takes those elements
+In a series, a loop does this for the rows that have that number. An array takes those elements
 of the changed one whose positions in memory it has too. `state/identities.py` gives the numbers.
 
 Whatever cannot be brought up to date goes stale, as it does if its class is not tracked.
@@ -14,16 +14,17 @@ Whatever cannot be brought up to date goes stale, as it does if its class is not
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Hashable, Iterable
+import functools
+import operator
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from ch2o.graph.ir import Value
+from ch2o.graph.ir import INT64, Value
 from ch2o.interpreter.joins import forms, slots
 from ch2o.interpreter.joins.forms import Broken, Form, Many
-from ch2o.interpreter.joins.loops import as_flag
 from ch2o.interpreter.joins.packing import Packer, element_at, layout, leaves, new_cell, parts_of
 from ch2o.interpreter.joins.paths import Path, store
-from ch2o.interpreter.objects import namespaces
+from ch2o.interpreter.objects import namespaces, sameness
 from ch2o.interpreter.state import views
 from ch2o.interpreter.state.heap import (
     CONTENTS,
@@ -40,31 +41,18 @@ from ch2o.interpreter.state.values import (
     Array,
     Choice,
     Entries,
-    Flag,
     Items,
     Poison,
     Series,
-    from_tensor,
     identical,
     narrow,
     retuple,
 )
 from ch2o.pyvalue import PyValue
-from ch2o.tensor import PYTHON, Tensor, TensorList
-from ch2o.tensor.control import Body
+from ch2o.tensor import PYTHON, Int, Tensor, TensorList, control, ops
 
 if TYPE_CHECKING:
     from ch2o.interpreter.machine import Interpreter
-
-
-def are_one(heap: Heap, a: PyValue, b: PyValue) -> Flag | None:
-    """For two objects that are linked. None if it cannot be told."""
-    cls, identities = type(a), heap.identities
-    if not (heap.is_numbered(a, cls) and heap.is_numbered(b, cls)):
-        return None
-    if identities.sites(a).isdisjoint(identities.sites(b)):
-        return False
-    return as_flag(from_tensor((identities.number(a) == identities.number(b)).of_kind(PYTHON)))
 
 
 def mirror(
@@ -91,14 +79,12 @@ class _Change:
     def _leads_to_owner(self, value: PyValue) -> bool:
         """A join would copy such a value while some of the owner's aliases are out of date."""
         described = Packer(self.vm, self.vm.heap.now).describe(value)
-        return self._may_be_in(forms.loosened(described))
+        return bool(self._candidates(forms.loosened(described)))
 
-    def _may_be_in(self, form: Form) -> bool:
-        sites = self.vm.heap.identities.sites(self.owner)
-        return any(
-            cls is type(self.owner) and not sites.isdisjoint(made_at)
-            for cls, made_at in forms.objects_in(form)
-        )
+    def _candidates(self, form: Form) -> list[forms.Held]:
+        """The objects in a form that may be the owner."""
+        cls, sites = type(self.owner), self.vm.heap.identities.sites(self.owner)
+        return [each for each in forms.objects_in(form) if each.cls is cls and each.sites & sites]
 
     def spread(self, partners: Iterable[PyValue]) -> list[PyValue]:
         """Gives those that are left out of date."""
@@ -117,7 +103,7 @@ class _Change:
     def _update(self, partner: PyValue) -> bool:
         """Tells whether the partner is up to date now."""
         vm, heap, key = self.vm, self.vm.heap, self.key
-        same = are_one(heap, self.owner, partner)
+        same = sameness.share_memory(heap, self.owner, partner)
         if same is None or same is False:
             return same is False
         old = narrow(heap.read(partner, key)) if key is CONTENTS else UNSET
@@ -145,7 +131,7 @@ class _Change:
             if series.cell is not cell:
                 return series
             if series.columns not in results:
-                is_affected = self._may_be_in(packer.element_of(series))
+                is_affected = self._candidates(packer.element_of(series))
                 results[series.columns] = self._rebuilt(series) if is_affected else None
             if (new := results[series.columns]) is None:
                 return series
@@ -159,70 +145,96 @@ class _Change:
                 store(heap, place, new, type(heap.entries[place]) is Inherited)
         return set(results.values()) == {None}
 
+    def _rows(self, series: Series) -> Tensor:
+        """The positions of those that hold the owner, at any depth."""
+        number = self.vm.heap.identities.memory(self.owner)
+
+        def count_in(numbers: Tensor) -> Tensor:
+            return ops.reduce("Sum", ops.cast(numbers == number, INT64))
+
+        def holding(column: TensorList) -> Tensor:
+            if not column.element.shape:
+                return column.as_vector() == number
+            return control.scan(column.length, lambda i: count_in(column.at(i))) > 0
+
+        positions = {each.memory: None for each in self._candidates(series.element)}
+        masks = [holding(TensorList(series.columns[i], series.stored)) for i in positions]
+        return ops.take(ops.nonzero(functools.reduce(operator.or_, masks)), 0, 0)
+
     def _rebuilt(self, series: Series) -> Series:
         """With the change in each row that holds the owner. If that fails, it is left stale."""
-        heap, body = self.vm.heap, Body()
-        trip = Path(self.vm, heap.now, body.scope)
-        known = trip.packer.element_of(series)
+        heap, body = self.vm.heap, control.Body()
+        series = Packer(self.vm, heap.now).with_identities(series)
+        if not heap.is_numbered(series.cell, type(self.owner)):
+            heap.outdate([series.cell], self.owner)
+            return series
+        rows, trip = self._rows(series), Path(self.vm, heap.now, body.scope)
+        with body.building():
+            index = ops.take(rows, body.index, 0).of_kind(PYTHON)
         cells: list[PyValue] = []
         firsts: list[slots.Filling] = []
 
         def update_row() -> PyValue:
-            element = element_at(heap, series, body.index, cells)
-            firsts[:] = trip.packer.pack(element, known).slots
+            element = element_at(heap, series, index, cells)
+            firsts[:] = trip.packer.pack(element, series.element).slots
             holder, linked = heap.new_list([element]), heap.aliases(self.owner)
             heap.outdate(self.spread(each for each in cells if id(each) in linked), self.owner)
             return heap.read(holder, CONTENTS)[0]
 
         with trip.run(update_row).entered():
-            form = forms.many(series.container, [known, trip.packer.describe(trip.result)])
+            form = forms.many(series.container, [series.element, trip.packer.describe(trip.result)])
             if isinstance(form, Many):
                 row = trip.packer.pack_element(trip.result, form.element)
                 lasts = trip.packer.pack(trip.result, form.element).slots
-        if isinstance(form, Broken):
+        if not isinstance(form, Many):
+            assert isinstance(form, Broken)
             heap.unlink_since(trip.since, heap.now)
             heap.put((id(series.cell), STALE), form.poison)
             return series
-        assert isinstance(form, Many)
 
-        kept: dict[int, Value] = {}
+        changed = dict(enumerate(row.slots))
         if layout(series.element) == layout(form.element):
             same = [first is last for first, last in zip(firsts, lasts)]
-            same += [each for each, slot in zip(same, known.slots) if slot.is_ragged]
-            kept = {i: column for i, column in enumerate(series.columns) if same[i]}
-        columns = _columns(body, series, form.element, row.slots, kept)
-
-        # What the change has put into a row may be in other rows too.
-        origins = [each for cell in row.origins for each in cell]
-        added = [each for each in origins if not any(each is cell for cell in cells)]
-        aliases = [overlap(cls) for each in added for cls in classes_of(each)]
-        aliases += [
-            alias for each in (series.cell, *origins) for alias in heap.aliases(each).values()
-        ]
-        aliases = [each for each in aliases if heap.age_of(id(each)) < trip.since]
-        heap.unlink_since(trip.since, heap.now)
-        cell = new_cell(heap, form.element)
-        heap.link(cell, aliases, by_number=True)
+            same += [each for each, slot in zip(same, form.element.slots) if slot.is_ragged]
+            changed = {i: filling for i, filling in changed.items() if not same[i]}
+        columns = trip.packer.columns_as(series, form.element)
+        columns = _with_rows(body, ops.length(rows, 0), index, columns, changed)
+        added = [each for cell in row.origins for each in cell if id(each) not in map(id, cells)]
+        cell = _successor(heap, series.cell, form.element, added, trip.since)
         return dataclasses.replace(series, element=form.element, columns=columns, cell=cell)
 
 
-def _columns(
-    body: Body, series: Series, element: Form, row: list[slots.Filling], kept: dict[int, Value]
+def _with_rows(
+    body: control.Body,
+    trips: Int,
+    index: Tensor,
+    columns: Sequence[Value],
+    changed: dict[int, slots.Filling],
 ) -> tuple[Value, ...]:
-    """Finish a loop that collects the row of each trip, but for the columns that are `kept`."""
+    """Finish a loop, each trip of which gives some columns a new item at `index`."""
+    ends = []
     with body.building():
-        items = {
-            i: slots.filled(row[i], slots.common_type(slot, [], set()))
-            for i, slot in enumerate(forms.row_of(element))
-            if i not in kept
-        }
-        types = body.outer_types(list(items.values()))
-        carried = [TensorList(body.carry(of._replace(sequence=True)), 0) for of in types]
-        ends = [each.insert(Tensor(item)).value for each, item in zip(carried, items.values())]
-    starts = [TensorList.empty(of).value for of in types]
-    made = body.finish(series.stored, None, starts, None, ends)[0] if items else []
-    columns = kept | dict(zip(items, made))
-    return tuple(columns[i] for i in range(len(row)))
+        for i, filling in changed.items():
+            of = columns[i].type._replace(sequence=False)
+            item = slots.filled(filling, of.fixed_sizes_only())
+            carried = body.carry(of.join(body.outer_types([item])[0])._replace(sequence=True))
+            ends.append(TensorList(carried, 0).erase(index).insert(Tensor(item), index).value)
+    starts = [columns[i] for i in changed]
+    made = dict(zip(changed, body.finish(trips, None, starts, None, ends)[0] if changed else ()))
+    return tuple(made.get(i, column) for i, column in enumerate(columns))
+
+
+def _successor(
+    heap: Heap, cell: PyValue, element: Form, added: list[PyValue], since: int
+) -> Elements:
+    """The cell of a series to which a change has added objects, which other rows may have too."""
+    aliases: list[PyValue] = [overlap(cls) for each in added for cls in classes_of(each)]
+    aliases += [alias for each in (cell, *added) for alias in heap.aliases(each).values()]
+    aliases = [each for each in aliases if heap.age_of(id(each)) < since]
+    heap.unlink_since(since, heap.now)
+    successor = new_cell(heap, element)
+    heap.link(successor, aliases, by_number=True)
+    return successor
 
 
 def _holders(heap: Heap) -> dict[int, list[Place]]:
@@ -230,7 +242,7 @@ def _holders(heap: Heap) -> dict[int, list[Place]]:
     found: dict[int, list[Place]] = {}
     for place in heap.entries:
         for leaf in leaves(heap.peek(place)):
-            found.setdefault(id(leaf.root if isinstance(leaf, Array) else leaf), []).append(place)
+            found.setdefault(id(sameness.root_of(leaf)), []).append(place)
     return found
 
 

@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING
 
 from ch2o.errors import Unsupported
 from ch2o.graph.ir import BOOL, Type, Value
-from ch2o.interpreter.objects import attributes, labels, mirroring, native_calls
-from ch2o.interpreter.state import budget, views
-from ch2o.interpreter.state.heap import Heap
+from ch2o.interpreter.objects import attributes, labels, native_calls, sameness
+from ch2o.interpreter.state import budget
 from ch2o.interpreter.state.values import (
     ATOMS,
     NUMBERS,
@@ -229,39 +228,19 @@ def _is(vm: Interpreter, a: PyValue, b: PyValue) -> Flag:
         return False
     if cls is bool:
         return _narrowed(a == b)
-    heap = vm.heap
-    if isinstance(a, Array) and isinstance(b, Array):
-        uncertain = _may_be_one_array(heap, a, b)
-    elif holder_of(a) is not a or holder_of(b) is not b:
+    if holder_of(a) is not a or holder_of(b) is not b:
         return truth(vm, is_same(vm, holder_of(a), holder_of(b)))
-    else:
-        stand_ins = Tensor | Series | Record
-        if id(b) in heap.aliases(a):
-            if (same := mirroring.are_one(heap, a, b)) is not None:
-                return same
-            heap.doubts.setdefault(_UNCERTAIN, set()).add(cls)
-        uncertain = isinstance(a, stand_ins) or isinstance(b, stand_ins) or id(b) in heap.aliases(a)
-        uncertain = uncertain or (issubclass(cls, tuple) and len(a) == len(b))
+    if uncertain := sameness.may_be_one(vm.heap, a, b):
+        if (same := sameness.are_one(vm.heap, a, b)) is not None:
+            return same
+        vm.heap.doubts.setdefault(_UNCERTAIN, set()).add(type(a))
+    stand_ins = Tensor | Series | Record
+    uncertain = uncertain or isinstance(a, stand_ins) or isinstance(b, stand_ins)
+    uncertain = uncertain or (issubclass(cls, tuple) and len(a) == len(b))
     if uncertain:
         advice = "Use `==`." if cls in NUMBERS else "Compare values, or keep a flag."
         raise Unsupported(_UNCERTAIN, advice)
     return False
-
-
-def _may_be_one_array(heap: Heap, a: Array, b: Array) -> bool:
-    if a.root is not b.root:
-        return id(b.root) in heap.aliases(a.root)
-    return _whole(a) is _whole(b)
-
-
-def _whole(array: Array) -> Array:
-    """Passes over the views that may be their parent itself, or stand for one object each time.
-
-    `variable.array` is such a view.
-    """
-    while array.parent and (array.is_view or views.is_whole_of(array, array.parent)):
-        array = array.parent
-    return array
 
 
 def contains(vm: Interpreter, container: PyValue, item: PyValue) -> Flag:

@@ -35,7 +35,7 @@ from ch2o.errors import Unsupported
 from ch2o.framework import Framework, framework_of
 from ch2o.graph.builder import current
 from ch2o.graph.ir import Type, Value
-from ch2o.interpreter.state.identities import Identities
+from ch2o.interpreter.state.identities import TRIP, Identities
 from ch2o.interpreter.state.signals import Abandoned
 from ch2o.interpreter.state.values import (
     CONTAINERS,
@@ -52,7 +52,8 @@ from ch2o.interpreter.state.values import (
     retuple,
 )
 from ch2o.pyvalue import PyValue
-from ch2o.tensor import Tensor
+from ch2o.tensor import SCALAR, Int, Tensor
+from ch2o.tensor.core import as_tensor
 
 import numpy as np
 
@@ -73,6 +74,7 @@ class Key:
 CONTENTS = Key("contents")
 STALE = Key("stale")  # a Poison, once the owner may have been changed through another name
 MOVED = Key("moved", ())  # the attributes that went to the end of the order, or a Poison
+_NEXT_TRIP = Key("next trip", np.int64(TRIP))
 MAY_SHARE = "this may share memory"
 _ABSENT = Marker("absent")
 _NO_ATTRIBUTES: Mapping[str, PyValue] = types.MappingProxyType({})
@@ -164,7 +166,8 @@ class Heap:
         """Note that an object is made by this call."""
         self._births[id(owner)] = len(self._births)
         self.owners[id(owner)] = owner
-        self.identities.note_birth(owner)
+        if any(map(self.identities.tracks, classes_of(owner) if self.identities.tracked else ())):
+            self.identities.note_birth(owner)
         return owner
 
     def age_of(self, identity: int) -> int:
@@ -402,6 +405,13 @@ class Heap:
         return self.identities.tracks(cls) and not any(
             isinstance(mark, Unnumbered) and cls in mark.classes for mark in marks
         )
+
+    def reserve_trips(self, count: Int) -> Tensor:
+        """The first of `count` multiples of TRIP that nothing else in this run is given."""
+        first = as_tensor(self.read(self.identities, _NEXT_TRIP))
+        following = first + as_tensor(count).of_kind(SCALAR) * TRIP
+        self.change(self.identities, _NEXT_TRIP, following.of_kind(SCALAR))
+        return first
 
     def belong_to(self, owners: Iterable[PyValue], choice: object, option: int) -> None:
         """Note that objects exist only in one option of a choice, and so alias none of another."""

@@ -138,6 +138,16 @@ def is_whole_of(array: Array, owner: Array) -> bool:
     return array is owner or (array.parent is owner and array.write is _replace)
 
 
+def as_object(array: Array) -> Array:
+    """Passes over the views that may be their parent itself, or stand for one object each time.
+
+    `variable.array` is such a view.
+    """
+    while array.parent and (array.is_view or is_whole_of(array, array.parent)):
+        array = array.parent
+    return array
+
+
 def _replace(whole: Tensor, part: Tensor) -> Tensor:
     return part
 

@@ -158,6 +158,7 @@ def _conditional(vm: Interpreter, frame: Frame, node: gast.AST) -> PyValue:
 @handles(gast.List, gast.Tuple, gast.Set)
 def _display(vm: Interpreter, frame: Frame, node: gast.AST) -> PyValue:
     if any(isinstance(element, gast.Starred) for element in node.elts):
+        vm.at(frame, node)
         items: PyValue = vm.heap.new_list()
         for element in node.elts:
             starred = isinstance(element, gast.Starred)
@@ -168,14 +169,17 @@ def _display(vm: Interpreter, frame: Frame, node: gast.AST) -> PyValue:
             return items
     else:
         items = tuple([evaluate(vm, frame, element) for element in node.elts])
-        if not isinstance(node, gast.Set):
-            return items if isinstance(node, gast.Tuple) else vm.heap.new_list(items)
+        if isinstance(node, gast.Tuple):
+            return items
     vm.at(frame, node)
+    if isinstance(node, gast.List):
+        return vm.heap.new_list(items)
     return vm.call(set if isinstance(node, gast.Set) else tuple, [items])
 
 
 @handles(gast.Dict)
 def _dict(vm: Interpreter, frame: Frame, node: gast.AST) -> PyValue:
+    vm.at(frame, node)
     result = vm.heap.new_dict()
     for key, value in zip(node.keys, node.values):
         operands = [evaluate(vm, frame, part) for part in (key, value) if part is not None]

@@ -9,9 +9,10 @@ import heapq
 import operator
 from typing import TYPE_CHECKING
 
-from ch2o.interpreter.objects import native_calls
+from ch2o.interpreter.joins import forms
+from ch2o.interpreter.objects import lists, native_calls
 from ch2o.interpreter.registry import intrinsic, replacement
-from ch2o.interpreter.state.values import narrow
+from ch2o.interpreter.state.values import Series, narrow
 from ch2o.libraries.python import numbers, sets
 from ch2o.pyvalue import PyValue
 
@@ -101,7 +102,10 @@ def order(vm: Interpreter, keys: PyValue, reverse: PyValue) -> PyValue:
         bridge = native_calls.Bridge(vm)
         return tuple(native_calls.run(_order, bridge.real(keys), bridge.real(reverse)))
     except native_calls.NotStatic:
-        return vm.call(_order_at_run_time, [keys, reverse])
+        run = lists.run_of(vm, keys)
+    options = forms.options_of(lists.stored(vm, run).element) if isinstance(run, Series) else ()
+    has_no_numbers = options and not any(isinstance(each, forms.Leaf) for each in options)
+    return vm.call(_order_by_pairs if has_no_numbers else _order_at_run_time, [keys, reverse])
 
 
 def _order_at_run_time(keys: list[PyValue], reverse: bool) -> PyValue:
@@ -113,8 +117,12 @@ def _order_at_run_time(keys: list[PyValue], reverse: bool) -> PyValue:
         if reverse:  # equal keys still keep their order
             return count - 1 - np.argsort(values[::-1], kind="stable")[::-1]
         return np.argsort(values, kind="stable")
-    ranks = np.zeros(count, np.int64)
-    for i in np.arange(count):
+    return _order_by_pairs(keys, reverse)
+
+
+def _order_by_pairs(keys: list[PyValue], reverse: bool) -> PyValue:
+    ranks = np.zeros(len(keys), np.int64)
+    for i in np.arange(len(keys)):
         for j in range(i):
             ahead = keys[j] < keys[i] if reverse else keys[i] < keys[j]
             ranks[j if ahead else int(i)] += 1

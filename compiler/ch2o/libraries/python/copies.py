@@ -20,9 +20,8 @@ from typing import TYPE_CHECKING
 from ch2o.errors import Unsupported
 from ch2o.interpreter.calls import source_calls
 from ch2o.interpreter.joins.forms import Fixed, Form, Instance, Many
-from ch2o.interpreter.objects import attributes, namespaces, native_calls
+from ch2o.interpreter.objects import attributes, namespaces, native_calls, sameness
 from ch2o.interpreter.registry import intrinsic, member, replacement
-from ch2o.interpreter.state import views
 from ch2o.interpreter.state.heap import CONTENTS, MOVED, Elements, slot_names
 from ch2o.interpreter.state.values import (
     CONTAINERS,
@@ -104,6 +103,8 @@ class _ObjectCopier:
         self.vm, self.heap, self.memo = vm, vm.heap, memo
         self.made = dict(self._memo_entries())
         self.choices: list[Choice] = []  # those whose options are being copied
+        self.numbers = sameness.Renumbering(vm)
+        self.views: list[Array] = []  # those that have been copied, and may have another name
 
     def _memo_entries(self) -> Entries:
         held = narrow(self.heap.read(self.memo, CONTENTS))
@@ -147,18 +148,28 @@ class _ObjectCopier:
         if isinstance(value, tuple):
             items = retuple(type(value), [self.copy(item) for item in value])
             return value if all(a is b for a, b in zip(items, value)) else items
-        return _fill(self.vm, self._note(value, self.heap.new(type(value))), value, self.copy)
+        made = self.heap.new(type(value))
+        self.numbers.give(value, made)
+        return _fill(self.vm, self._note(value, made), value, self.copy)
 
     def _key(self, key: PyValue) -> PyValue:
         return native_calls.key_of(self.vm, self.copy(key))
 
     def _note(self, original: PyValue, made: PyValue) -> PyValue:
         """The copies of objects that may be one object may be one too."""
-        for alias in self.heap.aliases(original).values():
+        heap, root = self.heap, sameness.root_of(original)
+        aliases = [
+            each for each in heap.aliases(root).values() if each is original or each is not root
+        ]
+        views = [each for each in self.views if sameness.may_be_one(heap, each, original)]
+        for alias in (*aliases, *views):
             if isinstance(alias, Marker):
-                self.heap.link(made, [alias] if isinstance(original, Elements) else [])
+                heap.link(made, [alias] if isinstance(original, Elements) else [])
             elif _address(alias) in self.made:
-                self.heap.link(made, [self.made[_address(alias)]])
+                twin = self.made[_address(alias)]
+                heap.link(made, [twin], by_number={id(made), id(twin)} <= self.numbers.done)
+        if root is not original and aliases:
+            self.views.append(original)
         self.made[_address(original)] = made
         return made
 
@@ -167,17 +178,9 @@ class _ObjectCopier:
         if array.tensor.kind is not np.ndarray and isinstance(hook, Defined):
             return self._share_as(array, self._note(array, self.vm.call(hook, [array, self.memo])))
         contents = ops.stop_gradient(self.vm.contents(array))
-        return self._note(array, self.heap.born(Array(contents, array.dense)))
-
-    def _share_as(self, original: Array, made: Array) -> Array:
-        """A framework copies a tensor's whole storage, once, so the copies of views share it."""
-        original = views.storage(self.heap, original)
-        for owner in self.heap.aliases(original.root):
-            self.heap.link(made, self.made.get(-owner, ()))
-        storage = -id(original.root)  # a key of the memo that no object's address takes
-        self.made[storage] = (*self.made.get(storage, ()), made)
-        made.writeable = original.writeable
-        return made
+        made = self.heap.born(Array(contents, array.dense))
+        self.numbers.give(array, made)
+        return self._note(array, made)
 
     def _series(self, series: Series) -> Series:
         if not _is_copied_by_value(series.element):
@@ -186,8 +189,9 @@ class _ObjectCopier:
                 "Copy each item in a loop.",
             )
         self.heap.expect_current(series.cell)
-        cell = self._note(series.cell, self.heap.born(copy.copy(series.cell)))
-        self.heap.distrust_numbers(cell)  # its columns still have those of the originals
+        cell = self.heap.born(copy.copy(series.cell))
+        series = self.numbers.of_series(series, cell)
+        self._note(series.cell, cell)
         return dataclasses.replace(series, cell=cell, tail=self.copy(series.tail), order=object())
 
     def _by_protocol(self, value: PyValue) -> PyValue:
@@ -233,9 +237,9 @@ def _fill(
     heap.listed.add(id(original))
     if isinstance(original, CONTAINERS):
         vm.order_matters.add(id(original))
-        heap.write(made, CONTENTS, part(heap.read(original, CONTENTS)))
+        heap.change(made, CONTENTS, part(heap.read(original, CONTENTS)))
     for name in heap.names_in_order(original) if type(original) is not dict else ():
-        heap.write(made, name, part(heap.read(original, name)))
+        heap.change(made, name, part(heap.read(original, name)))
     if type(moved := heap.peek((id(original), MOVED))) is not tuple:
         heap.put((id(made), MOVED), moved)
     return made

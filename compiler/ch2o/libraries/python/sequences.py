@@ -9,13 +9,14 @@ import operator
 from typing import TYPE_CHECKING
 
 from ch2o.interpreter.joins import loops, sparse
-from ch2o.interpreter.objects import iteration, lists, native_calls, operators
+from ch2o.interpreter.objects import iteration, lists, native_calls, operators, sameness
 from ch2o.interpreter.objects.lists import run_of
 from ch2o.interpreter.registry import Member, intrinsic, member, replacement
 from ch2o.interpreter.state import budget
 from ch2o.interpreter.state.heap import CONTENTS
 from ch2o.interpreter.state.values import (
     ATOMS,
+    Array,
     Choice,
     Flag,
     Items,
@@ -343,7 +344,26 @@ def _matches(a: PyValue, b: PyValue) -> bool:
 @intrinsic(_matches)
 def matches(vm: Interpreter, a: PyValue, b: PyValue) -> Flag:
     """Equality as containers test it."""
-    return True if a is b else vm.truth(vm.binary("eq", a, b))
+    if a is b:
+        return True
+
+    def equal() -> Flag:
+        return vm.truth(vm.binary("eq", a, b))
+
+    if not any(_is_vague(vm, x, y) for x in _options(a) for y in _options(b)):
+        return equal()
+    return loops.as_flag(vm.branch(vm.truth(operators.is_same(vm, a, b)), lambda: True, equal))
+
+
+def _options(value: PyValue) -> list[PyValue]:
+    value = narrow(value)
+    return [option for _, option in value.options] if isinstance(value, Choice) else [value]
+
+
+def _is_vague(vm: Interpreter, a: PyValue, b: PyValue) -> bool:
+    """Whether they may be one array, which matches itself although `==` has no truth."""
+    are_arrays = isinstance(a, Array) and isinstance(b, Array)
+    return are_arrays and any(n != 1 for n in a.tensor.dims) and sameness.may_be_one(vm.heap, a, b)
 
 
 def _search(items: PyValue, value: PyValue) -> bool:

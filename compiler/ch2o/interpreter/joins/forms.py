@@ -459,7 +459,7 @@ class Held(NamedTuple):
     """A mutable object in a form. If it has sites, two positions in the form's slots follow."""
 
     cls: type
-    sites: Sites
+    form: Leaf | Instance
     number: int
     memory: int
 
@@ -467,9 +467,9 @@ class Held(NamedTuple):
 def objects_in(form: Form, start: int = 0) -> Iterator[Held]:
     """Those that are made anew, in a series too. The form's slots begin at `start`."""
     if isinstance(form, Leaf) and form.mutable:
-        yield Held(Array, form.sites, start + 1, start + 2)
+        yield Held(Array, form, start + 1, start + 2)
     elif isinstance(form, Instance):
-        yield Held(form.cls, form.sites, *[start + len(form.slots) - 1] * 2)
+        yield Held(form.cls, form, *[start + len(form.slots) - 1] * 2)
     parts = [form.element] if isinstance(form, Many) else form.children
     in_a_row = itertools.accumulate((len(part.slots) for part in parts), initial=0)
     for part, offset in zip(parts, form.offsets if isinstance(form, Union) else in_a_row):
@@ -493,7 +493,7 @@ def with_sites(form: Form, sites_for: Callable[[type, Sites], Sites]) -> Form:
 
 def anonymous(form: Form) -> Form:
     """The form with no slots for identities."""
-    is_tracked = any(each.sites for each in objects_in(form))
+    is_tracked = any(each.form.sites for each in objects_in(form))
     return with_sites(form, lambda cls, sites: frozenset()) if is_tracked else form
 
 

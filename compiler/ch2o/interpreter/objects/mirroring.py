@@ -84,7 +84,8 @@ class _Change:
     def _candidates(self, form: Form) -> list[forms.Held]:
         """The objects in a form that may be the owner."""
         cls, sites = type(self.owner), self.vm.heap.identities.sites(self.owner)
-        return [each for each in forms.objects_in(form) if each.cls is cls and each.sites & sites]
+        alike = (each for each in forms.objects_in(form) if each.cls is cls)
+        return [each for each in alike if each.form.sites & sites]
 
     def spread(self, partners: Iterable[PyValue]) -> list[PyValue]:
         """Gives those that are left out of date."""

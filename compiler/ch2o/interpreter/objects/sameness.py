@@ -10,7 +10,7 @@ from ch2o.interpreter.joins import forms
 from ch2o.interpreter.joins.loops import as_flag
 from ch2o.interpreter.joins.packing import Packer
 from ch2o.interpreter.state import views
-from ch2o.interpreter.state.heap import Heap
+from ch2o.interpreter.state.heap import Heap, unnumbered
 from ch2o.interpreter.state.identities import AMBIGUOUS, NOBODY, TRIP, Identity
 from ch2o.interpreter.state.values import Array, Flag, Series, from_tensor
 from ch2o.pyvalue import PyValue
@@ -102,9 +102,11 @@ class Renumbering:
         series = Packer(self.vm, self.heap.now).with_identities(series)
         columns = list(series.columns)
         for found in forms.objects_in(series.element):
-            if AMBIGUOUS in found.sites:
-                self.heap.distrust_numbers(cell)
-            if found.sites:
+            if found.form.sites:
+                # A framework's copies of two views share memory, as NumPy's do not.
+                is_tensor = isinstance(found.form, forms.Leaf) and found.form.kind is not np.ndarray
+                if is_tensor or AMBIGUOUS in found.form.sites:
+                    self.heap.link(cell, [unnumbered(Array)])
                 new = self._column(TensorList(series.columns[found.number], series.stored))
                 columns[found.number] = columns[found.memory] = new.value
         self.done.add(id(cell))
@@ -122,6 +124,6 @@ class Renumbering:
         if self._first is None:
             self._first = now + self.heap.identities.serial(object())
         self._seen = ops.concat([self._seen, old], 0)
-        is_same = ops.unsqueeze(old, 1) == ops.concat([self._seen, [NOBODY]], 0)
+        is_same = ops.unsqueeze(old, 1) == ops.concat([self._seen, ops.int_vector([NOBODY])], 0)
         places = ops.arg_extreme("Max", ops.cast(is_same, INT64), 1)
         return ops.where(old == NOBODY, old, self._first + places * TRIP)

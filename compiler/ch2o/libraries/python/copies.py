@@ -22,6 +22,7 @@ from ch2o.interpreter.calls import source_calls
 from ch2o.interpreter.joins.forms import Fixed, Form, Instance, Many
 from ch2o.interpreter.objects import attributes, namespaces, native_calls, sameness
 from ch2o.interpreter.registry import intrinsic, member, replacement
+from ch2o.interpreter.state import views
 from ch2o.interpreter.state.heap import CONTENTS, MOVED, Elements, slot_names
 from ch2o.interpreter.state.values import (
     CONTAINERS,
@@ -158,18 +159,16 @@ class _ObjectCopier:
     def _note(self, original: PyValue, made: PyValue) -> PyValue:
         """The copies of objects that may be one object may be one too."""
         heap, root = self.heap, sameness.root_of(original)
-        aliases = [
-            each for each in heap.aliases(root).values() if each is original or each is not root
-        ]
-        views = [each for each in self.views if sameness.may_be_one(heap, each, original)]
-        for alias in (*aliases, *views):
+        aliases = [original, *(each for each in heap.aliases(root).values() if each is not root)]
+        if root is not original and len(aliases) > 1:
+            self.views.append(original)
+        aliases += [each for each in self.views if sameness.may_be_one(heap, each, original)]
+        for alias in aliases:
             if isinstance(alias, Marker):
                 heap.link(made, [alias] if isinstance(original, Elements) else [])
             elif _address(alias) in self.made:
                 twin = self.made[_address(alias)]
                 heap.link(made, [twin], by_number={id(made), id(twin)} <= self.numbers.done)
-        if root is not original and aliases:
-            self.views.append(original)
         self.made[_address(original)] = made
         return made
 
@@ -181,6 +180,16 @@ class _ObjectCopier:
         made = self.heap.born(Array(contents, array.dense))
         self.numbers.give(array, made)
         return self._note(array, made)
+
+    def _share_as(self, original: Array, made: Array) -> Array:
+        """A framework copies a tensor's whole storage, once, so the copies of views share it."""
+        original = views.storage(self.heap, original)
+        for owner in self.heap.aliases(original.root):
+            self.heap.link(made, self.made.get(-owner, ()))
+        storage = -id(original.root)  # a key of the memo that no object's address takes
+        self.made[storage] = (*self.made.get(storage, ()), made)
+        made.writeable = original.writeable
+        return made
 
     def _series(self, series: Series) -> Series:
         if not _is_copied_by_value(series.element):

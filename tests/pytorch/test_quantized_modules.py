@@ -63,7 +63,7 @@ class Stack(nn.Module):
         for step, place in zip(self.steps, self.places):
             if place < 2 or trips > 1:
                 for _ in range(trips if place % 2 else 1):
-                    x = x + step(x)
+                    x = nn.functional.layer_norm(x + step(x), [WIDTH])
         return x
 
 

@@ -188,3 +188,90 @@ def test_a_rule_may_omit_an_operand(x, n):
         row = x[i, ...]
         flag = bool(capped(row) > 1) if i % 2 else flag
     return flag
+
+
+@on(*[(ramp(4), a, b) for a, b in [(2, -1), (3, -1), (2, -3), (2, -6), (9, 9), (-2, -4), (7, 5)]])
+def test_descending_writes_wrap_around_or_fail(x, first, last):
+    y = x + 1
+    for t in range(first, last, -1):
+        y[t] = y[t + 1] * 2 + y[t - 1]
+    return y
+
+
+@on(*[(ramp(4), ramp(n) - 1) for n in (3, 4, 5, 1, 0)])
+def test_a_row_past_the_end_fails_only_if_it_is_reached(x, flags):
+    y, z = x + 1, x + 2
+    for t in range(len(flags) - 1, -1, -1):
+        if flags[t] > 1:
+            y[t] = y[t + 1]
+    for t in range(1, len(flags) + 2):
+        if flags[t - 2] < 0:
+            z[t] = z[t - 1]
+    return y, z
+
+
+@on((ramp(3), 2), (ramp(3), 3), (ramp(0), 3))
+def test_a_write_that_is_written_over(x, k):
+    y = x + 1
+    for t in range(len(x)):
+        y[t] = x[k]
+        y[t] = y[t - 1]
+    return y
+
+
+@on(*[(ramp(3, a), ramp(3, b)) for a, b in [(2, 2), (2, 1), (1, 2), (0, 1), (1, 0)]])
+def test_a_row_or_a_slice_of_another_width(y, x):
+    y, line = y + 1, np.zeros(3 * y.shape[1], np.float32)
+    for t in range(len(x) - 1):
+        y[t + 1] = y[t] + x[t]
+        line[t : t + y.shape[1]] += x[t]
+    return y, line
+
+
+@on(*[(ramp(4), np.int64(places)) for places in ([1, 9, -4], [2, 4], [9, -5], [])])
+def test_a_vectorised_branch_fails_only_where_it_is_taken(x, places):
+    total = 0
+    for place in places:
+        if place < 9:
+            total += int(x[place]) + 6 // int(place - 9)
+            assert place != 2 or len(x) == 0
+    return total
+
+
+@on(
+    *[
+        (ramp(3, 3), np.int64(p), np.int64(q))
+        for p, q in [([1, -3], [-1, 2]), ([0], [3]), ([1], [-4])]
+    ]
+)
+def test_a_column_out_of_range_is_not_the_next_row_s(x, rows, columns):
+    return np.array([x[rows[i], columns[i]] + (x[i] * 2)[columns[i]] for i in range(len(rows))])
+
+
+@on(*[(np.int64(terms),) for terms in ([1, 2], [2**61, 2**61, 2**61, 2**61 - 1, 5])])
+def test_a_vectorised_sum_wraps_and_rounds_as_the_trips_do(terms):
+    wide, narrow, half = terms[0], np.int8(100), np.float16(2048)
+    for term in terms:
+        wide, narrow, half = wide + term, narrow + np.int8(100), half + np.float16(1)
+    return wide, narrow, half
+
+
+@on((np.float32([1, 2]), 0.5), (np.float32([]), 0.0), (np.float32([0]), 0.0))
+def test_a_python_float_still_fails_as_one(x, divisor):
+    total, other = 0.0, 1.0
+    for v in x:
+        other = other * v + total
+        total = total + v
+    return float(1 / total), float(other)
+
+
+@on(*[(ramp(10, 10), *each) for each in [(1, 9, 9), (0, 9, 9), (1, 10, 9), (1, 9, 10), (2, 0, 99)]])
+def test_a_table_s_neighbours_wrap_around_or_fail(x, first, n, m):
+    y, z = x + 1, x + 2
+    for i in range(first, first + n):
+        for j in range(1, m + 1):
+            y[i, j] = (y[i - 1, j] + 2 * y[i, j - 1]) % 7
+    for i in range(1, 9):
+        for j in range(1, n):
+            z[i, j] = (z[i - 1, j + 1] + 2 * z[i, j - 1]) % 7  # on the same diagonal
+    return y, z

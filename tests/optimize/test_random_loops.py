@@ -8,7 +8,7 @@ import os
 import random
 import runpy
 
-from ch2o.optimize.loops import element_writes, ragged_appends, vectorising
+from ch2o.optimize.loops import element_writes, ragged_appends, vectorising, wavefronts
 
 import numpy as np
 import pytest
@@ -31,12 +31,13 @@ RESULT = "    return h, total, count, y, z, u, halves, wide, rows, numbers, bloc
 # Half the programs work on single elements and slices, of these variables too.
 MORE = """\
     table, line = np.ones((len(x) + 1,) * 2, np.float32), np.zeros(2 * len(x) + 1, np.float32)
+    other = table * np.arange(len(x) + 1, dtype=np.float32)
     cells, best, where, bits, kept = [np.float32(1)] * len(x), np.float32(0), -1, 5, []
     run, low, seen, past, grown = 0.0, np.inf, False, [np.float32(1), np.float32(2)], x[:0]
     slots, grid = [x[:, 0]] * len(x), [[0] * (len(x) + 1) for _ in range(len(x) + 1)]
 """
 MORE_RESULTS = """, (
-        (table, line, cells, best, where, bits, np.concatenate([line[:0], *kept])),
+        (table, other, line, cells, best, where, bits, np.concatenate([line[:0], *kept])),
         (float(run), float(low), bool(seen), past, grown, slots, grid),
     )"""
 
@@ -95,6 +96,18 @@ CHOICES = {
         *["if {cell} < low: low, where = {cell}, i", "best += {cell} % 3"],
         *["grid[i + 1][j + 1] = grid[i][j] + int({cell}) % 3", "grid[{near}][{other}] += 1"],
     ],
+    "shift": ["", "", " + 1", " + 1", " + 1", " - 1", " + 2"],
+    "neighbour": [
+        *["table[i + 1, j]", "table[i, j + 1]", "table[i, j]", "table[i{shift}, j{shift}]"],
+        *["x[i, j % 3]", "x[j, 0]", "max({neighbour}, {neighbour})", "other[j, i]", "order[j]"],
+    ],
+    "filling": [
+        *["table[i + 1, j + 1] = (table[i + 1, j] * 2 + {neighbour}) % 7"] * 2,
+        *["table[i, j] = (table[i, j + 1] * 2 + {neighbour}) % 7", "other[j, i] += {neighbour}"],
+        *["other[j + 1, i] = (other[j, i] + {neighbour}) % 5"],
+        *["grid[i + 1][j + 1] = (grid[i + 1][j] + grid[i][j{shift}] + int({neighbour})) % 7"],
+    ],
+    "sweep": ["range(len(x))"] * 4 + ["range(len(x) - 1, -1, -1)", "range(n)", "range(1, len(x))"],
     "test": ["{cell} > 0", "x[i, 2] > 0", "i > 0", "i + 1 < len(x)", "j < i", "n > 2"],
     "head": [
         *["range(len(x))"] * 4,
@@ -138,6 +151,15 @@ class Writer:
         if counts:
             self.line(2, "i += 1")
 
+    def nest(self):
+        self.line(1, "for i in {sweep}:")
+        self.line(2, "for j in {sweep}:")
+        branches = self.random.random() < 0.4
+        for head in ["if {neighbour} > 1:", "else:"][: self.random.randint(1, 2)]:
+            if branches:
+                self.line(3, head)
+            self.line(3 + branches, "{filling}")
+
     def block(self, indent, exits):
         for _ in range(self.random.randint(1, 3 if indent == 2 else 2)):
             roll = self.random.random() * (indent - 1)
@@ -166,7 +188,7 @@ class Writer:
 def source(seed):
     writer = Writer(seed)
     for _ in range(writer.random.randint(1, 2)):
-        writer.loop()
+        writer.nest() if seed % 8 == 7 else writer.loop()
         if writer.random.random() < 0.3:
             writer.line(1, "{comprehension}")
     more, results = (MORE, MORE_RESULTS) if writer.is_fine else ("", "")
@@ -199,6 +221,7 @@ def succeeds(function, arguments):
 @pytest.mark.parametrize("seed", range(int(os.environ.get("CH2O_RANDOM_LOOPS", 60))))
 def test_a_random_loop_matches_numpy(seed, tmp_path, monkeypatch):
     monkeypatch.setattr(ragged_appends, "_BLOCK", 2)  # so that a few trips make several blocks
+    monkeypatch.setattr(wavefronts, "_SHORTEST", 1)
     monkeypatch.setattr(vectorising, "_BLOCK", 8)
     monkeypatch.setattr(element_writes, "_SHORT_LOG", 1)
     monkeypatch.setattr(element_writes, "_LOGGED_TIMES", 1)

@@ -29,7 +29,9 @@ from ch2o.optimize.loops.list_assignments import stack_assigned_lists
 from ch2o.optimize.loops.list_items import join_items
 from ch2o.optimize.loops.ragged_appends import join_ragged_appends
 from ch2o.optimize.loops.shapes import sharpen_shapes
+from ch2o.optimize.loops.tidying import tidy_writes
 from ch2o.optimize.loops.trip_counts import count_trips
+from ch2o.optimize.loops.wavefronts import go_by_diagonals
 from ch2o.optimize.loops.windows import even_windows
 from ch2o.optimize.recurrent.versioning import specialize
 from ch2o.optimize.rules import Readers, Rule, absorb, transform
@@ -79,8 +81,11 @@ _PREPARE_LOOPS = (
     _by_rule(join_items),
     _by_rule(specialize),
     _by_rule(scan_appends),
+    _by_rule(scan_appends),  # for a list of the lists that the first has made
     _by_rule(scan_joins),
-    _by_rule(stack_assigned_lists),
+    _on_loops("stack_assigned_lists", stack_assigned_lists),
+    _on_loops("tidy_writes", tidy_writes),
+    _by_rule(go_by_diagonals),
     _on_loops("scan_writes", scan_writes),
 )
 # They keep derivatives, and so may also come before autodiff.

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from ch2o.graph.ir import Node, Value
+from ch2o.graph.operators import is_unchecked
 from ch2o.optimize.rules import emit_like
-from ch2o.tensor import Int, Tensor, ops
+from ch2o.tensor import Int, Tensor, TensorList, ops
 
 
 def known_items(items: Value) -> list[Value] | None:
@@ -55,6 +56,10 @@ def read_source(node: Node) -> Tensor | None:
     if node.op == "SequenceErase" and (added := node.inputs[0].made_by("SequenceInsert")):
         is_first = len(added.inputs) > 2 and added.inputs[2].const == node.inputs[1].const == 0
         return Tensor(added.inputs[0]) if is_first else None
+    if node.op == "SequenceInsert":
+        return _assigned(node)
+    if node.op == "Slice":
+        return _unpadded(node)
     if node.op == "Shape":
         return _item_length(node)
     if node.op not in ("SequenceAt", "SequenceLength"):
@@ -69,6 +74,29 @@ def read_source(node: Node) -> Tensor | None:
         if rows is None
         else emit_like(node.outputs[0], "Gather", [rows, node.inputs[1]], axis=0)
     )
+
+
+def _assigned(insert: Node) -> Tensor | None:
+    """`ys[i] = v`, where the list is the rows of a tensor."""
+    erase, (item, *place) = insert.inputs[0].made_by("SequenceErase"), insert.inputs[1:]
+    rows = None if erase is None or erase.inputs[1:] != place else unstacked(erase.inputs[0])
+    if rows is None or not place or not ops.is_size(place[0].as_size()):
+        return None
+    if item.shape != rows.dims[1:]:
+        return None
+    written = ops.scatter_nd(rows, ops.int_vector(map(Tensor, place)), Tensor(item))
+    return Tensor(TensorList.unstack(written).value)
+
+
+def _unpadded(cut: Node) -> Tensor | None:
+    """A list of numbers becomes a vector with one more, as it may be empty, and is cut back."""
+    padded, starts = cut.inputs[0].made_by("Concat"), cut.inputs[1].const
+    if padded is None or len(cut.inputs) != 4 or starts is None or starts.tolist() != [0]:
+        return None
+    vector, *padding = padded.inputs
+    fits = len(vector.shape) == 1 and vector.shape == cut.outputs[0].shape
+    is_plain = all(each.const is not None for each in padding) and is_unchecked(cut.inputs[2])
+    return Tensor(vector) if fits and is_plain else None
 
 
 def _item_length(node: Node) -> Tensor | None:

@@ -10,12 +10,11 @@ from __future__ import annotations
 import functools
 
 from ch2o.graph.builder import current
-from ch2o.graph.control import Loop
 from ch2o.graph.ir import Graph, Node, Value
 from ch2o.optimize.local.simplify import simplify
 from ch2o.optimize.loops.blocks import as_it_is, in_blocks
-from ch2o.optimize.loops.editing import if_entered, streams_weights
-from ch2o.optimize.loops.element_writes import block_size, drop_write_back, log_writes, loggable
+from ch2o.optimize.loops.editing import deepest, if_entered, loop_at, streams_weights
+from ch2o.optimize.loops.element_writes import block_size, log_writes, loggable
 from ch2o.optimize.loops.row_accesses import Accesses
 from ch2o.optimize.loops.rows import carry_rows, find_rows
 from ch2o.optimize.rules import Readers, transform
@@ -23,10 +22,9 @@ from ch2o.tensor import ops
 
 
 def scan_writes(graph: Graph) -> bool:
-    if changed := transform(graph, drop_write_back):
-        simplify(graph)
+    changed = False
     unusual: set[Graph] = set()  # the branches that keep a loop as it was
-    for depth in range(_deepest(graph)):
+    for depth in range(deepest(graph)):
         if transform(graph, functools.partial(_by_rows, depth=depth, unusual=unusual)):
             changed = True
             simplify(graph)
@@ -34,23 +32,8 @@ def scan_writes(graph: Graph) -> bool:
     return changed
 
 
-def _deepest(graph: Graph) -> int:
-    """How many loops the deepest of those that carry an array is in, itself included."""
-    depths = [0]
-    for node in graph.nodes:
-        inner = max(map(_deepest, node.subgraphs), default=0)
-        carries = node.op == "Loop" and any(each.top.shape for each in Loop(node).carried)
-        depths.append(inner + (node.op == "Loop" and (inner > 0 or carries)))
-    return max(depths)
-
-
-def _loop_at(node: Node, depth: int) -> Loop | None:
-    is_there = sum(bool(scope.graph.inputs) for scope in current().scopes[1:]) == depth
-    return Loop(node) if node.op == "Loop" and is_there else None
-
-
 def _by_rows(node: Node, depth: int, unusual: set[Graph]) -> list[Value] | None:
-    loop = _loop_at(node, depth)
+    loop = loop_at(node, depth)
     if loop is None or any(scope.graph in unusual for scope in current().scopes):
         return None
     if not node.contains("ScatterND") or (not loop.is_counted() and streams_weights(loop)):
@@ -72,7 +55,7 @@ def _suits_a_log(accesses: Accesses) -> bool:
 
 
 def _by_log(node: Node, depth: int, readers: Readers) -> list[Value] | None:
-    loop = _loop_at(node, depth)
+    loop = loop_at(node, depth)
     if loop is None:
         return None
     bounds = [block_size(loop, each) for each in loop.carried if not each.top.sequence]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from ch2o.graph import sizes
 from ch2o.graph.builder import Scope, current
 from ch2o.graph.control import Loop
-from ch2o.graph.ir import Graph, Value
+from ch2o.graph.ir import Graph, Node, Value
 from ch2o.graph.operators import is_fixed, is_static
 from ch2o.graph.rewriting import defined_in, remove_dead, restate_sizes
 from ch2o.graph.sizes import Atom, Dim, Size, Symbol, substituted
@@ -90,3 +90,21 @@ def if_entered(loop: Loop, emit: Callable[[], Sequence[Value]]) -> list[Value]:
             keep(each)
         return region.outputs
     return control.emit_if(entered.value, region, Graph(outputs=skipped), types)
+
+
+def deepest(graph: Graph) -> int:
+    """How many loops the deepest of those that carry an array or a list is in, itself included."""
+    depths = [0]
+    for node in graph.nodes:
+        inner = max(map(deepest, node.subgraphs), default=0)
+        tops = node.attributes["body"].inputs if node.op == "Loop" else []
+        depths.append(inner + bool(tops and (inner or any(x.shape or x.sequence for x in tops))))
+    return max(depths)
+
+
+def loop_at(node: Node, depth: int) -> Loop | None:
+    """During a walk, the node as a loop, if it is one and is inside so many others."""
+    if node.op != "Loop":
+        return None
+    enclosing = sum(bool(scope.graph.inputs) for scope in current().scopes[1:])
+    return Loop(node) if enclosing == depth else None

@@ -18,16 +18,15 @@ from typing import NamedTuple
 from ch2o.graph import sizes
 from ch2o.graph.builder import current
 from ch2o.graph.control import Carried, Loop
-from ch2o.graph.ir import BOOL, INT64, Node, Value
+from ch2o.graph.ir import INT64, Value
 from ch2o.graph.rewriting import defined_in, substitute
 from ch2o.graph.sizes import Dim, Size
 from ch2o.optimize.loops.editing import is_entered
-from ch2o.optimize.loops.row_accesses import scalars_of
+from ch2o.optimize.loops.places import axis_order, element_write, identity, indices_of
 from ch2o.optimize.loops.slice_writes import (
     block_entries,
     measure_slices,
     most_written,
-    rewrites_slice,
     slice_write,
     written_block,
 )
@@ -94,80 +93,8 @@ def loggable(loop: Loop, carried: Carried) -> tuple[list[Step], _Addressing] | N
     return (path, way) if rounds_alike and is_write_only(loop, carried, path) else None
 
 
-def drop_write_back(node: Node) -> list[Value] | None:
-    """torch's `y[i] += v` changes a view of `y`, and then assigns that view to where it is."""
-    if node.op == "Concat":
-        before = rewrites_slice(node.outputs[0])
-        return None if before is None else [before]
-    write = _element_write(node.outputs[0]) if node.op in ("ScatterND", "Transpose") else None
-    if write is None or write.node.attributes.get("reduction"):
-        return None
-    earlier, (_, place, update) = _element_write(write.before), write.node.inputs
-    if earlier is None or earlier.node.inputs[1] is not place:  # it also fails as this one would
-        return None
-    if _order(earlier.node, earlier.before) != _order(write.node, write.before):
-        return None
-    return [write.before] if _reads_place(update, write.node, write.before) else None
-
-
 def _write(value: Value) -> Write | None:
-    return _element_write(value) or slice_write(value)
-
-
-def _element_write(value: Value) -> Write | None:
-    """A `ScatterND` at one place, between two transposes if that is not on the leading axes."""
-    back = value.made_by("Transpose")
-    node = (value if back is None else back.inputs[0]).made_by("ScatterND")
-    if node is None or len(node.inputs[1].shape) != 1:
-        return None
-    before, place, update = node.inputs
-    if back is not None:
-        forth = before.made_by("Transpose")
-        order = [] if forth is None else forth.attributes["perm"]
-        if forth is None or [order[i] for i in back.attributes["perm"]] != sorted(order):
-            return None
-        before = forth.inputs[0]
-    if node.attributes.get("reduction") not in (None, "add"):
-        return None
-    return Write(node, before, [place, _increment(node, before) or update])
-
-
-def _order(node: Node, before: Value) -> tuple[int, ...]:
-    moved = node.inputs[0]
-    return tuple(range(len(moved.shape)) if moved is before else moved.node.attributes["perm"])
-
-
-def _increment(node: Node, before: Value) -> Value | None:
-    """`v`, if what is written is `y[i] + v`."""
-    total = node.operands[2].made_by("Add")
-    if total is None or node.attributes.get("reduction") or before.dtype == BOOL:
-        return None
-    pairs = total.operands, total.operands[::-1]
-    return next((increment for old, increment in pairs if _reads_place(old, node, before)), None)
-
-
-def _reads_place(old: Value, node: Node, before: Value) -> bool:
-    """Whether `old` is what the array holds where a `ScatterND` writes."""
-    if (indices := _indices(node.inputs[1])) is None:
-        return False
-    axes, found = _order(node, before)[: len(indices)], []
-    wanted = [(axis - taken, indices[taken]) for taken, axis in enumerate(axes)]
-    while old is not before and (read := old.made_by("Gather")) and not read.inputs[1].shape:
-        found.append((read.attributes.get("axis", 0), _identity(read.inputs[1])))
-        old = read.inputs[0]
-    return old is before and found[::-1] == wanted and list(axes) == sorted(axes)
-
-
-def _identity(index: Value) -> Dim | Value:
-    """Something that is equal for scalars that are proven equal."""
-    if (cast := index.made_by("Cast")) and cast.inputs[0].dtype == np.int32:
-        return cast.operands[0]
-    return index.as_size() if index.dtype == INT64 or index.const is not None else index
-
-
-def _indices(place: Value) -> list[Dim | Value] | None:
-    scalars = scalars_of(place)
-    return None if scalars is None else [*map(_identity, scalars)]
+    return element_write(value) or slice_write(value)
 
 
 def _addressing(write: Write) -> _Addressing:
@@ -179,27 +106,27 @@ def _addressing(write: Write) -> _Addressing:
         )
     _, place, update = write.node.inputs
     adds = update is not write.operands[1] or write.node.attributes.get("reduction") == "add"
-    return _Addressing(_order(write.node, write.before), place.shape[0], adds, update.shape)
+    return _Addressing(axis_order(write.node, write.before), place.shape[0], adds, update.shape)
 
 
 def _forward_reads(loop: Loop, carried: Carried) -> bool:
     """Where the writes go up one by one, read from the array as it was, or from the last trip."""
-    write = _element_write(carried.end)
+    write = element_write(carried.end)
     if write is None or write.before is not carried.top or write.node.attributes.get("reduction"):
         return False
     _, place, update = write.node.inputs
-    indices = _indices(place) or []
+    indices = indices_of(place) or []
     if len(indices) != 1 or not isinstance(written := indices[0], Size):
         return False
     first = written - loop.index.as_size()
     if not in_sight(first) or not sizes.at_most(0, first):
         return False
-    start, axis = Tensor(carried.start), _order(write.node, write.before)[0]
+    start, axis = Tensor(carried.start), axis_order(write.node, write.before)[0]
     replaced, moved = {}, False
     for node in loop.body.walk():
         if node.op != "Gather" or node.attributes.get("axis", 0) != axis or node.inputs[1].shape:
             continue
-        read = _identity(node.inputs[1])
+        read = identity(node.inputs[1])
         if not isinstance(read, Size) or not isinstance(lag := written - read, int):
             continue
         if node.inputs[0] is carried.end and lag == 0:

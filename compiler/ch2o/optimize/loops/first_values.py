@@ -41,29 +41,32 @@ def _merge(graph: Graph) -> bool:
     for node in graph.walk():
         if node.op == "If" and not node.contains("Check") and is_repeatable(node):
             for truth, (special, general) in (True, branches(node)), (False, branches(node)[::-1]):
-                pairs = zip(special.outputs, general.outputs)
-                if all(constants.agree((node.inputs[0], truth), a, b) for a, b in pairs):
+                if constants.all_agree((node.inputs[0], truth), special.outputs, general.outputs):
                     node.inputs, changed = [current().constant(np.bool_(not truth))], True
                     break
         elif (choice := _scalar_choice(node)) is not None:
             flag, a, b = choice
-            if constants.agree((flag, True), a, b):
+            if constants.all_agree((flag, True), [a], [b]):
                 replaced[node.outputs[0]] = replaced.get(b, b)
     substitute(graph, replaced)
     return changed or bool(replaced)
 
 
 def _scalar_choice(node: Node) -> tuple[Value, Value, Value] | None:
-    """A `Where`, or the logic that stands for one of bools: `flag & a | ~flag & b`."""
-    if node.op not in ("Or", "Where") or node.outputs[0].shape:
+    """A `Where`, or the logic that `choose` makes of one of bools."""
+    if node.op not in ("And", "Or", "Where") or node.outputs[0].shape:
         return None
     if node.op == "Where":
         return choice_of(node.outputs[0])
-    first, second = (each.made_by("And") for each in node.inputs)
-    if first and second and (negation := second.inputs[0].made_by("Not")):
-        if negation.inputs[0] is first.inputs[0]:
-            return first.inputs[0], first.inputs[1], second.inputs[1]
-    return None
+    first, second = node.inputs
+    if node.op == "And":
+        negation = first.made_by("Not")
+        return (negation.inputs[0], current().constant(np.False_), second) if negation else None
+    both, otherwise = first.made_by("And"), second.made_by("And")
+    if both and otherwise and (negation := otherwise.inputs[0].made_by("Not")):
+        if negation.inputs[0] is both.inputs[0]:
+            return both.inputs[0], both.inputs[1], otherwise.inputs[1]
+    return first, current().constant(np.True_), second
 
 
 class _Constants:
@@ -75,7 +78,14 @@ class _Constants:
             for each in loop.carried:
                 self.variables[each.top] = self.variables[each.final] = loop, each
         self.assumed: dict[tuple[_Fact, Value], Value] = {}
+        self.relied_on: set[Value] = set()  # the variables whose starts a comparison has used
         self.steps = 0
+
+    def all_agree(self, fact: _Fact, special: list[Value], general: list[Value]) -> bool:
+        self.relied_on, self.steps = set(), 0
+        if agreed := all(self.agree(fact, a, b) for a, b in zip(special, general, strict=True)):
+            current().unset -= self.relied_on
+        return agreed
 
     def agree(self, fact: _Fact, a: Value, b: Value, depth: int = 0) -> bool:
         """Whether `b` is computed as `a` is, but from variables that equal its constants."""
@@ -87,7 +97,7 @@ class _Constants:
         x, y = a.node, b.node
         if x is None or y is None or x.op != y.op or x.subgraphs or depth > _DEEPEST:
             return False
-        self.steps = 0 if not depth else self.steps + 1
+        self.steps += 1
         return (
             is_repeatable(x)
             and self.steps < _DEEPEST**2
@@ -121,10 +131,11 @@ class _Constants:
         if source.const is not None:
             return source.const
         loop, carried = self.variables[source]
-        position, unset = loop.node.outputs.index(carried.final) + 2, current().unset
-        if source in unset and wanted is not None and wanted.dtype == source.dtype:
+        position = loop.node.outputs.index(carried.final) + 2
+        is_free = source in current().unset and source not in self.relied_on
+        if is_free and wanted is not None and wanted.dtype == source.dtype:
             loop.node.inputs[position] = wanted
-        unset.discard(source)
+        self.relied_on.add(source)
         const: np.ndarray | None = loop.node.inputs[position].const
         return const
 

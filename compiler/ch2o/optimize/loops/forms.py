@@ -14,8 +14,9 @@ import dataclasses
 import math
 from collections.abc import Callable, Sequence
 
+from ch2o.graph import sizes
 from ch2o.graph.builder import current
-from ch2o.graph.ir import Node, Type, Value
+from ch2o.graph.ir import INT64, Node, Type, Value
 from ch2o.graph.operators import ELEMENTWISE
 from ch2o.optimize.sizes_in_scope import computed, in_sight
 from ch2o.tensor import Int, Tensor, nn, ops
@@ -143,25 +144,21 @@ def _counts_from_zero(indices: Value) -> bool:
 
 
 def _paired_lookup(batch: Batch) -> list[Tensor]:
-    """Each trip looks its own indices up in its own table. The tables are laid end to end."""
+    """Each trip looks its own indices up in its own table."""
     tables, indices = batch.operands
     axis = batch.node.attributes.get("axis", 0) % (tables.ndim - 1)
     owners, lookup = ops.arange(0, batch.count), tables.value.made_by("Gather")
     if lookup and not (axis or lookup.attributes.get("axis") or len(lookup.inputs[1].shape) != 1):
         tables = Tensor(lookup.inputs[0])  # as in `a[p, q]`, whose rows need not be copied
-        owners = _from_start(Tensor(lookup.inputs[1]), ops.length(tables, 0))
+        owners = Tensor(lookup.inputs[1])
     tables = move_axes(tables, [axis + 1], 1)
-    count, length, *rest = tables.shape
-    places = _from_start(indices, length) + ops.unsqueeze(owners * length, range(1, indices.ndim))
-    found = ops.take(ops.reshape(tables, [count * length, *rest]), places, 0)
-    return [move_axes(found, range(1, indices.ndim), axis + 1)]
-
-
-def _from_start(indices: Tensor, length: Int) -> Tensor:
-    """It fails on an index that is out of range."""
-    numbering = ops.arange(0, length)
-    result = numbering.value.type._replace(shape=indices.dims)
-    return Tensor(current().emit("Gather", [numbering.value, indices.value], [result], axis=0)[0])
+    owners = ops.broadcast_to(ops.unsqueeze(owners, range(1, indices.ndim)), indices.shape)
+    places = ops.stack([ops.cast(each, INT64) for each in (owners, indices)], -1)
+    if not sizes.at_most(1, sizes.product(tables.dims[2:])):  # it tests no index for empty rows
+        places = places + ops.unsqueeze(
+            ops.gather_nd(ops.full(tables.shape[:2], 0, INT64), places), -1
+        )
+    return [move_axes(ops.gather_nd(tables, places), range(1, indices.ndim), axis + 1)]
 
 
 def _has_one_width(cut: Node) -> bool:

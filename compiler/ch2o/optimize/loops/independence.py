@@ -11,6 +11,7 @@ can a loop variable that changes in one of these ways, where `v` and `c` are kno
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from ch2o.errors import IntOverflow
@@ -23,6 +24,8 @@ from ch2o.optimize.sizes_in_scope import in_sight
 
 import numpy as np
 
+_MOST_TESTS = 32
+
 
 class Recurrence(NamedTuple):
     kind: Literal["replaced", "summed", "selected", "record"]
@@ -33,11 +36,12 @@ class Recurrence(NamedTuple):
 
 
 class Independence:
-    """During a walk, for a counted loop."""
+    """During a walk, for a counted loop. What is `given` is taken to be known."""
 
-    def __init__(self, loop: Loop) -> None:
+    def __init__(self, loop: Loop, given: Sequence[Value] = ()) -> None:
         self.loop, self.inner = loop, defined_in(loop.body)
-        self.varies = {loop.index: True}  # of each known value: whether it may differ between trips
+        # Of each known value, whether it may differ between trips.
+        self.varies = dict.fromkeys([loop.index, *given], True)
         self.recurrences: dict[Value, Recurrence] = {}  # by the variables' tops
         self.checks_sum: set[Value] = set()  # the tops whose sums pass through a check
         self.learn(loop.body)
@@ -56,11 +60,16 @@ class Independence:
     def differences(self, node: Node) -> list[bool]:
         return [self.varies.get(value, False) for value in node.operands]
 
-    def is_complete(self) -> bool:
-        """Whether all that the loop gives and checks is known."""
-        results = [each.end for each in self.loop.carried] + [x for x, _ in self.loop.scans]
-        results += [n.inputs[0] for n in self.loop.body.walk() if n.op in ("Check", "If")]
-        return all(self.knows(x) and not x.sequence for x in results)
+    def suffices(self, results: list[Value]) -> bool:
+        """Whether these values, and all that the loop checks, can be had for all trips at once."""
+        nodes = list(self.loop.body.walk())
+        tests = [node for node in nodes if node.op in ("Check", "If")]
+        asserts = [n for n in tests if n.attributes.get("error", IntOverflow) is not IntOverflow]
+        # Of two checks, the one that fails on an earlier trip must be the one to report.
+        if len(asserts) > 1 or len(tests) > _MOST_TESTS or any(n.op == "Loop" for n in nodes):
+            return False
+        wanted = results + [node.inputs[0] for node in tests]
+        return all(self.knows(value) and not value.sequence for value in wanted)
 
     def learn(self, graph: Graph) -> None:
         for node in graph.nodes:

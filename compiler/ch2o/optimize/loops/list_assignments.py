@@ -16,21 +16,31 @@ from collections.abc import Callable
 
 from ch2o.graph import sizes
 from ch2o.graph.control import Carried, Loop
-from ch2o.graph.ir import INT64, Node, Value
+from ch2o.graph.ir import INT64, Graph, Node, Value
 from ch2o.graph.rewriting import Walk
+from ch2o.graph.sizes import Atom, Dim
 from ch2o.optimize.local.lists import unstacked
+from ch2o.optimize.loops.editing import deepest, loop_at
 from ch2o.optimize.loops.versions import versions
 from ch2o.optimize.loops.write_log import Piece, Write, WriteLog, is_write_only, trace, writes
-from ch2o.optimize.rules import keep
+from ch2o.optimize.rules import keep, transform
 from ch2o.optimize.sizes_in_scope import computed_shape, in_sight
 from ch2o.tensor import Tensor, TensorList, control, ops
 from ch2o.tensor.core import as_tensor
 
 
-def stack_assigned_lists(node: Node) -> list[Value] | None:
-    if node.op != "Loop" or not node.contains("SequenceErase"):
+def stack_assigned_lists(graph: Graph) -> bool:
+    """Outer loops go first, or each of their trips would stack the list again."""
+    if not any(node.op == "SequenceErase" for node in graph.walk()):
+        return False
+    rules = [functools.partial(_stack, depth=depth) for depth in range(deepest(graph))]
+    return sum(transform(graph, rule) for rule in rules) > 0
+
+
+def _stack(node: Node, depth: int) -> list[Value] | None:
+    if (loop := loop_at(node, depth)) is None or not node.contains("SequenceErase"):
         return None
-    loop, outputs = Loop(node), list(node.outputs)
+    outputs = list(node.outputs)
     lists = [each.final for each in loop.carried if each.top.sequence]
     arrays = {x: array for x in lists if (array := _as_array(loop, loop.variable(x)))}
     others = [x for x in lists if x not in arrays]
@@ -52,9 +62,10 @@ def _as_list(array: Value) -> Value:
 
 
 def _as_array(loop: Loop, carried: Carried) -> Value | None:
-    item, rows = carried.top.shape, unstacked(carried.start)
-    if not all(map(in_sight, item)) or carried.start.shape != item:
+    item, rows = carried.start.shape, unstacked(carried.start)
+    if not all(map(in_sight, item)):
         return None
+    read: dict[Atom, Dim] = {}  # by induction, the items that are read have that shape
     items = _with_length(carried.start)
 
     def visit(node: Node, whole: dict[Value, bool]) -> bool:
@@ -62,7 +73,11 @@ def _as_array(loop: Loop, carried: Carried) -> Value | None:
         is_whole = whole[node.inputs[0]]
         if node.op == "SequenceInsert":
             whole[node.outputs[0]] = True
-            return not is_whole and node.inputs[1].shape == item and _puts_back(node, items)
+            shape = tuple(sizes.substituted(dim, read) for dim in node.inputs[1].shape)
+            return not is_whole and shape == item and _puts_back(node, items)
+        if node.op == "SequenceAt":
+            pairs = zip(map(node.outputs[0].own_symbol, node.outputs[0].shape), item)
+            read.update((symbol, dim) for symbol, dim in pairs if symbol)
         if node.op == "SequenceErase":
             whole[node.outputs[0]] = False
         return is_whole and node.op in ("SequenceAt", "SequenceErase", "SequenceLength")

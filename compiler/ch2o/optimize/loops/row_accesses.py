@@ -19,11 +19,11 @@ import operator
 from collections.abc import Iterable
 
 from ch2o.graph import sizes
-from ch2o.graph.builder import current
 from ch2o.graph.control import Carried, Loop
 from ch2o.graph.ir import INT64, Node, Value
 from ch2o.graph.operators import is_unchecked
 from ch2o.graph.sizes import Dim
+from ch2o.optimize.loops.places import scalars_of
 from ch2o.optimize.loops.progressions import Progression, Span
 from ch2o.optimize.loops.versions import versions
 from ch2o.optimize.rules import cone
@@ -99,19 +99,6 @@ class Accesses:
 
 def _all(conditions: Iterable[Tensor]) -> Tensor:
     return functools.reduce(operator.and_, conditions, as_tensor(True))
-
-
-def scalars_of(vector: Value) -> list[Value] | None:
-    """The scalars that an integer vector was put together from."""
-    if len(vector.shape) != 1:
-        return None
-    if vector.const is not None:
-        return [current().constant(each) for each in vector.const]
-    if node := vector.made_by("Unsqueeze"):
-        return node.inputs[:1]
-    node = vector.made_by("Concat")
-    parts = [None] if node is None else [scalars_of(part) for part in node.inputs]
-    return None if None in parts else [each for part in parts for each in part or []]
 
 
 def row_accesses(loop: Loop, carried: Carried, axis: int, span: Span) -> Accesses | None:

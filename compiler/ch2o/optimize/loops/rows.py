@@ -24,8 +24,9 @@ from ch2o.graph.rewriting import Substitution, needed
 from ch2o.graph.sizes import Dim
 from ch2o.optimize.cloning import copied
 from ch2o.optimize.loops.editing import is_entered, stacked, without_trips
+from ch2o.optimize.loops.places import scalars_of
 from ch2o.optimize.loops.progressions import Span
-from ch2o.optimize.loops.row_accesses import Accesses, row_accesses, scalars_of
+from ch2o.optimize.loops.row_accesses import Accesses, row_accesses
 from ch2o.optimize.rules import extending, keep, shared_type
 from ch2o.optimize.sizes_in_scope import computed, note_sizes
 from ch2o.tensor import Tensor, control, ops

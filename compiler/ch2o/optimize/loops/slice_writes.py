@@ -18,7 +18,7 @@ from ch2o.graph.control import Loop
 from ch2o.graph.ir import BOOL, INT64, Node, Value
 from ch2o.graph.rewriting import Walk
 from ch2o.graph.sizes import Dim
-from ch2o.optimize.loops.row_accesses import scalars_of
+from ch2o.optimize.loops.places import scalars_of
 from ch2o.optimize.loops.write_log import Write
 from ch2o.optimize.sizes_in_scope import computed, in_sight
 from ch2o.tensor import Int, Tensor, ops

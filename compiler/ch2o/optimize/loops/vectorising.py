@@ -16,7 +16,6 @@ import functools
 import math
 from collections.abc import Callable
 
-from ch2o.errors import IntOverflow
 from ch2o.graph import sizes
 from ch2o.graph.builder import current
 from ch2o.graph.control import Carried, Loop, branches
@@ -38,22 +37,16 @@ import numpy as np
 
 _BLOCK = 2**16  # elements in the largest of a block's values, which then stay in the cache
 _FEW = 16  # elements a trip
-_MOST_BRANCHES = 32
 
 
 def vectorised(loop: Loop) -> list[Value] | None:
     """Emit what stands for a counted loop that is entered, and give its results."""
-    nodes = list(loop.body.walk())
-    asserts = [n for n in nodes if n.op == "Check" and n.attributes["error"] is not IntOverflow]
-    # Of two checks, the one that fails on an earlier trip must be the one to report.
-    if len(asserts) > 1 or sum(node.op == "If" for node in nodes) > _MOST_BRANCHES:
-        return None
-    if any(node.op == "Loop" for node in nodes) or not (known := Independence(loop)).is_complete():
+    if not (known := Independence(loop)).suffices(loop.body.outputs[1:]):
         return None
     if _fits_in_memory(known):
         return _all_at_once(loop)
     shapes = dict.fromkeys(x.shape for x, varies in known.varies.items() if varies)
-    if any(node.op in ("Gemm", "MatMul") and is_fixed(node.inputs[1]) for node in nodes):
+    if any(node.op in ("Gemm", "MatMul") and is_fixed(node.inputs[1]) for node in loop.body.walk()):
         return None  # `batching` multiplies by weights once, and near enough for them to be packed
     if not all(in_sight(dim) for shape in shapes for dim in shape):
         return None

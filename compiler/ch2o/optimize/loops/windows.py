@@ -98,8 +98,11 @@ def _may_be_written(loop: Loop, cut: Node) -> bool:
 def even_windows(node: Node) -> list[Value] | None:
     if node.op != "Loop" or not (loop := Loop(node)).is_counted():
         return None
-    if not _moving_windows(loop) or has_weights(loop):
+    windows = _moving_windows(loop)
+    if not windows or has_weights(loop):
         return None
+    if node.contains("ScatterND") and any(x.node.inputs[0] in loop.body.inputs for x in windows):
+        return None  # rows that trail the writes, for which `rows` has a test of its own
     if sum(1 for _ in loop.body.walk()) > _MOST_COPIED or any(
         each.op == "Loop" for each in loop.body.walk()
     ):

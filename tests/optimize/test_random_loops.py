@@ -223,6 +223,7 @@ def test_a_random_loop_matches_numpy(seed, tmp_path, monkeypatch):
     monkeypatch.setattr(ragged_appends, "_BLOCK", 2)  # so that a few trips make several blocks
     monkeypatch.setattr(wavefronts, "_SHORTEST", 1)
     monkeypatch.setattr(vectorising, "_BLOCK", 8)
+    monkeypatch.setattr(vectorising, "_BUSY", 5)
     monkeypatch.setattr(element_writes, "_SHORT_LOG", 1)
     monkeypatch.setattr(element_writes, "_LOGGED_TIMES", 1)
     path = tmp_path / "program.py"

@@ -23,6 +23,7 @@ import numpy as np
 
 _Fact = tuple[Value, bool]  # a bool scalar, and the value that it is taken to have
 _DEEPEST = 24
+_MOST_STEPS = 1000  # for one choice
 _MOST_ROUNDS = 6
 
 
@@ -100,7 +101,7 @@ class _Constants:
         self.steps += 1
         return (
             is_repeatable(x)
-            and self.steps < _DEEPEST**2
+            and self.steps < _MOST_STEPS
             and len(x.outputs) == len(y.outputs) == 1
             and len(x.inputs) == len(y.inputs)
             and (a.dtype, str(x.attributes)) == (b.dtype, str(y.attributes))
@@ -145,7 +146,8 @@ class _Constants:
             return value
         (flag, truth), facts = fact, _implied(fact)
         assumed = [self.assumed[each, value] for each in facts if (each, value) in self.assumed]
-        if assumed or depth > _DEEPEST:
+        self.steps += 1
+        if assumed or depth > _DEEPEST or self.steps > _MOST_STEPS:
             return next(iter(assumed), None)
         if (choice := choice_of(value)) is not None:
             for side in (True, False):

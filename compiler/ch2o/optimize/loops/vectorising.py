@@ -7,7 +7,8 @@
 
 `independence` says which loops fit. A branch is computed only for the trips that take it, so it
 fails only where they would, and a running sum adds in the loop's order. If all trips at once could
-take far more memory than the loop's operands and results, a block of them is done at a time.
+take far more memory than the loop's operands and results, a block of them is done at a time,
+and trips that are large in themselves are left as they are.
 """
 
 from __future__ import annotations
@@ -17,10 +18,11 @@ import math
 from collections.abc import Callable
 
 from ch2o.graph import sizes
-from ch2o.graph.builder import current
+from ch2o.graph.builder import Scope, current
 from ch2o.graph.control import Carried, Loop, branches
 from ch2o.graph.ir import INT64, Graph, Node, Value
 from ch2o.graph.operators import is_fixed
+from ch2o.optimize.cloning import copied
 from ch2o.optimize.loops.all_trips import is_modest
 from ch2o.optimize.loops.blocks import in_blocks
 from ch2o.optimize.loops.editing import most_trips
@@ -36,6 +38,7 @@ from ch2o.tensor.scans import running_extreme
 import numpy as np
 
 _BLOCK = 2**16  # elements in the largest of a block's values, which then stay in the cache
+_BUSY = 2048  # elements; a trip with so many spends its time on them, and not on its nodes
 _FEW = 16  # elements a trip
 
 
@@ -52,7 +55,14 @@ def vectorised(loop: Loop) -> list[Value] | None:
         return None
     counts = (math.prod(computed_shape(shape)) for shape in shapes)
     largest = functools.reduce(ops.maximum, counts, as_tensor(1))
-    return in_blocks(loop, ops.maximum(ops.floor_divide(_BLOCK, largest), 1), _all_at_once)
+    pays, size = largest <= _BUSY, ops.maximum(ops.floor_divide(_BLOCK, largest), 1)
+    if (truth := current().truth(pays.value)) is not None:
+        return in_blocks(loop, size, _all_at_once) if truth else None
+    blocks, types = Graph(), [shared_type(value) for value in loop.node.outputs]
+    with current().inside(Scope(blocks)):
+        blocks.outputs = in_blocks(Loop(copied(loop.node)), size, _all_at_once)
+    as_it_was = Graph([], [loop.node], list(loop.node.outputs))
+    return control.emit_if(pays.value, blocks, as_it_was, types)
 
 
 def _fits_in_memory(known: Independence) -> bool:
@@ -71,7 +81,7 @@ def _fits_in_memory(known: Independence) -> bool:
             looks_up = node.op in ("Gather", "GatherND") and varies[1]
             if isinstance(size, int) or looks_up or not is_modest(loop, node, varies):
                 return False
-    return is_bounded and all(sizes.product(x.shape) in (1, *stored) for x in known.recurrences)
+    return is_bounded and not any(top.shape for top in known.recurrences)
 
 
 def _sweeps(index: Value, span: Span) -> bool:

@@ -1,6 +1,6 @@
 """Times one call of each workload in each way, and prints the seconds as JSON.
 
-BLAS reads its thread count on import, so `run.py` starts this once for each count.
+BLAS reads its thread count on import, so `narrow.py` starts this once for each count.
 """
 
 from __future__ import annotations
@@ -23,6 +23,7 @@ import hand_built
 import numpy as np
 import onnxruntime
 import workloads
+from report import chosen
 from timing import least_seconds
 
 WORKLOADS = workloads.WORKLOADS | further_workloads.WORKLOADS
@@ -72,12 +73,9 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--exports", type=Path, help="the folder of onnx-chainer's graphs")
     options = parser.parse_args()
-    names = [name for name in WORKLOADS if options.k in name]
-    if not names:
-        parser.error(f"no workload has {options.k!r} in its name: there are {', '.join(WORKLOADS)}")
     rows = {}
     with chainer.using_config("train", False), chainer.no_backprop_mode():
-        for name in names:
+        for name in chosen(WORKLOADS, options.k):
             print(f"timing {name} on {options.threads} thread(s)", file=sys.stderr)
             rows[name] = measure(name, options.threads, options.rounds, options.exports)
     print(json.dumps(rows))

@@ -1,6 +1,4 @@
-"""Measures what `quantize="int8"` costs and gains on trained models, which it downloads.
-
-    python benchmarks/quantizing.py [--text FILE] [MODEL...]
+"""What `quantize="int8"` costs and gains on trained models, which it downloads.
 
 A language model's perplexity is that of the start of a text. An encoder-decoder's is that of its
 own float answers: T5 translates some sentences, and Whisper hears espeak-ng speak them.
@@ -8,9 +6,9 @@ own float answers: T5 translates some sentences, and Whisper hears espeak-ng spe
 
 from __future__ import annotations
 
-import argparse
 import functools
 import shutil
+import statistics
 import subprocess
 import tempfile
 from pathlib import Path
@@ -23,6 +21,7 @@ import scipy.io.wavfile
 import scipy.signal
 import torch
 import transformers
+from report import Report, Target, chosen, table
 from timing import least_seconds
 
 MODELS = [
@@ -94,18 +93,18 @@ class Subject:
             return self.model(prompt, decoder_input_ids=tokens, use_cache=False).logits[0, :-1]
         return self.model(tokens, use_cache=False).logits[0, :-1]
 
-    def passages(self, text: Path) -> list[tuple[torch.Tensor, torch.Tensor]]:
+    def passages(self) -> list[tuple[torch.Tensor, torch.Tensor]]:
         """Arguments for `logits`."""
         if not self.has_encoder:
-            ids = self.ids(" ".join(text.read_text("utf-8").split()))
+            ids = self.ids(" ".join(TEXT.read_text("utf-8").split()))
             return [(each, each) for each in ids.split(WINDOW, 1)[:WINDOWS]]
         whole = {"return_dict_in_generate": True, "max_new_tokens": NEW_TOKENS, **self.settings}
         return [(each, self.model.generate(each, **whole).sequences) for each in self.prompts]
 
 
-def predictions(subject: Subject, text: Path) -> dict[str, float]:
+def predictions(subject: Subject) -> dict[str, float]:
     """Both sides predict each token from the right ones before it."""
-    passages = subject.passages(text)
+    passages = subject.passages()
     graph = ch2o.compile_model(subject.logits, passages[0], quantize="int8")
     ways = {"float": subject.logits, "int8": ch2o_runtime.load(graph, threads=1)}
     losses, choices = {way: [] for way in ways}, {way: [] for way in ways}
@@ -141,31 +140,29 @@ def generations(subject: Subject, rounds: int) -> dict[str, float]:
     }
 
 
-def rows(
-    models: list[str] = MODELS, text: Path = TEXT, rounds: int = 3
-) -> dict[str, dict[str, float]]:
-    """The figures of each model. A speed-up is over eager PyTorch, for a token of `generate`."""
+def report(word: str, rounds: int = 3) -> Report:
+    """A speed-up is over eager PyTorch, for a token of `generate`."""
+    names = chosen(MODELS, word)
+    if any("whisper" in name for name in names) and not shutil.which("espeak-ng"):
+        raise SystemExit("Whisper needs something to hear: install espeak-ng")
+    transformers.logging.set_verbosity_error()
     torch.set_num_threads(1)
     with torch.no_grad():
-        subjects = zip(models, map(Subject, models))
-        return {name: predictions(x, text) | generations(x, rounds) for name, x in subjects}
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("models", nargs="*", default=MODELS, metavar="MODEL")
-    parser.add_argument("--text", type=Path, default=TEXT, help="English, for the perplexity")
-    parser.add_argument("--rounds", type=int, default=3)
-    options = parser.parse_args()
-    if not options.text.is_file():
-        parser.error(f"there is no {options.text}: give an English text with --text")
-    if any("whisper" in name for name in options.models) and not shutil.which("espeak-ng"):
-        parser.error("Whisper needs something to hear: install espeak-ng, or name other models")
-    transformers.logging.set_verbosity_error()
-    for name in options.models:
-        figures = rows([name], options.text, options.rounds)[name]
-        print(name, *(f"  {what:24} {x:8.3f}" for what, x in figures.items()), sep="\n", flush=True)
-
-
-if __name__ == "__main__":
-    main()
+        subjects = zip(names, map(Subject, names))
+        found = {name: predictions(x) | generations(x, rounds) for name, x in subjects}
+    rows = [
+        [
+            what.capitalize(),
+            *(f"{x[what]:.{'0%' if 'equal' in what else '2f'}}" for x in found.values()),
+        ]
+        for what in found[names[0]]
+    ]
+    targets = []
+    if gpt := found.get(MODELS[0]):
+        rise = gpt["perplexity, int8"] / gpt["perplexity, float"]
+        targets.append(Target("DistilGPT-2's perplexity / float's", rise, most=1.05))
+        targets.append(Target("its file / float's", gpt["file over float's"], most=0.3))
+    if gains := [found[name]["speed-up, int8"] for name in MODELS[:2] if name in found]:
+        targets.append(Target("speed-up of it and T5", statistics.geometric_mean(gains), 3.5))
+    header = ["", *(name.partition("/")[2] for name in names)]
+    return Report({"quantizing": table(header, rows)}, targets)

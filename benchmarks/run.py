@@ -1,105 +1,87 @@
-"""Measures ch2o against Chainer, hand-built ONNX graphs and onnx-chainer, in one run.
+"""Measures the figures of the manual. The exit status is 1 if one is worse than its target.
 
-It needs the `zoo` extra. onnx-chainer gets an environment of its own in build/, if a Python 3.7 is
-found. The exit status is 1 if a target is missed.
+Each suite is a module with a function `report(word, rounds)`, and runs in a process of its own.
 """
 
 from __future__ import annotations
 
 import argparse
-import glob
-import json
+import concurrent.futures
+import importlib
+import multiprocessing
 import os
-import shutil
-import subprocess
+import platform
+import re
 import sys
-import tempfile
+from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
-import report
+from report import Report
 
-HERE = Path(__file__).resolve().parent
-ONNX_CHAINER_NEEDS = "numpy==1.19.5 onnx==1.6.0 protobuf==3.20.3 chainer==7.8.1 chainercv2==0.0.62"
-COMPILATIONS = 3
-
-
-def measured(script: str, *args: object, python: object = sys.executable, threads: int = 1) -> Any:
-    """What a script prints, in a fresh process."""
-    limits = {f"{library}_NUM_THREADS": str(threads) for library in ("OMP", "OPENBLAS", "MKL")}
-    command = [str(word) for word in (python, HERE / script, *args)]
-    done = subprocess.run(command, env=os.environ | limits, stdout=subprocess.PIPE)
-    if done.returncode:
-        raise SystemExit(f"{script} failed with status {done.returncode}")
-    return json.loads(done.stdout)
+DOCS = Path(__file__).resolve().parents[1] / "docs"
+SUITES = """
+    torch_forward generating quantizing wide narrow numpy_kernels scaling overhead training
+""".split()
 
 
-def onnx_chainer_python() -> Path | None:
-    folder = HERE.parent / "build" / "onnx-chainer"
-    python = folder / "bin" / "python"
-    if python.exists() and _succeeds(python, "-c", "import onnx_chainer, chainercv2"):
-        return python
-    pyenv = os.environ.get("PYENV_ROOT", os.path.expanduser("~/.pyenv"))
-    for base in filter(
-        shutil.which, [*glob.glob(f"{pyenv}/versions/3.7.*/bin/python"), "python3.7"]
-    ):
-        print(f"installing onnx-chainer in {folder}", file=sys.stderr)
-        if _succeeds(base, "-m", "venv", "--clear", folder):
-            if _succeeds(python, "-m", "pip", "install", *ONNX_CHAINER_NEEDS.split()):
-                return python
-    print("leaving out onnx-chainer: no Python 3.7 could install it", file=sys.stderr)
-    return None
+def _report(suite: str, word: str, rounds: int | None) -> Report:
+    options = {"rounds": rounds} if rounds else {}
+    return importlib.import_module(suite).report(word, **options)
 
 
-def _succeeds(*command: object) -> bool:
-    return not subprocess.run(list(map(str, command)), capture_output=True).returncode
+def _machine() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    names = "onnxruntime", "numpy", "chainer", "torch", "transformers"
+    packages = ", ".join(f"{name} {version(name)}" for name in names)
+    cpu = named[1] if named else platform.machine()
+    python = platform.python_version()
+    return f"Measured on {os.cpu_count()} cores of {cpu}, with Python {python}, {packages}."
 
 
-def compile_costs(pythons: dict[str, object]) -> dict[str, dict[str, float]]:
-    print("timing the compilers", file=sys.stderr)
-    runs = [
-        {
-            tool: measured("exporting.py", "cost", tool, python=each)
-            for tool, each in pythons.items()
-        }
-        for _ in range(COMPILATIONS)
-    ]
-    return {
-        tool: {key: min(run[tool][key] for run in runs) for key in runs[0][tool]}
-        for tool in pythons
-    }
-
-
-def measure(word: str, rounds: int) -> report.Figures:
-    pythons: dict[str, object] = dict.fromkeys(["ch2o", "ch2o, SerializeToString"], sys.executable)
-    with tempfile.TemporaryDirectory() as exports:
-        if python := onnx_chainer_python():
-            pythons["onnx-chainer"] = python
-            measured("exporting.py", "all", exports, word, python=python)
-        options = "-k", word, "--rounds", rounds, "--exports", exports
-        calls = {
-            threads: measured("inference.py", *options, "--threads", threads, threads=threads)
-            for threads in sorted({1, os.cpu_count() or 1})
-        }
-    if word:
-        return report.Figures(calls, {}, {})
-    return report.Figures(calls, compile_costs(pythons), measured("scaling.py"))
+def _update_docs(name: str, part: str) -> None:
+    if name.endswith(".svg"):
+        (DOCS / name).write_text(part, "utf-8")
+        return
+    for page in DOCS.glob("*.md"):
+        before, opening, rest = page.read_text("utf-8").partition(f"<!-- {name} -->\n")
+        _, closing, after = rest.partition("<!-- end -->")
+        if closing:
+            page.write_text(f"{before}{opening}{part}\n{closing}{after}", "utf-8")
+            return
+    raise SystemExit(f"no page in {DOCS} has a place marked <!-- {name} -->")
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"of {', '.join(SUITES)}")
     only = parser.add_mutually_exclusive_group()
     only.add_argument("-k", default="", metavar="WORD", help="only workloads with this in the name")
-    only.add_argument("--docs", action="store_true", help="also update docs/performance.md")
-    parser.add_argument("--rounds", type=int, default=19, help="samples for each figure")
+    only.add_argument("--docs", action="store_true", help="also write the figures into docs/")
+    parser.add_argument("--rounds", type=int, help="samples for each figure; default: the suite's")
     options = parser.parse_args()
-    if options.rounds < 1:
+    if unknown := set(options.suites) - set(SUITES):
+        parser.error(f"there is no suite {min(unknown)}")
+    if options.rounds is not None and options.rounds < 1:
         parser.error("--rounds must be positive")
-    figures = measure(options.k, options.rounds)
-    print(*report.sections(figures).values(), sep="\n\n")
-    if options.docs:
-        report.update_docs(figures, HERE.parent / "docs")
-    return 0 if all(target.value <= target.limit for target in report.targets(figures)) else 1
+
+    # A suite's libraries read these when they are imported.
+    os.environ.update({f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")})
+    all_met = True
+    for suite in options.suites or SUITES:
+        print(f"measuring {suite}", file=sys.stderr)
+        with concurrent.futures.ProcessPoolExecutor(
+            1, multiprocessing.get_context("spawn")
+        ) as pool:
+            parts, targets = pool.submit(_report, suite, options.k, options.rounds).result()
+        print(*(part for name, part in parts.items() if not name.endswith(".svg")), sep="\n\n")
+        for measure, value, least, most in targets:
+            all_met &= (met := least <= value <= most)
+            limit = f"at least {least:g}" if least else f"at most {most:g}"
+            print(f"{'ok    ' if met else 'MISSED'} {measure}: {value:.3f}, {limit}", flush=True)
+        for name, part in (parts | {"machine": _machine()}).items() if options.docs else ():
+            _update_docs(name, part)
+    return 0 if all_met else 1
 
 
 if __name__ == "__main__":

@@ -1,9 +1,8 @@
-"""How run time grows with a loop's trips, and compile time with a model's layers, as JSON."""
+"""How run time grows with a loop's trips, and compile time with a model's layers."""
 
 from __future__ import annotations
 
 import functools
-import json
 from collections.abc import Callable
 
 import ch2o
@@ -13,9 +12,10 @@ import chainer
 import chainer.functions as F
 import chainer.links as L
 import numpy as np
+from report import Report, Target, chosen, milliseconds, table
 from timing import least_seconds
 
-TRIPS, LAYERS, ROUNDS = 1000, 100, 13
+TRIPS, LAYERS = 1000, 100
 
 
 def append(xs):
@@ -53,23 +53,28 @@ def compiling(layers: int) -> Callable:
     return lambda: ch2o.compile_model(model, [np.zeros((1, 16), np.float32)])
 
 
-def at_two_sizes(prepare: Callable[[int], Callable], size: int) -> dict[str, float]:
+def at_two_sizes(prepare: Callable[[int], Callable], size: int, rounds: int) -> tuple[float, float]:
     small, large = prepare(size), prepare(10 * size)
     # Samples of equal length: the least of shorter ones would dodge more of the machine's noise.
     calls = {"small": lambda: [small() for _ in range(10)], "large": large}
-    seconds = least_seconds(calls, ROUNDS)
-    return {"small": seconds["small"] / 10, "large": seconds["large"], "size": size}
+    seconds = least_seconds(calls, rounds)
+    return seconds["small"] / 10, seconds["large"]
 
 
-def main() -> None:
+def report(word: str, rounds: int = 13) -> Report:
     loops = {
         "Run a loop that appends": append,
         "Run a loop that appends under an `if`": conditional_append,
         "Run a loop that writes `y[t]` from `y[t - 1]`": element_write,
     }
-    rows = {name: at_two_sizes(functools.partial(running, f), TRIPS) for name, f in loops.items()}
-    print(json.dumps(rows | {"Compile a stack of layers": at_two_sizes(compiling, LAYERS)}))
-
-
-if __name__ == "__main__":
-    main()
+    jobs = {name: (functools.partial(running, loop), TRIPS) for name, loop in loops.items()}
+    jobs["Compile a stack of layers"] = compiling, LAYERS
+    times = {name: at_two_sizes(*jobs[name], rounds) for name in chosen(jobs, word)}
+    rows = [[name, f"{jobs[name][1]:,}", *map(milliseconds, pair)] for name, pair in times.items()]
+    return Report(
+        {"scaling": table(["", "Trips or layers", "Milliseconds", "At 10 times"], rows)},
+        [
+            Target(f"{name}, growth", large / small, most=12)
+            for name, (small, large) in times.items()
+        ],
+    )

@@ -1,23 +1,11 @@
-"""Times a compiled training step against Chainer's, on one thread.
-
-    python benchmarks/training.py [--rounds N] [WORKLOAD...]
-
-The two take turns on the same batches. Each batch counts with its least CPU time over the rounds.
-The exit status is 1 if a workload misses its target.
-"""
+"""A compiled training step against Chainer's, on the same batches."""
 
 from __future__ import annotations
 
-import os
-
-os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
-
-import argparse
 import sys
-import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import ch2o
 import ch2o_runtime
@@ -26,6 +14,8 @@ import chainer
 import chainer.functions as F
 import chainer.links as L
 import numpy as np
+from report import Report, Target, chosen, milliseconds, table
+from timing import least_seconds
 
 sys.path.append(str(Path(__file__).parents[1] / "examples"))
 import train_attention  # noqa: E402
@@ -70,55 +60,34 @@ def attention() -> Workload:
     return Workload(model, optimizer, lambda r: train_attention.batch(r, 32), 3.0)
 
 
-WORKLOADS = {"mlp": mlp, "cnn": cnn, "attention": attention}
+WORKLOADS = {
+    "MLP, 784-512-512-10; batch 64, Adam": mlp,
+    "CNN with batch normalisation; batch 32, MomentumSGD, weight decay": cnn,
+    "The sorter with attention; batch 32, Adam, clipping": attention,
+}
 
 
-def milliseconds(steps: list[Callable[..., Any]], batches: list[tuple], rounds: int) -> np.ndarray:
-    """The time of a step, for each way to make one."""
-    times = np.empty((rounds, len(steps), len(batches)))
-    for round_, way, batch in np.ndindex(times.shape):
-        start = time.process_time()
-        steps[way](*batches[batch])
-        times[round_, way, batch] = time.process_time() - start
-    return times.min(axis=0).mean(axis=1) * 1000
-
-
-def measure(name: str, rounds: int) -> bool:
+def measure(name: str, rounds: int) -> tuple[list[str | float], Target]:
     np.random.seed(0)
-    model, optimizer, batch, target = WORKLOADS[name]()
+    model, optimizer, batch, least = WORKLOADS[name]()
     random = np.random.default_rng(0)
     batches = [batch(random) for _ in range(BATCHES)]
-    start = time.process_time()
     compiled = ch2o_runtime.load(
         ch2o.compile_training_step(model, optimizer, batches[0]), threads=1
     )
-    preparing = time.process_time() - start
     with chainer.using_config("train", True):
         np.testing.assert_allclose(compiled(*batches[0]), model(*batches[0]).array, rtol=1e-4)
 
-    steps = [lambda *inputs: optimizer.update(model, *inputs), compiled]
-    native, ours = milliseconds(steps, batches, rounds)
-    met = native / ours >= target
-    print(
-        f"{name:10} {native:10.2f} {ours:8.2f} {native / ours:8.2f} {target:6.1f} {preparing:10.2f}"
-        + ("" if met else "  MISSED")
-    )
-    return met
+    ways = {
+        "Chainer": lambda: [optimizer.update(model, *each) for each in batches],
+        "ch2o": lambda: [compiled(*each) for each in batches],
+    }
+    native, ours = (seconds / BATCHES for seconds in least_seconds(ways, rounds).values())
+    row = [name, milliseconds(native), milliseconds(ours), native / ours]
+    return row, Target(f"{name}: speed-up", native / ours, least)
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("workloads", nargs="*", help=f"of {', '.join(WORKLOADS)}; all by default")
-    parser.add_argument("--rounds", type=int, default=7)
-    arguments = parser.parse_args()
-    if unknown := set(arguments.workloads) - set(WORKLOADS):
-        parser.error(f"unknown workload {min(unknown)}")
-    if arguments.rounds < 1:
-        parser.error("--rounds must be positive")
-    print("workload   Chainer ms  ch2o ms speed-up target  compile s")
-    met = [measure(name, arguments.rounds) for name in arguments.workloads or WORKLOADS]
-    return 0 if all(met) else 1
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+def report(word: str, rounds: int = 5) -> Report:
+    rows, targets = zip(*(measure(name, rounds) for name in chosen(WORKLOADS, word)))
+    header = ["Milliseconds a step", "Chainer", "ch2o", "Speed-up"]
+    return Report({"training": table(header, rows)}, targets)

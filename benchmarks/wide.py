@@ -1,13 +1,8 @@
-"""Times wide Chainer models on short requests: natively, compiled, and compiled in int8.
-
-OMP_NUM_THREADS=1 python benchmarks/wide.py [-k WORD]
-"""
+"""Wide Chainer models on short requests: natively, compiled, and compiled in int8."""
 
 from __future__ import annotations
 
-import argparse
 import functools
-import os
 import statistics
 from collections.abc import Iterator
 
@@ -17,6 +12,7 @@ from ch2o.testing.comparison import plain, problems
 
 import chainer
 import numpy as np
+from report import Report, Target, chosen, milliseconds, table
 from timing import least_seconds
 from wide_workloads import EOS, WORDS, WORKLOADS
 
@@ -30,7 +26,8 @@ def request(count: int, rng: np.random.Generator) -> list[np.ndarray]:
     return [rng.integers(EOS + 1, WORDS, length, np.int32) for length in lengths]
 
 
-def measure(name: str, rounds: int) -> Iterator[dict[str, object]]:
+def measure(name: str, rounds: int) -> Iterator[dict[str, float]]:
+    """The seconds of each way, for each count of sentences."""
     np.random.seed(0)
     make, argument = WORKLOADS[name]
     model, rng = make(), np.random.default_rng(0)
@@ -48,39 +45,26 @@ def measure(name: str, rounds: int) -> Iterator[dict[str, object]]:
         got = calls["int8"]()
         if wanted.shape != got.shape or (got.dtype.kind == "f" and problems(wanted, got, 0.15)):
             raise SystemExit(f"{name} in int8 is far from Chainer: {got}, not {wanted}")
-        yield {"workload": name, "sentences": count, **least_seconds(calls, rounds)}
+        yield least_seconds(calls, rounds)
 
 
-def rows(word: str = "", rounds: int = 3) -> list[dict[str, object]]:
-    """For each `workload` and count of `sentences`: seconds of `Chainer`, `float` and `int8`."""
+def report(word: str, rounds: int = 3) -> Report:
     with (
         chainer.using_config("train", False),
         chainer.using_config("type_check", False),
         chainer.no_backprop_mode(),
     ):
-        return [row for name in WORKLOADS if word in name for row in measure(name, rounds)]
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("-k", default="", help="only the workloads with this in their name")
-    parser.add_argument("--rounds", type=int, default=3)
-    options = parser.parse_args()
-    if os.environ.get("OMP_NUM_THREADS") != "1":
-        parser.error("set OMP_NUM_THREADS=1, so that Chainer has one thread too")
-    if not (found := rows(options.k, options.rounds)):
-        parser.error(f"no workload has {options.k!r} in its name: there are {', '.join(WORKLOADS)}")
-    print(f"{'':20} sentences  Chainer, ms  speed-up in float  in int8")
-    for row in found:
-        floats, ints = (row["Chainer"] / row[way] for way in COMPILED)
-        milliseconds = row["Chainer"] * 1e3
-        print(
-            f"{row['workload']:20} {row['sentences']:9} {milliseconds:12.1f}"
-            f" {floats:18.2f} {ints:8.2f}"
-        )
-    means = [statistics.geometric_mean(x["Chainer"] / x[way] for x in found) for way in COMPILED]
-    print(f"{'geometric mean':43} {means[0]:18.2f} {means[1]:8.2f}")
-
-
-if __name__ == "__main__":
-    main()
+        times = {name: list(measure(name, rounds)) for name in chosen(WORKLOADS, word)}
+    rows = [
+        [name, " to ".join(milliseconds(own[i]["Chainer"]) for i in (0, -1))]
+        + [", ".join(f"{x['Chainer'] / x[way]:.1f}" for x in own) for way in COMPILED]
+        for name, own in times.items()
+    ]
+    every = [x for own in times.values() for x in own]
+    means = [statistics.geometric_mean(x["Chainer"] / x[way] for x in every) for way in COMPILED]
+    counts = ", ".join(map(str, SENTENCES))
+    header = [f"For {counts} sentences", "Chainer, ms", "Speed-up", "In int8"]
+    return Report(
+        {"wide": table(header, [*rows, ["Geometric mean", "", *means]])},
+        [Target(f"speed-up in {way}", *pair) for way, *pair in zip(COMPILED, means, (2, 4))],
+    )

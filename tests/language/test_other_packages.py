@@ -38,7 +38,10 @@ def test_a_progress_bar_hands_on_its_items(bar_of):
                 total = total + xs[i]
         return total, len(bar), bool(bar), bar.total, [x for x in bar_of(range(2))]
 
-    assert op_types(assert_matches(model, *ROWS))["Loop"] <= 2
+    assert_matches(model, *ROWS)
+    plain = assert_matches(lambda xs: [x + 1 for x in xs], *ROWS)
+    shown = assert_matches(lambda xs: [x + 1 for x in bar_of(xs)], *ROWS)
+    assert op_types(shown) == op_types(plain)
 
 
 @pytest.mark.parametrize("disable", [False, True])
@@ -159,3 +162,11 @@ def test_recorded_warnings_are_refused():
 def test_a_special_case_for_few_items_may_give_another_dtype(few):
     calls = *ROWS, (floats(1, 2),)
     assert_matches(lambda x: np.zeros(few) if len(x) == few else x.argmax(1), *calls)
+
+
+def test_a_method_of_what_is_a_list_or_an_array():
+    def model(x):
+        row = x[0] if len(x) > 3 else [1.0, 2.0]
+        return np.array(row.copy(), np.float32)
+
+    assert_matches(model, *ROWS)

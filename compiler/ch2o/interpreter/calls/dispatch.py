@@ -56,7 +56,7 @@ def call(
 
     definition: registry.Definition | None
     if isinstance(function, Defined):
-        native, definition, name = function.native, function.definition, function.name
+        native, definition, name = vm.decide(function.native), function.definition, function.name
     else:
         native, definition, name = function, registry.definition_of(function), ""
     if definition is not None and not definition.relays:

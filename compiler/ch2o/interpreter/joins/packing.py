@@ -39,6 +39,7 @@ from ch2o.interpreter.joins.forms import (
     Union,
 )
 from ch2o.interpreter.joins.slots import EMPTY, Filling
+from ch2o.interpreter.registry import Definition
 from ch2o.interpreter.state import views
 from ch2o.interpreter.state.frames import Frame
 from ch2o.interpreter.state.heap import CONTENTS, Elements, Heap, Key, Overlap, classes_of, overlap
@@ -83,7 +84,7 @@ _YOUNG_IN_SERIES = Poison(
     "Make them before it, or keep their data in the list instead.",
 )
 _PARENT = Key("parent")  # stands for the attribute of a frame
-_CODE = (gast.AST, types.FunctionType)
+_CODE = (gast.AST, types.FunctionType, Definition)
 
 
 class Unique:

@@ -58,6 +58,9 @@ _ARRAY_LIKE = (*_NUMBERS, Tensor, TensorList, ArrayProxy, list, tuple, range)
 def _defers(other: object) -> bool:
     if has_array_method(other):
         refuse_foreign(other)
+    if isinstance(other, ArrayProxy) and not hasattr(cls := type(other.value), "__array_ufunc__"):
+        priority = getattr(cls, "__array_priority__", 0)  # as a sparse matrix has
+        return isinstance(priority, int | float) and priority > 0
     return not isinstance(other, _ARRAY_LIKE) or isinstance(other, Tensor) and is_foreign(other)
 
 

@@ -143,7 +143,7 @@ def sosfiltfilt(
     return move_axis(y, 0, axis)
 
 
-@replacement(scipy.signal._upfirdn._output_len)
+@replacement(*rules.available("_output_len", module=scipy.signal._upfirdn))
 def resampled_length(taps: Int, size: Int, up: Int, down: Int) -> Int:
     return ((size - 1) * up + taps - 1) // down + 1
 

@@ -6,7 +6,7 @@ The classes compile from their source. Each kernel adds its result to the last a
 from __future__ import annotations
 
 from ch2o.interpreter.registry import Memory, pure, replacement
-from ch2o.libraries.numpy.rules import array_rule
+from ch2o.libraries.numpy.rules import array_rule, available
 from ch2o.pyvalue import PyValue
 from ch2o.tensor import Tensor
 
@@ -21,7 +21,7 @@ def is_pure(function: object) -> bool:
     return function is _sputils.upcast or function is _sputils.upcast_char
 
 
-@array_rule(_util._prune_array, memory=Memory.MAYBE_SHARED)
+@array_rule(*available("_prune_array", module=_util), memory=Memory.MAYBE_SHARED)
 def prune(array: Tensor) -> Tensor:
     """It copies a view that is much smaller than its base, only to free that."""
     return array

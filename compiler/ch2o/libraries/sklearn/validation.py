@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from ch2o.interpreter.calls import source_calls
 from ch2o.interpreter.registry import intrinsic, replacement
+from ch2o.libraries.numpy.rules import available
 from ch2o.pyvalue import PyValue
 
 import numpy as np
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from ch2o.interpreter.machine import Interpreter
 
 
-@replacement(validation._assert_all_finite_element_wise)
+@replacement(*available("_assert_all_finite_element_wise", module=validation))
 def expect_finite(X: PyValue, *, allow_nan: bool, input_name: str = "", **options: PyValue) -> None:
     name = f"Input {input_name}".strip()
     if not allow_nan and np.isnan(X).any():

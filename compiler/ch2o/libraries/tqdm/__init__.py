@@ -69,7 +69,8 @@ def iterate(bar: PyValue) -> PyValue:
 def _closing(generator: Generator[PyValue, None, None]) -> Generator[PyValue, None, None]:
     """A disabled bar closes its generator when a loop stops early. Another leaves it open."""
     try:
-        yield from generator
+        for item in generator:  # noqa: UP028
+            yield item
     finally:
         generator.close()
 

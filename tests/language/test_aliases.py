@@ -102,6 +102,22 @@ def one_of_two_equal_arrays_is_passed_through(k):
 
 
 @program
+def an_item_is_appended_to_its_own_list(ns, k):
+    records = [{"n": n} for n in [k, *ns]]
+    records.append(records[0])
+    records[0]["n"] += 10
+    return [record["n"] for record in records]
+
+
+@program
+def items_change_while_their_tuple_is_iterated(ns):
+    rows = tuple([n] for n in ns) * 2
+    for row in rows:
+        row.append(1)
+    return [sum(row) for row in rows]
+
+
+@program
 def one_list_twice(ns, k):
     buckets = [[0]] * k
     buckets[0] += ns

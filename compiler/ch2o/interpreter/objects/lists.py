@@ -228,6 +228,8 @@ class _WriteBack:
             return
         index = _from_start(self.index, self.source.stored)
         whole = stored(vm, run, self.element)
+        if classes_of(self.changed) & overlapping(vm.heap, whole):  # the tail may have it too
+            return
         packed = Packer(vm, vm.heap.now).pack_element(self.element, whole.element)
         shorter = [TensorList(column, 0).erase(index).value for column in whole.columns]
         result = dataclasses.replace(

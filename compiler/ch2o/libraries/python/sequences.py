@@ -112,6 +112,8 @@ def _over_deque(vm: Interpreter, items: PyValue, count: Int) -> iteration.Indexe
 
 @intrinsic(member(list, "__iter__"), member(tuple, "__iter__"))
 def iterate(vm: Interpreter, items: PyValue) -> PyValue:
+    if vm.plan.tracked and isinstance(run := narrow(items), Series):
+        items = _like(vm, [], run)  # in the heap, it follows changes to its items
     return iteration.cursor(vm, iteration.over_items, items)
 
 

@@ -2,6 +2,7 @@
 
 Arrays and their views, lists, dicts and instances move between names and lists, inside branches
 and loops. Everything is returned, so a change that misses an alias, or reaches a stranger, shows.
+One program in eight keeps some of its objects for the next call.
 """
 
 import random
@@ -10,6 +11,7 @@ import numpy as np
 
 PREAMBLE = """\
 import copy
+import types
 
 import numpy as np
 
@@ -30,7 +32,7 @@ def summary(records, nodes):
     )
 
 
-WEIGHTS = np.float32([1, 3, 5])
+WEIGHTS, KEPT = np.float32([1, 3, 5]), types.SimpleNamespace(ss=[], us=[], o=None)
 
 
 def program(m, i, p, xs, ns):
@@ -177,7 +179,12 @@ class _Writer:
 def source(seed):
     """A module that defines `program`."""
     writer = _Writer(seed)
+    has_state = seed % 8 == 7
+    if has_state:
+        writer.line(1, "ss, us, o = KEPT.ss + ss, KEPT.us + us, KEPT.o")
     writer.block(1, False, writer.random.randint(3, 6))
+    if has_state:
+        writer.line(1, "KEPT.ss, KEPT.us, KEPT.o = ss[::-1][:3], us[:2], o")
     return PREAMBLE + "\n".join(writer.lines) + f"\n    return {RESULT}\n"
 
 

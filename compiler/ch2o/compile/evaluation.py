@@ -190,6 +190,7 @@ def _reporting(vm: Interpreter) -> Iterator[None]:
         vm.plan.exclude_degenerate(vm.usually_true)
         _pin_for_packages(vm, problems[0].location)
         vm.plan.track_identities()
+        vm.plan.track_state()
         raise report(problems) from problems[0].__cause__
 
 

@@ -28,8 +28,9 @@ from ch2o.interpreter.joins.forms import Fixed, Form, Many, Union
 from ch2o.interpreter.joins.packing import Packed, Packer, unpack
 from ch2o.interpreter.joins.paths import Aliasing, store
 from ch2o.interpreter.machine import Interpreter
+from ch2o.interpreter.objects.sameness import Renumbering
 from ch2o.interpreter.state import views
-from ch2o.interpreter.state.heap import CONTENTS, STALE, Heap, Place, refuse
+from ch2o.interpreter.state.heap import CONTENTS, STALE, Heap, Place, Unnumbered, refuse
 from ch2o.interpreter.state.signals import Restart
 from ch2o.interpreter.state.values import UNSET, Array, Entries, identical
 from ch2o.pyvalue import PyValue
@@ -93,16 +94,20 @@ class KeptPlaces:
         self._model = model
         self._kept: dict[_Identity, _Kept] = {}
         self._aliasing = Aliasing()
+        self._tracked: set[Hashable] = set()  # the classes whose identities the forms have
 
     def copy(self) -> KeptPlaces:
         twin = KeptPlaces(self._model)
         twin._kept = {key: copy.copy(kept) for key, kept in self._kept.items()}
         twin._aliasing = Aliasing(dict(self._aliasing.older), set(self._aliasing.siblings))
+        twin._tracked = self._tracked
         return twin
 
     def enter(self, vm: Interpreter, taken: set[str]) -> None:
         """Put the graph's state inputs in their places."""
-        heap = vm.heap
+        heap, numbers = vm.heap, Renumbering(vm)
+        if vm.plan.tracks_state and self._tracked != vm.plan.tracked:  # so learn them again
+            self._kept, self._aliasing, self._tracked = {}, Aliasing(), set(vm.plan.tracked)
         self._states: dict[_Identity, list[State]] = {}
         cells: dict[_Identity, list[PyValue]] = {key: [] for key in self._kept}
         starts = {key: self._pack_first(vm, kept) for key, kept in self._kept.items()}
@@ -115,15 +120,16 @@ class KeptPlaces:
                 states.append(State(value, value, _initial(start, of)))
             row = [state.input for state in states]
             current().graph.inputs += row
-            row = _with_true_lengths(kept.form, row)
+            row = numbers.of_row(kept.form, _with_true_lengths(kept.form, row))
             kept.put(heap, unpack(heap, kept.form, row, cells[key]))
         older = {entry: heap.wrap(real) for entry, real in self._aliasing.older.items()}
-        Aliasing(older, self._aliasing.siblings).link(heap, {**cells}, by_number=False)
+        Aliasing(older).link(heap, {**cells}, by_number=False)
+        Aliasing({}, self._aliasing.siblings).link(heap, {**cells}, vm.plan.tracks_state)
 
     def _pack_first(self, vm: Interpreter, kept: _Kept, last: Form | None = None) -> Packed:
         """Take apart what a place held before the first call, after widening its form to `last`."""
         heap = Heap(vm.heap.names)
-        heap.arrays = vm.heap.arrays
+        heap.arrays, heap.identities = vm.heap.arrays, vm.heap.identities
         packer, value = Packer(vm, 0), kept.part_of(heap.original(kept.place(heap)))
         packer.heap = heap
         if last is not None:
@@ -172,8 +178,10 @@ class KeptPlaces:
         for packed in (starts, ends):
             found_now = Aliasing(siblings=self._aliasing.siblings)
             found_now.add(heap, 0, packed)
-            reals = {(cell, id(_real(a))): _real(a) for (cell, _), a in found_now.older.items()}
-            self._aliasing.older |= reals
+            for (cell, _), alias in found_now.older.items():
+                # `enter` gives the first objects that mark, for the sake of the cells.
+                if packed is ends or not isinstance(alias, Unnumbered):
+                    self._aliasing.older[cell, id(_real(alias))] = _real(alias)
         if not changed and len(self._aliasing) == known:
             return ends, ""
         names = [kept.name for kept in (found or self._kept).values()]
@@ -301,7 +309,10 @@ def _labels(form: Form, name: str) -> list[str]:
             labels[offset : offset + len(option.slots)] = _labels(option, name)
         return labels
     if isinstance(form, Many):
-        return [*_labels(form.element, name), f"{name}.length"]
+        shapes = [f"{name}.shapes" for slot in form.element.slots if slot.is_ragged]
+        return [*_labels(form.element, name), *shapes, f"{name}.length"]
+    if isinstance(form, forms.Instance) and form.sites:
+        return [*_labels(dataclasses.replace(form, sites=frozenset()), name), f"{name}.identity"]
     keys = getattr(form, "keys", None) or range(len(form.children))
     parts = [
         (name if key is CONTENTS else f"{name}/{key}", p) for key, p in zip(keys, form.children)

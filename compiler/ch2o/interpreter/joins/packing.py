@@ -141,7 +141,8 @@ class Packer:
     ) -> None:
         self.vm, self.heap, self.since, self.reenter = vm, vm.heap, since, reenter
         self._frames: list[Frame] = []  # those that are being taken apart
-        self._tracks = since > 0 and bool(vm.plan.tracked)  # results and state have no identities
+        # `since` is 0 for state, and -1 for results, which have no identities.
+        self._tracks = bool(vm.plan.tracked) and since >= (0 if vm.plan.tracks_state else 1)
 
     def describe(self, value: PyValue, depth: int = 0) -> Form:
         value = narrow(value)
@@ -307,7 +308,7 @@ class Packer:
         if isinstance(form, Leaf) and form.sites:
             positions = views.positions(heap, memory)
             if positions is None:
-                heap.distrust_numbers(memory.root)
+                heap.distrust_numbers(memory.root, [Array])
             row += [
                 heap.identities.number(views.as_object(array)).value,
                 heap.identities.memory(memory.root).value,
@@ -556,4 +557,5 @@ def _number_row(heap: Heap, series: Series, index: int | Tensor, cells: list[PyV
     heap.identities.number_by_row(series.cell, row, cells)
     is_nested = any(isinstance(cell, Elements) for cell in cells)
     if is_nested or overlapping(heap, series) or heap.identities.is_made_in_loop(series.cell):
-        heap.distrust_numbers(series.cell)
+        lacking = (each.cls for each in forms.objects_in(series.element) if not each.form.sites)
+        heap.distrust_numbers(series.cell, lacking)

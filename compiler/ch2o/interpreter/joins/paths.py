@@ -13,7 +13,7 @@ from ch2o.interpreter.joins.packing import Packed, Packer
 from ch2o.interpreter.state.frames import RETURNED, Frame
 from ch2o.interpreter.state.heap import STALE, Changes, Heap, Inherited, Place
 from ch2o.interpreter.state.signals import LimitExceeded, Raised
-from ch2o.interpreter.state.values import DEAD, narrow
+from ch2o.interpreter.state.values import DEAD, Marker, narrow
 from ch2o.pyvalue import PyValue
 
 if TYPE_CHECKING:
@@ -146,6 +146,9 @@ class Aliasing:
             (key, position): cell for key in cells for position, cell in enumerate(cells[key])
         }
         for (name, _), alias in self.older.items():
-            heap.link(named[name], [alias], by_number)
+            if by_number or isinstance(alias, Marker):
+                heap.link(named[name], [alias], by_number)
+            else:  # the cell's number still serves among the other cells
+                heap.link(alias, [named[name]])
         for name, other in self.siblings:
             heap.link(named[name], [named[other]], by_number)

@@ -16,7 +16,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import operator
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING
 
 from ch2o.graph.ir import INT64, Value
@@ -57,10 +57,13 @@ if TYPE_CHECKING:
 
 def mirror(
     vm: Interpreter, owner: PyValue, key: Hashable, before: PyValue, partners: list[PyValue]
-) -> list[PyValue]:
-    """Repeat the write that replaced `before`, and give the partners that are left out of date."""
+) -> None:
+    """Repeat the write that has just replaced `before`."""
     change = _Change(vm, owner, key, before, vm.heap.peek((id(owner), key)))
-    return change.spread(partners) if change.can_be_repeated() else partners
+    if change.can_be_repeated():
+        change.spread(partners)
+    else:
+        vm.heap.outdate(partners, owner)
 
 
 @dataclasses.dataclass
@@ -87,19 +90,17 @@ class _Change:
         alike = (each for each in forms.objects_in(form) if each.cls is cls)
         return [each for each in alike if each.form.sites & sites]
 
-    def spread(self, partners: Iterable[PyValue]) -> list[PyValue]:
-        """Gives those that are left out of date."""
+    def spread(self, partners: list[PyValue]) -> None:
         heap, held = self.vm.heap, _holders(self.vm.heap)
-
-        def update(partner: PyValue) -> bool:
+        for each in partners:
             # What no place holds is garbage, or at most the operand of an unfinished operation.
-            is_in_use = id(partner) in held or heap.age_of(id(partner)) < 0
-            if not is_in_use or not heap.is_numbered(partner, type(self.owner)):
-                return False
-            is_series = isinstance(partner, Elements)
-            return self._update_rows(partner, held) if is_series else self._update(partner)
-
-        return [each for each in partners if not heap.staleness(each) and not update(each)]
+            is_in_use = id(each) in held or heap.age_of(id(each)) < 0
+            if not is_in_use or not heap.is_numbered(each, type(self.owner)):
+                heap.outdate([each], self.owner)
+        for each in [each for each in partners if not heap.staleness(each)]:
+            is_series = isinstance(each, Elements)
+            if not (self._update_rows(each, held) if is_series else self._update(each)):
+                heap.outdate([each], self.owner)
 
     def _update(self, partner: PyValue) -> bool:
         """Tells whether the partner is up to date now."""
@@ -179,7 +180,7 @@ class _Change:
             element = element_at(heap, series, index, cells)
             firsts[:] = trip.packer.pack(element, series.element).slots
             holder, linked = heap.new_list([element]), heap.aliases(self.owner)
-            heap.outdate(self.spread(each for each in cells if id(each) in linked), self.owner)
+            self.spread([each for each in cells if id(each) in linked])
             return heap.read(holder, CONTENTS)[0]
 
         with trip.run(update_row).entered():

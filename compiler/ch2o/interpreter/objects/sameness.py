@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from ch2o.graph.ir import INT64
+from ch2o.graph.ir import INT64, Value
 from ch2o.interpreter.joins import forms
 from ch2o.interpreter.joins.loops import as_flag
 from ch2o.interpreter.joins.packing import Packer
 from ch2o.interpreter.state import views
-from ch2o.interpreter.state.heap import Heap, unnumbered
+from ch2o.interpreter.state.heap import Heap
 from ch2o.interpreter.state.identities import AMBIGUOUS, NOBODY, TRIP, Identity
 from ch2o.interpreter.state.values import Array, Flag, Series, from_tensor
 from ch2o.pyvalue import PyValue
@@ -65,10 +66,10 @@ def _equal(a: Tensor, b: Tensor) -> Flag:
 
 
 class Renumbering:
-    """New numbers for what one deep copy makes, which are equal where the originals' were.
+    """New numbers for copies, or for state from the last call: equal where the old ones were.
 
-    It is Python's memo, kept at run time. If the originals so far have the numbers [7, 9, 7], the
-    copies get the first, the second and the first of a range that nothing else uses.
+    It is the memo of a deep copy, kept at run time. If the old numbers so far are [7, 9, 7], the
+    new ones are the first, the second and the first of a range that nothing else uses.
     """
 
     def __init__(self, vm: Interpreter) -> None:
@@ -78,52 +79,70 @@ class Renumbering:
         self._first: Tensor | None = None
 
     def give(self, original: PyValue, copy: PyValue) -> None:
-        heap, identities, root = self.heap, self.heap.identities, root_of(original)
+        heap, identities = self.heap, self.heap.identities
         if not identities.tracks(type(copy)):
             return
-        number, positions = identities.number(copy), None
-        if len(heap.aliases(root)) > 1:
-            number = ops.reshape(self._new(identities.number(original)), ())
-            is_sure = heap.is_numbered(root, type(copy)) and not _is_ambiguous(heap, original)
-            if isinstance(original, Array):  # as they are for a copy that is in a series
-                positions = views.positions(heap, original)
-                is_sure = is_sure and positions is not None
-            if not is_sure:
-                heap.distrust_numbers(copy)
+        held = views.storage(heap, original) if isinstance(original, Array) else original
+        root = root_of(held)
         # The original's sites tell it from the other copies that the same call makes.
         sites = identities.sites(root) - {AMBIGUOUS}
-        identities.given[id(copy)] = Identity(number, sites, None, positions)
+        if len(heap.aliases(root)) == 1:
+            identities.given[id(copy)] = Identity(identities.number(copy), sites)
+            return
+        number = self._new(identities.number(original))
+        memory, positions = number, None
+        is_sure = heap.is_numbered(root, type(copy)) and not _is_ambiguous(heap, original)
+        if isinstance(original, Array):
+            positions = views.positions(heap, held)
+            is_sure = is_sure and positions is not None
+            if _copies_storage(original.tensor.kind):
+                memory = self._new(identities.memory(root))
+        if not is_sure:
+            heap.distrust_numbers(copy, [type(copy)])
+        identities.given[id(copy)] = Identity(number, sites, memory, positions)
         self.done.add(id(copy))
 
     def of_series(self, series: Series, cell: PyValue) -> Series:
-        """The series with the numbers of its copy, which is to have this cell."""
+        """The series with the numbers of its deep copy, which is to have this cell."""
         if not self.heap.identities.tracked:
             return series
         series = Packer(self.vm, self.heap.now).with_identities(series)
-        columns = list(series.columns)
+        columns = self.of_row(series.element, series.columns)
         for found in forms.objects_in(series.element):
-            if found.form.sites:
-                # A framework's copies of two views share memory, as NumPy's do not.
-                is_tensor = isinstance(found.form, forms.Leaf) and found.form.kind is not np.ndarray
-                if is_tensor or AMBIGUOUS in found.form.sites:
-                    self.heap.link(cell, [unnumbered(Array)])
-                new = self._column(TensorList(series.columns[found.number], series.stored))
-                columns[found.number] = columns[found.memory] = new.value
+            if AMBIGUOUS in found.form.sites:
+                self.heap.distrust_numbers(cell, [Array])
+            leaf = found.form
+            if isinstance(leaf, forms.Leaf) and leaf.sites and not _copies_storage(leaf.kind):
+                columns[found.memory] = columns[found.number]
         self.done.add(id(cell))
         return dataclasses.replace(series, columns=tuple(columns))
 
-    def _column(self, old: TensorList) -> TensorList:
-        if not old.element.shape:
-            return TensorList.unstack(self._new(old.as_vector()))
-        flat, shapes = old.flattened()  # each row has a vector, from a series of its own
-        return TensorList.unflatten(self._new(flat), shapes, 1)
+    def of_row(self, form: forms.Form, row: Sequence[Value]) -> list[Value]:
+        """Renumber the slots of a form, or the columns of a series of it."""
+        tracked = [each for each in forms.objects_in(form) if each.form.sites]
+        numbers = {position for each in tracked for position in (each.number, each.memory)}
+        return [self._slot(old) if i in numbers else old for i, old in enumerate(row)]
+
+    def _slot(self, old: Value) -> Value:
+        if not old.sequence:
+            return self._new(Tensor(old)).value
+        column = TensorList.of_value(old)
+        if not old.shape:
+            return TensorList.unstack(self._new(column.as_vector())).value
+        flat, shapes = column.flattened()  # each row has a vector, from a series of its own
+        return TensorList.unflatten(self._new(flat), shapes, 1).value
 
     def _new(self, old: Tensor) -> Tensor:
-        old = ops.reshape(old, [old.size])
-        now = self.heap.reserve_trips(old.size + 1)
+        flat = ops.reshape(old, [old.size])
+        now = self.heap.reserve_trips(flat.size + 1)
         if self._first is None:
             self._first = now + self.heap.identities.serial(object())
-        self._seen = ops.concat([self._seen, old], 0)
-        is_same = ops.unsqueeze(old, 1) == ops.concat([self._seen, ops.int_vector([NOBODY])], 0)
+        self._seen = ops.concat([self._seen, flat], 0)
+        is_same = ops.unsqueeze(flat, 1) == ops.concat([self._seen, ops.int_vector([NOBODY])], 0)
         places = ops.arg_extreme("Max", ops.cast(is_same, INT64), 1)
-        return ops.where(old == NOBODY, old, self._first + places * TRIP)
+        return ops.reshape(ops.where(flat == NOBODY, flat, self._first + places * TRIP), old.shape)
+
+
+def _copies_storage(kind: type) -> bool:
+    """A framework's deep copies of two views share memory, as NumPy's do not."""
+    return kind is not np.ndarray

@@ -113,7 +113,6 @@ class Unnumbered(_ClassMark):
 
 overlap = functools.lru_cache(256)(Overlap)
 unnumbered = functools.lru_cache(256)(Unnumbered)
-Mirror = Callable[[PyValue, Hashable, PyValue, list[PyValue]], list[PyValue]]
 
 
 def classes_of(owner: PyValue) -> frozenset[type]:
@@ -142,7 +141,8 @@ class Heap:
         self.joined_orders = collections.defaultdict(dict)
         self.caches: dict[int, object] = {}  # what is known of a function, such as its cache
         self.identities = Identities(tracked)
-        self.mirror: Mirror = lambda owner, key, before, partners: partners  # see `mirroring.py`
+        # Given by the interpreter: see `objects/mirroring.py`.
+        self.mirror: Callable[[PyValue, Hashable, PyValue, list[PyValue]], None]
         self.doubts: dict[str, set[type]] = {}  # for a refusal's cause, what to track to avoid it
         self._frozen: dict[int, Poison] = {}  # why an object may not be changed
         self._views: dict[int, set[tuple[int, bool]]] = {}  # see `_expect_one_view`
@@ -222,9 +222,10 @@ class Heap:
         is_mirrored = partners and self.is_numbered(owner, type(owner))
         before = self.peek((id(owner), key)) if is_mirrored else None
         self.change(owner, key, value)
-        if partners:
-            outdated = self.mirror(owner, key, before, partners) if is_mirrored else partners
-            self.outdate(outdated, owner)
+        if is_mirrored:
+            self.mirror(owner, key, before, partners)
+        elif partners:
+            self.outdate(partners, owner)
 
     def change(self, owner: PyValue, key: Hashable, value: PyValue) -> None:
         """Write to an object whose aliases are seen to."""
@@ -381,7 +382,10 @@ class Heap:
         return {id(owner): owner, **self._partners.get(id(owner), {})}
 
     def link(self, owner: PyValue, others: Iterable[PyValue], by_number: bool = False) -> None:
-        """Note that `owner` may be any of `others`; with `by_number`, if their numbers say so."""
+        """Note that `owner` may be any of `others`: with `by_number`, if their numbers say so.
+
+        Without that, no join may have met `owner` yet.
+        """
         for other in others:
             marks_any = isinstance(other, Marker) and not isinstance(other, _ClassMark)
             is_alike = marks_any or classes_of(owner) & classes_of(other)
@@ -391,13 +395,11 @@ class Heap:
                 if not isinstance(other, Marker):  # it only marks its aliases
                     self._partners.setdefault(id(other), {})[id(owner)] = owner
                     if not by_number:
-                        self.distrust_numbers(owner, other)
+                        self.distrust_numbers(owner, classes_of(other))
 
-    def distrust_numbers(self, *owners: PyValue) -> None:
-        """Of the classes that they all stand for."""
-        classes = frozenset.intersection(*map(classes_of, owners))
-        for owner in owners:
-            self.link(owner, map(unnumbered, filter(self.identities.tracks, classes)))
+    def distrust_numbers(self, owner: PyValue, classes: Iterable[type]) -> None:
+        """What joins make of the object from now on inherits this."""
+        self.link(owner, map(unnumbered, filter(self.identities.tracks, classes)))
 
     def is_numbered(self, owner: PyValue, cls: type) -> bool:
         """Whether numbers tell which objects of a class this one is, or stands for."""

@@ -20,6 +20,7 @@ import dataclasses
 from collections.abc import Callable, Collection, Hashable
 
 from ch2o.graph.ir import INT64
+from ch2o.interpreter.state.values import real_of
 from ch2o.pyvalue import PyValue
 from ch2o.tensor import SCALAR, Tensor
 from ch2o.tensor.core import as_tensor
@@ -69,7 +70,8 @@ class Identities:
     def sites(self, owner: PyValue) -> Sites:
         if id(owner) in self.given:
             return self.given[id(owner)].sites
-        return frozenset([self._births[id(owner)][1] if id(owner) in self._births else id(owner)])
+        _, site = self._births.get(id(owner), (None, id(real_of(owner))))
+        return frozenset([site])
 
     def number(self, owner: PyValue) -> Tensor:
         if id(owner) in self.given:
@@ -89,7 +91,7 @@ class Identities:
         """Give identities to what was read from a series that has no columns for them."""
         for position, cell in enumerate(cells):
             number = row.of_kind(SCALAR) * TRIP + self.serial((id(elements), position))
-            self.given[id(cell)] = Identity(number, self.sites(elements))
+            self.given.setdefault(id(cell), Identity(number, self.sites(elements)))
 
     def serial(self, key: Hashable) -> Tensor:
         """A number below TRIP that is the key's alone."""

@@ -37,6 +37,7 @@ class Plan:
     keeps_objects: bool = False
     doubted: set[Hashable] = dataclasses.field(default_factory=set)  # classes of unsure aliases
     tracked: set[Hashable] = dataclasses.field(default_factory=set)  # see `identities.py`
+    tracks_state: bool = False
     fails_if_degenerate: bool = False
     takes_gradients: bool | None = False  # inside the model; None if it may not
     tracks_kept_elements: bool = False  # of arrays, for the backward pass
@@ -69,7 +70,7 @@ class Plan:
 
     def keep_objects(self) -> None:
         """Start again with older objects as options of their own: more branches, fewer aliases."""
-        if self.has_remade_objects and not self.keeps_objects:
+        if self.has_remade_objects and not self.keeps_objects and not self.tracked:
             self.keeps_objects = True
             raise Restart("an object that only some paths replace is to keep its identity")
 
@@ -82,6 +83,12 @@ class Plan:
             self.pins, self.unrolled = {}, set()
         self.tracked |= self.doubted
         raise Restart("whether two objects are one is to be tested at run time")
+
+    def track_state(self) -> None:
+        """Start again with numbers that pass from call to call, which makes the state larger."""
+        if self.tracked and not self.tracks_state:
+            self.tracks_state = True
+            raise Restart("objects are to keep their identities in the state")
 
     def exclude_degenerate(self, met: Collection[Value]) -> None:
         """Start again without the degenerate cases, if those met may be what does not compile."""

@@ -167,15 +167,19 @@ class _ObjectCopier:
             if isinstance(alias, Marker):
                 heap.link(made, [alias] if isinstance(original, Elements) else [])
             elif _address(alias) in self.made:
-                twin = self.made[_address(alias)]
-                heap.link(made, [twin], by_number={id(made), id(twin)} <= self.numbers.done)
+                self._link(made, self.made[_address(alias)])
         self.made[_address(original)] = made
         return made
+
+    def _link(self, made: PyValue, twin: PyValue) -> None:
+        self.heap.link(made, [twin], by_number={id(made), id(twin)} <= self.numbers.done)
 
     def _array(self, array: Array) -> PyValue:
         hook = attributes.class_member(self.vm, array, "__deepcopy__")
         if array.tensor.kind is not np.ndarray and isinstance(hook, Defined):
-            return self._share_as(array, self._note(array, self.vm.call(hook, [array, self.memo])))
+            made = self.vm.decide(self.vm.call(hook, [array, self.memo]))
+            self.numbers.give(array, made)
+            return self._share_as(array, self._note(array, made))
         contents = ops.stop_gradient(self.vm.contents(array))
         made = self.heap.born(Array(contents, array.dense))
         self.numbers.give(array, made)
@@ -185,7 +189,8 @@ class _ObjectCopier:
         """A framework copies a tensor's whole storage, once, so the copies of views share it."""
         original = views.storage(self.heap, original)
         for owner in self.heap.aliases(original.root):
-            self.heap.link(made, self.made.get(-owner, ()))
+            for twin in self.made.get(-owner, ()):
+                self._link(made, twin)
         storage = -id(original.root)  # a key of the memo that no object's address takes
         self.made[storage] = (*self.made.get(storage, ()), made)
         made.writeable = original.writeable

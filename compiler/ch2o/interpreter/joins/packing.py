@@ -387,7 +387,7 @@ class Packer:
 
         def column(position: int, slot: forms.Slot, i: Tensor) -> Tensor:
             with self.heap.undoing():
-                row = self.pack_element(element_at(self.heap, series, i), element)
+                row = self.pack_element(_read_row(self.heap, series, i, []), element)
             filling = row.slots[position]
             return Tensor(slots.filled(filling, slots.common_type(slot, [], set())))
 
@@ -530,6 +530,17 @@ def element_at(
     heap: Heap, series: Series, index: int | Tensor, cells: list[PyValue] | None = None
 ) -> PyValue:
     """One of the stored elements. The run fails if there is no such one, and it is used."""
+    cells = [] if cells is None else cells
+    element = _read_row(heap, series, index, cells)
+    shared = heap.aliases(series.cell) if cells else {}
+    repeated = overlapping(heap, series)
+    for cell in cells:
+        siblings = cells if classes_of(cell) & repeated else []
+        heap.link(cell, [*shared.values(), *siblings], by_number=True)
+    return element
+
+
+def _read_row(heap: Heap, series: Series, index: int | Tensor, cells: list[PyValue]) -> PyValue:
     heap.expect_current(series.cell)
     items = [TensorList(column, series.stored).at(index) for column in series.columns]
     row, shapes = [], iter(items[len(series.element.slots) :])
@@ -538,15 +549,9 @@ def element_at(
             row.append(TensorList.unflatten(item, next(shapes), slot.rank).value)
         else:
             row.append(TensorList.unstack(item).value if slot.sequence else item.value)
-    cells = [] if cells is None else cells
     element = unpack(heap, series.element, row, cells)
     if heap.identities.tracked and _tracked_element(heap, series) != series.element:
         _number_row(heap, series, index, cells)
-    shared = heap.aliases(series.cell) if cells else {}
-    repeated = overlapping(heap, series)
-    for cell in cells:
-        siblings = cells if classes_of(cell) & repeated else []
-        heap.link(cell, [*shared.values(), *siblings], by_number=True)
     return element
 
 

@@ -386,9 +386,10 @@ class Heap:
 
         Without that, no join may have met `owner` yet.
         """
+        classes = classes_of(owner)
         for other in others:
             marks_any = isinstance(other, Marker) and not isinstance(other, _ClassMark)
-            is_alike = marks_any or classes_of(owner) & classes_of(other)
+            is_alike = marks_any or classes & classes_of(other)
             if is_alike and other is not owner and not self._exclude_each_other(owner, other):
                 self.owners[id(owner)], self.owners[id(other)] = owner, other
                 self._partners.setdefault(id(owner), {})[id(other)] = other

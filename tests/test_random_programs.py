@@ -9,21 +9,27 @@ import pytest
 from fuzzing import judge
 
 BATCH = 20
+QUICK = [family for family in judge.FAMILIES if family != "aliases"]
 
 
 @pytest.mark.parametrize("first", range(0, 120, BATCH))
-@pytest.mark.parametrize("family", [*judge.FAMILIES, "tensors"])
+@pytest.mark.parametrize("family", [*QUICK, "tensors"])
 def test_random_programs_match_cpython(family, first):
     verdicts = {seed: judge.judge(family, seed) for seed in range(first, first + BATCH)}
     assert not {seed: v for seed, v in verdicts.items() if v[0] in ("wrong", "crash")}
     assert collections.Counter(v[0] for v in verdicts.values())["match"] >= BATCH * 0.7
 
 
-@pytest.mark.parametrize("family", judge.FAMILIES)
+@pytest.mark.parametrize("family", QUICK)
 def test_portable_graphs_of_random_programs_match_cpython(family):
     verdicts = {seed: judge.judge(family, seed, target="portable") for seed in range(BATCH)}
     assert not {seed: v for seed, v in verdicts.items() if v[0] in ("wrong", "crash")}
     assert collections.Counter(v[0] for v in verdicts.values())["match"] >= BATCH * 0.7
+
+
+@pytest.mark.parametrize("seed", [5, 6, 7])
+def test_random_programs_full_of_aliases_match_cpython(seed):
+    assert judge.judge("aliases", seed) == ("match", "")
 
 
 # `mirage` is one thing to Python and, by its rule, another to the compiler.

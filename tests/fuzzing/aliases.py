@@ -41,10 +41,11 @@ def program(m, i, p, xs, ns):
     r, s, u, v, o = record(1, a), record(i, b * 2), Node(2, b), Node(i, a + 1), None
     rs, ss, us = [record(n, b + n) for n in [0, *ns]], [r], [v]
     xs, rows = [b * 4, *xs], [[n] for n in [2, *ns]]
-    groups = [[s] for _ in range(j + 1)]
+    groups, book = [[s] for _ in range(j + 1)], {}
 """
 RESULT = (
-    "j, k, a, b, grid, ns, ms, [sum(e) for e in rows], np.stack(xs), np.stack(ys), "
+    "j, k, a, b, grid, ns, ms, [sum(e) for e in [*rows, *book.values()]], "
+    "np.stack(xs), np.stack(ys), "
     "summary([r, s, *rs, *ss, o or r, *groups[0], *groups[-1]], [u, v, *us])"
 )
 NAMES = {
@@ -82,6 +83,7 @@ EXPRESSIONS = {
     "numbers": [
         *["{Numbers}", "[{int}]", "{numbers}[:3]", "{record}['seen']", "{node}.log", "rows[-1]"],
         *["rows[{int} % len(rows)]", "{numbers} if {flag} else {numbers}"],
+        "book.get({int} % 3, {numbers})",
     ],
     "record": [
         *["{Record}", "record({int}, {vector})", "rs[{int} % len(rs)]", "ss[{int} % len(ss)]"],
@@ -117,6 +119,7 @@ STATEMENTS = {
         *["{numbers}.append({int})", "{numbers}.append({int})", "{numbers}.clear()", "ss = rs"],
         *["{numbers}[:1] = [{int}, 2]", "{Numbers} += {numbers}[:1]", "{numbers}.reverse()"],
         *["rows, ms = copy.deepcopy((rows, ms))", "rows = rows[:2] + copy.deepcopy(rows)[:2]"],
+        *["book[{int} % 3] = {numbers}", "book.setdefault({int} % 3, []).append({int})"],
     ],
     "dicts": [
         *["{Record} = {record}", "o = {record}", "o = None", "{Records}.append({record})"],

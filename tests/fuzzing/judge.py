@@ -38,7 +38,7 @@ import ch2o_runtime
 import numpy as np
 import onnx
 
-FAMILIES = ["arrays", "objects", "statements"]  # the default: those that need no framework
+FAMILIES = ["aliases", "arrays", "objects", "statements"]  # the default: they need no framework
 VERDICTS = ("match", "refused", "wrong", "crash")
 _MOST_CPU_SECONDS, _MOST_SECONDS = 60, 600  # for one program
 

@@ -5,7 +5,8 @@ import dataclasses
 
 import numpy as np
 
-from language.programs import Programs
+from language.programs import Programs, vec
+from support import assert_matches
 
 program = Programs()
 
@@ -197,3 +198,38 @@ def beam_search_over_objects(m, k):
 
 
 test_matches_python = program.test()
+
+
+class Tracker:
+    def __init__(self):
+        self.tracks, self.found = [{"place": 0.0, "age": 0}], []
+
+    def __call__(self, places):
+        for track in self.tracks:
+            track["age"] += 1
+        for place in places.tolist():
+            near = [track for track in self.tracks if abs(track["place"] - place) < 1]
+            if near:
+                near[0].update(place=place, age=0)
+                self.found = self.found[-2:] + near[:1]
+            else:
+                self.tracks = self.tracks + [{"place": place, "age": 0}]
+        return [track["age"] for track in self.tracks + self.found]
+
+
+def test_objects_in_the_state_stay_one_from_call_to_call():
+    calls = [vec(0.5, 4)], [vec(4.5, 4.25)], [vec()], [vec(9, 1)], [vec(9)]
+    assert_matches(Tracker(), *calls, stateful=True)
+
+
+class Batches:
+    def __init__(self):
+        self.kept = []
+
+    def __call__(self, x):
+        self.kept.append([x * each for each in x])
+        return sum(len(item) for batch in self.kept for item in batch)
+
+
+def test_the_state_may_hold_lists_of_lists_of_arrays():
+    assert_matches(Batches(), [vec(1, 2)], [vec()], [vec(3, 4, 5)], stateful=True)

@@ -123,6 +123,16 @@ def each_call_has_its_own_variables(k):
     return first_closure(k)()
 
 
+class Lower:
+    def __call__(self, y):
+        return y if y.sum() < 1 else self(y - 1)
+
+
+@program
+def object_calls_itself(y):
+    return Lower()(y)
+
+
 test_matches_python = program.test()
 
 

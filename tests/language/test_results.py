@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from language.programs import Programs, calls_of, rows, vec
-from support import assert_matches, nodes
+from support import assert_matches, floats, nodes
 
 program = Programs()
 NAMES = [f"class_{i}, kind {i % 7}" for i in range(100)]
@@ -137,6 +137,34 @@ def test_only_what_is_new_needs_version_2(function, version, tmp_path):
 def test_a_label_takes_a_few_nodes():
     names = [f"word_{i}" for i in range(2000)]
     assert len(nodes(assert_matches(lambda n: names[n].split("_")[1], [3], [-1], [2000]))) < 40
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: [name for name, score in zip(NAMES, x) if score > 0],
+        lambda x: [{"name": name, "at": i} for i, name in enumerate(NAMES) if x[i % len(x)] > 0],
+        lambda x: max(scores := dict(zip(NAMES, x)), key=scores.get),
+        lambda x: collections.Counter(NAMES[:7][int(v) % 7] for v in x),
+    ],
+)
+def test_a_loop_that_chooses_labels_is_not_unrolled(function):
+    assert len(nodes(assert_matches(function, [floats(100)], [floats(5)], [floats(200)]))) < 200
+
+
+class PerTrack:
+    def __init__(self):
+        self.recent = collections.defaultdict(lambda: collections.deque(maxlen=2))
+        self.batches = [[vec(1)], [vec(2, 3), vec()]]
+
+    def __call__(self, k, xs):
+        self.recent[k].append(np.float32(len(xs)) * np.ones(2))
+        self.batches = [self.batches[-1], xs]
+        return np.mean(self.recent[k], 0), self.batches
+
+
+def test_nested_lists_of_recent_inputs_as_state():
+    assert_matches(PerTrack(), *calls_of(PerTrack()) * 2, stateful=True)
 
 
 class Window:

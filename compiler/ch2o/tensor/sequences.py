@@ -87,6 +87,12 @@ class TensorList:
             return None
         return Tensor(split.inputs[0]), split.attributes["axis"]
 
+    def _constants(self) -> list[np.ndarray]:
+        """The elements, if all are known."""
+        made = self.value.made_by("SequenceConstruct")
+        known = [item.const for item in made.inputs if item.const is not None] if made else []
+        return known if made and len(known) == len(made.inputs) else []
+
     def at(self, index: Int) -> Tensor:
         if source := self._unstacked_from():
             return ops.take(source[0], index, source[1]).of_kind(self.kind)
@@ -124,11 +130,16 @@ class TensorList:
         """A list of scalars, which may be empty, as a vector."""
         if source := self._unstacked_from():
             return source[0]
+        if items := self._constants():
+            return as_tensor(np.stack(items))
         padded = self.insert(as_tensor(0, self.dtype)).stack()
         return ops.slice_axis(padded, 0, None, self.length)
 
     def flattened(self) -> tuple[Tensor, Tensor]:
         """All the elements in one vector, and a matrix of their shapes."""
+        if items := self._constants():
+            sizes = np.array([item.shape for item in items], INT64)
+            return as_tensor(np.concatenate(items, axis=None)), as_tensor(sizes)
         vectors = self.map(lambda item: ops.reshape(item, [item.size]))
         shapes = control.scan(self.length, lambda i: ops.int_vector(self.at(i).shape))
         flat = vectors.insert(as_tensor(np.zeros(0, self.dtype))).concat()
@@ -160,15 +171,30 @@ class TensorList:
     @staticmethod
     def generate(count: Int, item: Callable[[Tensor], Tensor]) -> TensorList:
         """The list of `item(i)` for `i` in `range(count)`."""
-        body = control.Body()
+        return TensorList.generate_columns(count, lambda i: [item(i)])[0]
+
+    @staticmethod
+    def generate_columns(
+        count: Int, row: Callable[[Tensor], list[Tensor]], known: Sequence[Value] = ()
+    ) -> list[TensorList]:
+        """A list for each part of `row(i)`. Those that copy a `known` one of that length are it."""
+        body, columns = control.Body(), dict[int, Value]()
         with body.building():
-            element = item(body.index)
-            (kept,) = body.outer_types([element.value])
-            carried = body.carry(kept._replace(sequence=True))
-            grown = _sequence("SequenceInsert", [carried, element.value], kept)
-        start = TensorList.empty(kept).value
-        (value,), _ = body.finish(count, None, [start], None, [grown])
-        return TensorList(value, count, element.kind)
+            items = row(body.index)
+            for i, item in enumerate(items):
+                read = item.value.made_by("SequenceAt")
+                if read and read.inputs[0] in known and read.inputs[1] is body.index.value:
+                    columns[i] = read.inputs[0]
+            new = {i: item.value for i, item in enumerate(items) if i not in columns}
+            types = body.outer_types(list(new.values()))
+            grown = [
+                _sequence("SequenceInsert", [body.carry(of._replace(sequence=True)), value], of)
+                for of, value in zip(types, new.values())
+            ]
+        if new:
+            starts = [TensorList.empty(of).value for of in types]
+            columns.update(zip(new, body.finish(count, None, starts, None, grown)[0]))
+        return [TensorList(columns[i], count, item.kind) for i, item in enumerate(items)]
 
 
 def _sequence(op: str, inputs: list[Value], element: Type, **attributes: object) -> Value:

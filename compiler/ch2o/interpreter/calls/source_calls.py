@@ -12,7 +12,7 @@ from ch2o.errors import Unsupported
 from ch2o.framework import FRAMEWORKS
 from ch2o.graph.builder import current
 from ch2o.interpreter.joins.paths import RECURSION
-from ch2o.interpreter.objects import dataclass_methods, dropping, iteration, tail_calls
+from ch2o.interpreter.objects import attributes, dataclass_methods, dropping, iteration, tail_calls
 from ch2o.interpreter.objects.keywords import as_contents, is_optional, or_default, settle
 from ch2o.interpreter.registry import definition_of, intrinsic
 from ch2o.interpreter.state.frames import RESULT, Frame, Home, names_of, parameters
@@ -57,6 +57,10 @@ def _defer(
     function, given = called, list(args)
     if isinstance(called, Bound):
         function, given = called.function, [called.instance, *args]
+    elif not isinstance(called, Closure | types.FunctionType | type) and not _is_replaced(
+        vm, called
+    ):
+        function, given = attributes.class_member(vm, called, "__call__"), [called, *args]
     if not _is_looped(vm, function):
         return vm.call(called, args, keywords)
     arguments = _bind(vm, node := _tree(function), function, given, keywords)
@@ -64,14 +68,17 @@ def _defer(
 
 
 def _is_looped(vm: Interpreter, function: PyValue) -> bool:
-    """With a definition or an override, a call would not be one of the function's own source."""
-    if not isinstance(function, Closure | types.FunctionType) or definition_of(function):
-        return False
-    if any(getattr(each, "__func__", each) is function for each in vm.overrides):
+    if not isinstance(function, Closure | types.FunctionType) or _is_replaced(vm, function):
         return False
     with contextlib.suppress(Unsupported):  # it has no source
         return _tree(function) in vm.plan.looped and not names_of(_tree(function)).yields
     return False
+
+
+def _is_replaced(vm: Interpreter, function: PyValue) -> bool:
+    """Whether a definition or an override would be called in place of its source."""
+    overridden = (getattr(each, "__func__", each) for each in vm.overrides)
+    return definition_of(function) is not None or any(each is function for each in overridden)
 
 
 def _tree(function: Closure | types.FunctionType) -> gast.AST:

@@ -15,7 +15,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import functools
 import math
 import types
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -330,7 +329,8 @@ class Packer:
         position = next(sorts.index(sort) for sort in wanted if sort in sorts)
         inner = self.pack(value, union.options[position])
         row = self._unused(union)
-        row[: len(sorts) - 1] = [as_tensor(i == position).value for i in range(len(sorts) - 1)]
+        truths = [as_tensor(truth).value for truth in (False, True)]
+        row[: len(sorts) - 1] = [truths[i == position] for i in range(len(sorts) - 1)]
         offset = union.offsets[position]
         row[offset : offset + len(inner.slots)] = inner.slots
         origins: list[list[PyValue]] = []
@@ -385,16 +385,14 @@ class Packer:
         if layout(series.element) == layout(element):
             return series.columns
 
-        def column(position: int, slot: forms.Slot, i: Tensor) -> Tensor:
+        def row(i: Tensor) -> list[Tensor]:
             with self.heap.undoing():
-                row = self.pack_element(_read_row(self.heap, series, i, []), element)
-            filling = row.slots[position]
-            return Tensor(slots.filled(filling, slots.common_type(slot, [], set())))
+                packed = self.pack_element(_read_row(self.heap, series, i, []), element)
+            types = [slots.common_type(slot, [], set()) for slot in forms.row_of(element)]
+            return list(map(Tensor, map(slots.filled, packed.slots, types)))
 
-        return tuple(
-            TensorList.generate(series.stored, functools.partial(column, *each)).value
-            for each in enumerate(forms.row_of(element))
-        )
+        made = TensorList.generate_columns(series.stored, row, series.columns)
+        return tuple(column.value for column in made)
 
 
 def _position(text: str | Label, form: Labels) -> Tensor:

@@ -61,7 +61,8 @@ def select(slot: Slot, options: Sequence[tuple[Tensor, Filling]]) -> Filling:
         return options[0][1] if options else None
     if slot == Slot(BOOL, 0):
         either = as_tensor(False)
-        for flag, filling in options:
+        never = as_tensor(False).value  # most of a large choice's flags are
+        for flag, filling in [option for option in options if option[1] is not never]:
             either = either | (flag & Tensor(filled(filling, Type(BOOL, ()))))
         return either.value
     of = common_type(slot, [filling for _, filling in options], set())

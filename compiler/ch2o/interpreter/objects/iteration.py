@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, NoReturn, TypeVar
 from ch2o.errors import Unsupported
 from ch2o.graph.builder import current
 from ch2o.interpreter.joins import loops, packing, sparse
-from ch2o.interpreter.objects import attributes, lists, prelude, references, subscripting
+from ch2o.interpreter.objects import attributes, labels, lists, prelude, references, subscripting
 from ch2o.interpreter.state.frames import STOPPED, Frame, names_of
 from ch2o.interpreter.state.heap import CONTENTS, Key, refuse
 from ch2o.interpreter.state.signals import Raised, Restart
@@ -247,11 +247,15 @@ def over_items(vm: Interpreter, container: PyValue) -> Indexed:
         return 1 if length is UNKNOWN else length
 
     def at(i: Int) -> PyValue:
+        if table:
+            labels.roll_if_chosen(vm, table, i)
         return vm.attempt(
             lambda: lists.item(vm, lists.run_of(vm, container), i, vm.decide(container))
         )
 
-    return Indexed(count, at, not isinstance(lists.run_of(vm, container), Series))
+    first = lists.run_of(vm, container)
+    table = tuple(first) if labels.is_table(first) else ()
+    return Indexed(count, at, not (isinstance(first, Series) or table in vm.plan.rolled_texts))
 
 
 def checked(items: Indexed, check: Callable[[], object]) -> Indexed:

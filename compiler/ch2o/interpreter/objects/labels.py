@@ -12,25 +12,27 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from ch2o.graph.builder import Scope
-from ch2o.graph.ir import Graph
-from ch2o.interpreter.joins.forms import Labels
+from ch2o.graph.ir import INT64, Graph
+from ch2o.interpreter.joins import forms
 from ch2o.interpreter.joins.packing import new_cell
 from ch2o.interpreter.joins.paths import Path
 from ch2o.interpreter.state.heap import CONTENTS
-from ch2o.interpreter.state.signals import Undecided, holds
-from ch2o.interpreter.state.values import UNKNOWN, Items, Label, Series, identical
+from ch2o.interpreter.state.signals import Restart, Undecided, holds
+from ch2o.interpreter.state.values import UNKNOWN, Choice, Entries, Items, Label, Series, identical
 from ch2o.pyvalue import PyValue
-from ch2o.tensor import PYTHON, Tensor, TensorList, ops
+from ch2o.tensor import PYTHON, Int, Tensor, TensorList, ops
 from ch2o.tensor.core import as_tensor
 
 import numpy as np
 
 if TYPE_CHECKING:
     from ch2o.interpreter.machine import Interpreter
+
+_TRIAL = 8  # trips
 
 
 class Unread(Undecided):
@@ -45,6 +47,46 @@ def chosen(texts: Sequence[str], index: Tensor) -> Label:
     positions = {text: i for i, text in enumerate(dict.fromkeys(texts))}
     table = as_tensor(np.array([positions[text] for text in texts]))
     return Label(tuple(positions), ops.take(table, index, 0).of_kind(PYTHON))
+
+
+def of_choice(choice: Choice) -> Label:
+    """For a choice of static strings."""
+    index = sum(ops.cast(flag, INT64) * i for i, (flag, _) in enumerate(choice.options))
+    return chosen([text for _, text in choice.options], as_tensor(index))
+
+
+def is_table(run: PyValue) -> bool:
+    """Whether it is more static strings than a choice holds."""
+    is_long = isinstance(run, tuple) and len(run) > forms.MOST_OPTIONS
+    return is_long and {*map(type, run)} in ({str}, {np.str_})
+
+
+def roll_if_chosen(vm: Interpreter, table: tuple[str, ...], trip: Int) -> None:
+    """Start again with a `Loop` over a table, if unrolling makes choices among its strings.
+
+    That is so in `[name for name, p in zip(NAMES, scores) if p > 0]`, where each trip would add an
+    option. A loop over the names of layers stays unrolled.
+    """
+    if identical(trip, _TRIAL) and table not in vm.plan.rolled_texts:
+        among = {text for held in vm.heap.entries.values() for text in _options(held)}
+        if len(among.intersection(table[:_TRIAL])) > _TRIAL // 2:
+            vm.plan.rolled_texts.add(table)
+            raise Restart("a loop over many strings is to take them as labels")
+
+
+def _options(held: PyValue, is_chosen: bool = False) -> Iterator[str]:
+    """The strings that a value, or the form of its elements, has on some runs only."""
+    parts: Iterable[PyValue] = ()
+    if isinstance(held, Choice | Series):
+        is_chosen, parts = True, held.options if isinstance(held, Choice) else [held.element]
+    elif isinstance(held, forms.Form):
+        parts = [held.value] if isinstance(held, forms.Fixed) else held.children
+    elif isinstance(held, tuple | Entries):
+        parts = held.items() if isinstance(held, Entries) else held
+    elif is_chosen and isinstance(held, str):
+        yield held
+    for part in parts:
+        yield from _options(part, is_chosen)
 
 
 def _name(label: Label) -> Hashable:
@@ -87,7 +129,7 @@ def _is_new_list(vm: Interpreter, value: PyValue, since: int) -> bool:
 def _chosen_row(vm: Interpreter, rows: list[Items], index: Tensor) -> Series:
     """One of many lists of strings, such as `split` gives, as a slice of them all."""
     texts = list(itertools.chain(*rows))
-    form = Labels(tuple(dict.fromkeys(texts)))
+    form = forms.Labels(tuple(dict.fromkeys(texts)))
     edges = as_tensor(np.cumsum([0, *map(len, rows)]))
     start, stop = (ops.take(edges, index + i, 0) for i in (0, 1))
     row = ops.slice_axis(as_tensor(np.array([form.positions[t] for t in texts])), 0, start, stop)

@@ -166,7 +166,7 @@ def item(
             raise outside
         if isinstance(index, int):
             return run[index]
-        if len(run) > forms.MOST_OPTIONS and {*map(type, run)} in ({str}, {np.str_}):
+        if labels.is_table(run):
             vm.fail_if(~as_tensor(in_range(index, len(run))), outside)
             label = labels.chosen(run, index)
             few = len(label.texts) <= forms.MOST_OPTIONS

@@ -45,6 +45,7 @@ class Plan:
     splits_calls: bool = False
     has_unpinned_keys: bool = False  # see `libraries/python/pairs.py`
     pins_keys: bool = False
+    rolled_texts: set[Hashable] = dataclasses.field(default_factory=set)  # see `objects/labels.py`
     looped: set[Hashable] = dataclasses.field(default_factory=set)  # see `objects/tail_calls.py`
     recursion_limit: int = dataclasses.field(default_factory=sys.getrecursionlimit)
     initialised: list[str] = dataclasses.field(default_factory=list)  # paths of lazy parameters

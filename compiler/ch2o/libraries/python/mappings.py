@@ -63,7 +63,7 @@ def _exact(key: Tensor) -> Tensor:
 
 def _look_up(vm: Interpreter, mapping: PyValue, key: PyValue) -> PyValue:
     """The item, or UNSET. If the run decides which, the caller has found that the key is there."""
-    mapping, key = vm.decide(mapping), vm.decide(key)
+    mapping, key = vm.decide(mapping), pairs.decided_key(vm, mapping, key)
     if _is_searched(vm, mapping, key):
         return pairs.look_up(vm, mapping, _contents(vm, mapping), key)
     if isinstance(mapping, Namespace):
@@ -91,7 +91,7 @@ def _item_or(vm: Interpreter, mapping: PyValue, key: PyValue, fallback: PyValue)
 
 
 def _put(vm: Interpreter, mapping: PyValue, key: PyValue, value: PyValue) -> None:
-    mapping, key = vm.decide(mapping), vm.decide(key)
+    mapping, key = vm.decide(mapping), pairs.decided_key(vm, mapping, key, stores=True)
     held = _contents(vm, mapping) if isinstance(key, Tensor) else None
     if isinstance(held, Entries) and contains(vm, mapping, key) is True:
         exact = _exact(key)
@@ -128,7 +128,7 @@ def get(vm: Interpreter, mapping: PyValue, key: PyValue, default: PyValue = None
 
 @intrinsic(*_methods("__contains__"))
 def contains(vm: Interpreter, mapping: PyValue, key: PyValue) -> PyValue:
-    mapping, key = vm.decide(mapping), vm.decide(key)
+    mapping, key = vm.decide(mapping), pairs.decided_key(vm, mapping, key)
     if _is_searched(vm, mapping, key):
         return pairs.find(vm, _contents(vm, mapping), key)[0]
     if isinstance(key, Tensor) and isinstance(held := _contents(vm, mapping), Entries):
@@ -238,6 +238,7 @@ def get_or_make(vm: Interpreter, mapping: PyValue, key: PyValue) -> PyValue:
 
     if type(vm.decide(mapping)) is not collections.defaultdict:
         return get_item(vm, mapping, key)  # its `__missing__` may store nothing
+    key = pairs.decided_key(vm, mapping, key, stores=True)
     return _ensure(vm, mapping, key, add)
 
 
@@ -247,6 +248,7 @@ def set_default(
 ) -> PyValue:
     if _calls_its_methods(mapping) and type(mapping) not in _DICTS:
         return vm.call(_set_default, [mapping, key, default])
+    key = pairs.decided_key(vm, mapping, key, stores=True)
     return _ensure(vm, mapping, key, lambda: _put(vm, mapping, key, default))
 
 

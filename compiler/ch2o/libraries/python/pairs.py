@@ -4,8 +4,8 @@
     for k in ids:
         counts[k] = counts.get(k, 0) + 1         a `Series` of (key, value), in the dict's order
 
-A key is found by comparing it with all the keys at once, or by a loop if they are not all numbers
-or tuples of numbers. A mutable value is written back as a list's element is.
+A key is found by comparing it with all the keys at once, or by a loop unless they are all numbers,
+labels or alike tuples of those. A mutable value is written back as a list's element is.
 
 A key that only sizes, number arguments or a static loop decide could be made static instead. That
 is done if anything is then refused.
@@ -23,8 +23,8 @@ from ch2o.graph.builder import current
 from ch2o.graph.dependence import sources
 from ch2o.graph.ir import FLOAT64, INT64, Value
 from ch2o.interpreter.joins import forms, loops, packing
-from ch2o.interpreter.joins.forms import Form, Group, Leaf
-from ch2o.interpreter.objects import lists, native_calls
+from ch2o.interpreter.joins.forms import Form, Group, Labels, Leaf
+from ch2o.interpreter.objects import labels, lists, native_calls
 from ch2o.interpreter.state.heap import CONTENTS
 from ch2o.interpreter.state.values import (
     Choice,
@@ -46,6 +46,8 @@ import numpy as np
 if TYPE_CHECKING:
     from ch2o.interpreter.machine import Interpreter
 
+_MOST_ORDERED = 3  # keys, whose subsets in all their orders make a choice that is small enough
+
 
 def _unknowns(key: PyValue) -> list[Value]:
     """The graph values that a key is made of."""
@@ -62,6 +64,22 @@ def is_run_time(key: PyValue) -> bool:
     return bool(_unknowns(key))
 
 
+def decided_key(vm: Interpreter, mapping: PyValue, key: PyValue, stores: bool = False) -> PyValue:
+    """The key as one type. A choice of strings is one label, where each would cost too much."""
+    key = narrow(key)
+    is_dict = isinstance(mapping := vm.decide(mapping), dict)
+    if is_dict and isinstance(key, Choice) and all(type(o) is str for _, o in key.options):
+        held = vm.decide(vm.heap.read(mapping, CONTENTS))
+        if isinstance(held, Series):
+            return labels.of_choice(key)
+        # A loop could add new keys in any order, and each order would be a type of its own.
+        repeats = any(vm.heap.age_of(id(mapping)) < loop.since for loop in vm.open_loops)
+        new = {text for _, text in key.options} - held.keys()
+        if stores and repeats and len(new) > _MOST_ORDERED and all(map(forms.is_plain_key, held)):
+            return labels.of_choice(key)
+    return vm.decide(key)
+
+
 def pin_if_better(vm: Interpreter, mapping: PyValue, key: PyValue, stores: bool) -> None:
     """Start again with the key static, if it can be and that serves the dict better."""
     needed = sources(*((value, "value") for value in _unknowns(key)))
@@ -69,7 +87,9 @@ def pin_if_better(vm: Interpreter, mapping: PyValue, key: PyValue, stores: bool)
     if not all(each in current().pinnable for each in inputs):
         return
     involved = [loop for loop in vm.loops if any(value in loop.variables for value, _ in needed)]
-    is_unrollable = not inputs and all(loop.optional for loop in involved)
+    is_unrollable = not (inputs or isinstance(key, Label)) and all(
+        loop.optional for loop in involved
+    )
     # A model's table of what it has made for each size would otherwise grow as state.
     is_by_size = not involved and all(how != "value" for _, how in inputs)
     is_cache = is_by_size and vm.heap.age_of(id(mapping)) < 0
@@ -127,7 +147,7 @@ def find(vm: Interpreter, held: Entries | Series, key: PyValue) -> tuple[Flag, I
 
 
 def _matches(form: Form, columns: Sequence[Value], count: Int, key: PyValue) -> Tensor | None:
-    """Which of some stored keys equal a key. None unless all are numbers, or alike tuples."""
+    """Which of some stored keys equal a key. None unless they are all of one type."""
     key = narrow(key)
     if isinstance(form, Leaf) and (isinstance(key, Tensor) or forms.number_leaf(key)):
         stored, wanted = TensorList(columns[0], count).as_vector(), as_tensor(key)
@@ -135,6 +155,11 @@ def _matches(form: Form, columns: Sequence[Value], count: Int, key: PyValue) -> 
         common = np.result_type(stored.dtype, wanted.dtype, INT64)
         is_exact = common != FLOAT64 or stored.dtype.kind == wanted.dtype.kind == "f"
         return ops.cast(stored, common) == ops.cast(wanted, common) if is_exact else None
+    if isinstance(form, Labels) and isinstance(key, str | Label):
+        stored, place = TensorList(columns[0], count).as_vector(), form.positions.get
+        if isinstance(key, str):
+            return stored == place(key, -1)
+        return stored == key.looked_up(place(text, -1) for text in key.texts)
     if not (isinstance(form, Group) and isinstance(key, tuple) and len(key) == len(form.parts)):
         return None
     starts = itertools.accumulate((len(part.slots) for part in form.parts), initial=0)

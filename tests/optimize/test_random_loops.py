@@ -49,7 +49,11 @@ CHOICES = {
         *["({row})[::-1]", "np.maximum({row}, 0)", "y[{index}]", "z[i - 1]", "total", "x.T[:, i]"],
         *["np.concatenate([{row}[1:], {row}[:1]])", "({row}[None] @ W).reshape(-1)", "chain[-1]"],
         *["h.sum(axis=0)", "x.sum(axis=0)", "np.where({row} > 0, {row}, -1)", "W[({index}) % 3]"],
-        *["{row}.reshape(n, -1).reshape(-1)", "x[{index}, ::n].sum() * {row}", "u[{index}] * W[0]"],
+        *[
+            "{row}.reshape(n, -1).reshape(-1)",
+            "(x[{index}, ::n].sum() * {row})",
+            "(u[{index}] * W[0])",
+        ],
     ],
     "number": ["i", "count", "n", "int({row}[1])", "int({row}.max())", "len(rows)", "(6 // n)"],
     "flag": ["{number} > 1", "{row}[0] > 0", "i % 2", "n > 2", "i > 0", "i < n and {flag}"],

@@ -275,3 +275,12 @@ def test_a_table_s_neighbours_wrap_around_or_fail(x, first, n, m):
         for j in range(1, n):
             z[i, j] = (z[i - 1, j + 1] + 2 * z[i, j - 1]) % 7  # on the same diagonal
     return y, z
+
+
+@on((ramp(4) + 1,), (ramp(0),))
+def test_a_first_value_is_not_given_to_a_twin_variable(x):
+    python, numpy, total = 5.0, np.float32(0), np.float32(0)
+    for v in x:
+        total = total * 2 + (python * v - numpy)
+        python = numpy = v
+    return total

@@ -98,6 +98,7 @@ CHOICES = {
         *["past.append(({cell} + past[-1]) % 7)", "slots[{near}] = x[i] + {cell}"],
         *["grown = np.concatenate([grown, x[x[:, 0] > {cell}]])", "seen = seen or {cell} > 1"],
         *["if {cell} < low: low, where = {cell}, i", "best += {cell} % 3"],
+        *["count += int(min(low, {cell}) - best); low = best = {cell}", "run = low = {cell}"],
         *["grid[i + 1][j + 1] = grid[i][j] + int({cell}) % 3", "grid[{near}][{other}] += 1"],
     ],
     "shift": ["", "", " + 1", " + 1", " + 1", " - 1", " + 2"],

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ch2o.graph.builder import current
 from ch2o.graph.control import Carried, Loop
 from ch2o.graph.ir import Graph, Node, Value
 from ch2o.graph.rewriting import remove_dead, substitute
@@ -45,6 +46,7 @@ def _bypass_loop(loop: Loop) -> list[Value] | None:
             tops[each.top] = finals[each.final] = each.start
         elif (twin := first.setdefault((each.start, each.end), each)) is not each:
             tops[each.top], finals[each.final] = twin.top, twin.final
+            current().unset.discard(twin.top)  # it now stands for one whose start may be read
     if not tops:
         return None
     substitute(loop.body, tops)

@@ -3,9 +3,11 @@
     for i in places:                     rows, values = Loop(...)     # each trip gives i and f(i)
         y[i] = f(i)                      y[rows] = values             # the last write wins
 
-The loop must not read the array. Where it writes rows in ascending order, a read of `y[i]` or of a
-row just before it is first taken from the written value, and a read of a later row from the array
-as it was before the loop.
+A write to a slice gives an entry for each of its rows. The loop must not read the array.
+
+`rows` needs a trip count. For the loops without one that write rows in ascending order, a read of
+`y[i]` or of a row just before it is first taken from the written value, and a read of a later row
+from the array as it was before the loop.
 """
 
 from __future__ import annotations

@@ -33,6 +33,7 @@ def merge_first_trips(graph: Graph) -> bool:
     while rounds < _MOST_ROUNDS and _merge(graph):
         simplify(graph)
         rounds += 1
+    current().unset.clear()  # later passes give loops other starts
     return rounds > 0
 
 

@@ -25,8 +25,9 @@ from ch2o.graph.builder import current
 from ch2o.graph.ir import Type, Value
 from ch2o.interpreter.joins import forms, slots
 from ch2o.interpreter.joins.forms import Fixed, Form, Many, Union
-from ch2o.interpreter.joins.packing import Packed, Packer, unpack
+from ch2o.interpreter.joins.packing import Packed, Packer
 from ch2o.interpreter.joins.paths import Aliasing, store
+from ch2o.interpreter.joins.unpacking import unpack
 from ch2o.interpreter.machine import Interpreter
 from ch2o.interpreter.objects.sameness import Renumbering
 from ch2o.interpreter.state import views

@@ -20,9 +20,9 @@ from ch2o.graph.ir import BOOL, Graph, Type, Value
 from ch2o.graph.rewriting import defined_in
 from ch2o.interpreter.joins import forms, slots, sparse
 from ch2o.interpreter.joins.forms import Slot
-from ch2o.interpreter.joins.packing import unpack
 from ch2o.interpreter.joins.paths import Aliasing, Path, store
 from ch2o.interpreter.joins.slots import Filling
+from ch2o.interpreter.joins.unpacking import unpack
 from ch2o.interpreter.state.heap import Place
 from ch2o.interpreter.state.signals import Raised, Undecided
 from ch2o.interpreter.state.values import Array, Bound, Choice, Flag, identical, narrow

@@ -24,9 +24,10 @@ from ch2o.graph.rewriting import defined_in
 from ch2o.graph.sizes import Dim, Size, Symbol
 from ch2o.interpreter.joins import forms, slots
 from ch2o.interpreter.joins.forms import Broken, Form, Slot
-from ch2o.interpreter.joins.packing import Packed, unpack
+from ch2o.interpreter.joins.packing import Packed
 from ch2o.interpreter.joins.paths import Aliasing, Path, store
 from ch2o.interpreter.joins.slots import Filling
+from ch2o.interpreter.joins.unpacking import unpack
 from ch2o.interpreter.state.heap import Place
 from ch2o.interpreter.state.values import Poison, identical
 from ch2o.pyvalue import PyValue

@@ -18,8 +18,8 @@ from typing import TYPE_CHECKING
 from ch2o.graph.builder import Scope
 from ch2o.graph.ir import INT64, Graph
 from ch2o.interpreter.joins import forms
-from ch2o.interpreter.joins.packing import new_cell
 from ch2o.interpreter.joins.paths import Path
+from ch2o.interpreter.joins.unpacking import new_cell
 from ch2o.interpreter.state.heap import CONTENTS
 from ch2o.interpreter.state.signals import Restart, Undecided, holds
 from ch2o.interpreter.state.values import UNKNOWN, Choice, Entries, Items, Label, Series, identical

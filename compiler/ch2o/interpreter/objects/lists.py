@@ -24,15 +24,8 @@ from ch2o.graph.ir import INT64, Type, Value
 from ch2o.interpreter.joins import forms, slots
 from ch2o.interpreter.joins.forms import Broken, Fixed, Form, Leaf, Many
 from ch2o.interpreter.joins.loops import as_flag
-from ch2o.interpreter.joins.packing import (
-    Packed,
-    Packer,
-    element_at,
-    held_together,
-    new_cell,
-    overlapping,
-    unpack,
-)
+from ch2o.interpreter.joins.packing import Packed, Packer, held_together
+from ch2o.interpreter.joins.unpacking import element_at, new_cell, overlapping, unpack
 from ch2o.interpreter.objects import attributes, labels
 from ch2o.interpreter.state import budget
 from ch2o.interpreter.state.heap import CONTENTS, classes_of, refuse

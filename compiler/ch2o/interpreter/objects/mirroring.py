@@ -22,8 +22,9 @@ from typing import TYPE_CHECKING
 from ch2o.graph.ir import INT64, Value
 from ch2o.interpreter.joins import forms, slots
 from ch2o.interpreter.joins.forms import Broken, Form, Many
-from ch2o.interpreter.joins.packing import Packer, element_at, layout, leaves, new_cell, parts_of
+from ch2o.interpreter.joins.packing import Packer, layout, leaves, parts_of
 from ch2o.interpreter.joins.paths import Path, store
+from ch2o.interpreter.joins.unpacking import element_at, new_cell
 from ch2o.interpreter.objects import namespaces, sameness
 from ch2o.interpreter.state import views
 from ch2o.interpreter.state.heap import (

@@ -22,7 +22,7 @@ from ch2o.errors import Unsupported
 from ch2o.graph.builder import current
 from ch2o.graph.dependence import sources
 from ch2o.graph.ir import FLOAT64, INT64, Value
-from ch2o.interpreter.joins import forms, loops, packing
+from ch2o.interpreter.joins import forms, loops, packing, unpacking
 from ch2o.interpreter.joins.forms import Form, Group, Labels, Leaf
 from ch2o.interpreter.objects import labels, lists, native_calls
 from ch2o.interpreter.state.heap import CONTENTS
@@ -125,7 +125,7 @@ def _keys(vm: Interpreter, held: Entries | Series) -> lists.Run:
     shapes = held.columns[len(held.element.slots) :]
     columns = (*held.columns[: len(form.slots)], *shapes)[: len(forms.row_of(form))]
     tail = tuple(key for key, _ in held.tail)
-    return Series(tuple, form, columns, held.stored, packing.new_cell(vm.heap, form), tail)
+    return Series(tuple, form, columns, held.stored, unpacking.new_cell(vm.heap, form), tail)
 
 
 def find(vm: Interpreter, held: Entries | Series, key: PyValue) -> tuple[Flag, Int]:

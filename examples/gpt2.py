@@ -97,7 +97,7 @@ def pretrained(name):
 
     model = GPT2(json.loads(Path(hf_hub_download(name, "config.json")).read_bytes()))
     load_weights(model, load_file(hf_hub_download(name, "model.safetensors")))
-    return model, Tokenizer.from_file(hf_hub_download(name, "tokenizer.json")).compile()
+    return model, Tokenizer.from_file(hf_hub_download(name, "tokenizer.json"))
 
 
 def timed(generate, prompt, limit):

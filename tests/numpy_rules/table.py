@@ -278,6 +278,7 @@ TABLE = {
         Row("", "{m} @ {rhs} {+|-|*|/} {s}", CANCELS),
         Row("", "({x} {*|/} {s}) @ {rhs}", CANCELS),
         Row("vdot vecdot", "{f}({x}, {{y}|{z}})", CANCELS),
+        Row("matvec", "{f}({x}, {{u}|{y}|{z}[..., 0, :]})", CANCELS),
         Row("inner", "{f}({x}, {{z}|{rhs}.T|2})", CANCELS),
         Row("outer kron", "{f}({x}, {other})"),
         Row("tensordot", "{f}({x}, {{rhs}, 1|{other}, 0|{z}, ({axis}, {axis})})", CANCELS),

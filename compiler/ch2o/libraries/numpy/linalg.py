@@ -70,6 +70,13 @@ def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Tensor:
     return ops.squeeze(ops.unsqueeze(x, -2) @ ops.unsqueeze(y, -1), (-2, -1))
 
 
+@rule(*available("matvec"))
+def matvec(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
+    matrix, vector = array(x1), array(x2)
+    native(np.matvec, matrix, vector)  # raises if either has too few axes
+    return ops.squeeze(matrix @ ops.unsqueeze(vector, -1), -1)
+
+
 @array_rule(np.tensordot)
 def tensordot(a: ArrayLike, b: ArrayLike, axes: Axis | Sequence[Axes] = 2) -> Tensor:
     return contraction.tensordot(array(a), array(b), axes)

@@ -4,7 +4,6 @@ The line before a block may be `<!-- not run -->`, or `<!-- file: NAME -->` to s
 Of a shell block, the `ch2o` commands are run, and Python and pytest on a saved file.
 """
 
-import os
 import re
 import shlex
 import subprocess
@@ -55,11 +54,30 @@ def test_the_code_runs(name, tmp_path):
     run_python("page.py", tmp_path)
 
 
+def links(page):
+    """The file and the anchor of each link within the project."""
+    prose = re.sub(r"`[^`]*`", "", BLOCK.sub("", page.read_text("utf-8")))
+    for file, anchor in re.findall(r"\]\((?!\w+://)([^)#]*)#?([^)]*)", prose):
+        yield (page.parent / file).resolve() if file else page, anchor
+
+
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", BLOCK.sub("", page.read_text("utf-8")))
+    return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
+
+
 @pytest.mark.parametrize("name", PAGES)
 def test_links_lead_somewhere(name):
-    prose = re.sub(r"`[^`]*`", "", BLOCK.sub("", PAGES[name].read_text("utf-8")))
-    targets = re.findall(r"\]\((?!\w+://)([^)#]+)", prose)
-    assert [each for each in targets if not os.path.exists(PAGES[name].parent / each)] == []
+    for target, anchor in links(PAGES[name]):
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)
+
+
+def test_every_page_is_listed():
+    listed = {
+        file.name for name in ("README.md", "CONTRIBUTING.md") for file, _ in links(PAGES[name])
+    }
+    assert PAGES.keys() - listed == {"README.md"}
 
 
 @pytest.mark.parametrize("name", ["demo.py", "every_length.py"])

@@ -1,4 +1,4 @@
-"""Compiles unmodified Chainer and NumPy code to standard ONNX.
+"""Compiles unmodified PyTorch, Chainer and NumPy code to standard ONNX.
 
 Import ch2o before chainer: it makes Chainer importable on today's NumPy.
 """

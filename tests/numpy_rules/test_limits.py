@@ -99,6 +99,11 @@ def supported():
 def test_the_table_has_every_function_that_has_a_rule_and_no_other():
     names, listed = supported(), {name for name, _ in CASES}
     del names["random.seed"]  # its rule only refuses
+    # Most of the fuzzer's arrays have no known layout, so test_memory.py has these.
+    for (
+        name
+    ) in "geterr shares_memory may_share_memory .strides .flags .setflags .data .base".split():
+        del names[name]
     assert [name for name in sorted(listed) if names.get(name) is False] == []
     spellings = {}
     for name in filter(names.get, names):

@@ -99,7 +99,7 @@ def build() -> argparse.ArgumentParser:
         "compiling:testcase_command",
         "write ONNX test cases whose outputs are Python's own",
         """
-        ch2o testcase testcases/model/greedy_decoder.py -o out/decoder
+        ch2o testcase testcases/model/bi_gru_tagger.py -o out/tagger
         ch2o testcase model.py:MLP -i 'x=float32[2,784]' --and -i 'x=float32[5,784]' -o out/mlp
         """,
     )

@@ -101,7 +101,7 @@ PASSES = (
     _by_rule(check_once),
     Pass("column_product", functools.partial(transform, rule=column_product)),
     _on_branches("defer_branches", defer_branches),
-    _on_branches("sink_into_branches", sink_into_branches),
+    Pass("sink_into_branches", sink_into_branches),
     Pass("fusable_form", functools.partial(absorb, rule=fusable_form)),
     Pass("remove_dead", remove_dead),
 )

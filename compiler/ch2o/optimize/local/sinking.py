@@ -5,7 +5,7 @@
 
 In a decoder that operand is the whole cache, and the copy costs as much as the product. The nodes
 on the way from the `If` to the product go into both branches. Their results all become results of
-the `If`, so nothing else changes, and those that are not read are dropped later.
+the `If`, so nothing else changes, and those that are not read are then dropped.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ from __future__ import annotations
 from ch2o.graph.builder import current
 from ch2o.graph.ir import Graph, Node, Value
 from ch2o.graph.operators import is_fixed, is_repeatable
+from ch2o.graph.rewriting import remove_dead
 from ch2o.optimize.cloning import inlined
 from ch2o.optimize.rules import keep, transform
 
@@ -20,8 +21,10 @@ _MOST_BETWEEN = 80  # nodes from the `If` to the product
 _MOST_COPIED = 60  # nodes, with those of their subgraphs
 
 
-def sink_into_branches(graph: Graph) -> bool:
-    return any(map(_passing_along, graph.walk())) and transform(graph, _sink)
+def sink_into_branches(graph: Graph) -> None:
+    if any(map(_passing_along, graph.walk())):
+        transform(graph, _sink)
+        remove_dead(graph)
 
 
 def _sink(node: Node) -> list[Value] | None:

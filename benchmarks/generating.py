@@ -1,7 +1,4 @@
-"""Times Hugging Face's `generate`, compiled and in eager PyTorch, in CPU time on one thread.
-
-python benchmarks/generating.py [MODEL[:BEAMS]...]    trained weights, which it downloads
-python benchmarks/generating.py --compiling           tiny Llamas of more and more layers
+"""Hugging Face's `generate` on trained weights, which it downloads, compiled and in eager PyTorch.
 
 If `onnxruntime-genai` is installed, it is timed too, on the Llamas: its builder knows no other of
 these models.
@@ -9,15 +6,15 @@ these models.
 
 from __future__ import annotations
 
-import argparse
 import functools
 import importlib.util
 import json
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +24,7 @@ import ch2o_runtime
 import numpy as np
 import torch
 import transformers
+from report import Report, Target, chosen, milliseconds, table
 from timing import least_seconds
 
 MODELS = [
@@ -36,7 +34,8 @@ MODELS = [
     "openai/whisper-tiny",
 ]
 PROMPT = "translate English to French: We walked along the river until the rain began to fall."
-MOST_WHISPER_TOKENS = 440  # its decoder has 448 positions
+COUNTS, WHISPER_COUNTS = (40, 500), (40, 440)  # of new tokens; Whisper has 448 positions
+WAYS = "compiled", "eager", "genai"
 Search = Callable[[torch.Tensor, int], Any]
 
 
@@ -95,13 +94,14 @@ def memory(file: Path, prompt: torch.Tensor, count: int) -> dict[str, float]:
     return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
 
-def measure(spec: str, counts: Sequence[int], rounds: int, folder: Path) -> Iterator[dict]:
+def measure(spec: str, rounds: int, folder: Path) -> Iterator[dict]:
     name, _, beams = spec.partition(":")
     model, eager, prompt = load(name, int(beams or 1))
     kind, file, start = model.config.model_type, folder / "model.onnx", time.process_time()
     axes = {"prompt": [0]} if kind == "whisper" else None
     graph = ch2o.compile_model(eager, [prompt, 3], dynamic_axes=axes)
-    about = {"model": spec, "compiling": time.process_time() - start}
+    title = name.partition("/")[2] + f", {beams} beams" * bool(beams)
+    about = {"model": title, "compiling": time.process_time() - start}
     ch2o.save(graph, file)
     del graph
     ways = {"eager": eager, "compiled": ch2o_runtime.load(file, threads=1)}
@@ -111,78 +111,74 @@ def measure(spec: str, counts: Sequence[int], rounds: int, folder: Path) -> Iter
     def run(way: str, count: int) -> None:
         tokens[way] = ways[way](prompt, count)
 
-    for count in [min(n, MOST_WHISPER_TOKENS) for n in counts] if kind == "whisper" else counts:
+    for count in WHISPER_COUNTS if kind == "whisper" else COUNTS:
         tokens: dict[str, Any] = {}
         seconds = least_seconds({way: functools.partial(run, way, count) for way in ways}, rounds)
+        if differing := [way for way in ways if not np.array_equal(tokens[way], tokens["eager"])]:
+            raise SystemExit(f"{spec}: the {differing[0]} search does not give PyTorch's tokens")
         yield about | {
             "tokens": count,
             **{way: each / count for way, each in seconds.items()},
-            "differing": [way for way in ways if not np.array_equal(tokens[way], tokens["eager"])],
             "file": file.stat().st_size / 2**20,
             "cache": cache_megabytes(model.config, count * int(beams or 1)),
             **memory(file, prompt, count),
         }
 
 
-def rows(
-    specs: Sequence[str] = MODELS, counts: Sequence[int] = (40, 500), rounds: int = 3
-) -> Iterator[dict]:
-    """For each `model` and count of `tokens`: seconds a token of `eager`, `compiled` and `genai`.
+def seconds_to_compile(layers: int) -> float:
+    config = transformers.LlamaConfig(
+        vocab_size=32,
+        hidden_size=16,
+        intermediate_size=24,
+        num_hidden_layers=layers,
+        num_attention_heads=2,
+        num_key_value_heads=1,
+        pad_token_id=0,
+    )
+    model, ids = transformers.LlamaForCausalLM(config).eval(), torch.tensor([[5, 6], [7, 8]])
+    example = {"inputs": ids, "attention_mask": torch.ones_like(ids), "max_new_tokens": 3}
+    start = time.process_time()
+    ch2o.compile_model(model.generate, example)
+    return time.process_time() - start
 
-    Also the ways whose tokens are `differing`, the seconds of `compiling`, and the megabytes of the
-    `file`, the `loaded` model, the `cache` and the `growth` in a call.
-    """
+
+def report(word: str, rounds: int = 1) -> Report:
     torch.set_num_threads(1)
-    for spec in specs:
+    parts, targets, found = {}, [], []
+    if not word:
+        seconds_to_compile(1)  # the first also pays for finding the source of transformers
+        costs = {layers: seconds_to_compile(layers) for layers in (4, 8, 16, 32)}
+        row = ["Seconds", *(f"{each:.1f}" for each in costs.values())]
+        parts["generate, compiling"] = table(["Layers", *map(str, costs)], [row])
+        targets.append(Target("seconds to compile 16 layers", costs[16], most=10))
+    for spec in chosen(MODELS, word):
         with tempfile.TemporaryDirectory() as folder:
-            yield from measure(spec, counts, rounds, Path(folder))
-
-
-def compile_times() -> None:
-    for layers in 1, 4, 8, 16, 32:  # the first also pays for finding the source of transformers
-        config = transformers.LlamaConfig(
-            vocab_size=32,
-            hidden_size=16,
-            intermediate_size=24,
-            num_hidden_layers=layers,
-            num_attention_heads=2,
-            num_key_value_heads=1,
-            pad_token_id=0,
-        )
-        model, ids = transformers.LlamaForCausalLM(config).eval(), torch.tensor([[5, 6], [7, 8]])
-        example = {"inputs": ids, "attention_mask": torch.ones_like(ids), "max_new_tokens": 3}
-        start = time.process_time()
-        ch2o.compile_model(model.generate, example)
-        print(f"{layers:3} layers: {time.process_time() - start:.1f} s", flush=True)
-
-
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("models", nargs="*", default=MODELS, metavar="MODEL[:BEAMS]")
-    parser.add_argument("--tokens", type=int, nargs="+", default=[40, 500])
-    parser.add_argument("--rounds", type=int, default=3, help="the least time of these counts")
-    parser.add_argument("--compiling", action="store_true", help="time compiling instead")
-    options = parser.parse_args()
-    if options.rounds < 1 or min(options.tokens) < 1:
-        parser.error("--rounds and --tokens must be positive")
-    if options.compiling:
-        compile_times()
-        return 0
-    all_same = True
-    for row in rows(options.models, options.tokens, options.rounds):
-        times = [
-            f"{way} {row[way] * 1e3:.1f}" for way in ("compiled", "eager", "genai") if way in row
-        ]
-        sizes = [f"{key} {row[key]:.0f}" for key in ("file", "loaded", "cache", "growth")]
-        print(
-            f"{row['model']}, {row['tokens']} tokens, compiled in {row['compiling']:.1f} s\n"
-            f"  ms a token: {', '.join(times)}; speed-up {row['eager'] / row['compiled']:.2f}\n"
-            f"  MB: {', '.join(sizes)}; other tokens from: {', '.join(row['differing']) or 'none'}",
-            flush=True,
-        )
-        all_same &= "compiled" not in row["differing"]
-    return 0 if all_same else 1
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+            found += measure(spec, rounds, Path(folder))
+    gains = [x["eager"] / x["compiled"] for x in found]
+    parts["generate, speed"] = table(
+        [
+            "Milliseconds a token",
+            "New tokens",
+            "ch2o",
+            "Eager",
+            "onnxruntime-genai",
+            "Eager / ch2o",
+        ],
+        [
+            [x["model"], x["tokens"], *(milliseconds(x.get(way)) for way in WAYS), gain]
+            for x, gain in zip(found, gains)
+        ],
+    )
+    sizes = "compiling", "file", "loaded", "cache", "growth"
+    parts["generate, memory"] = table(
+        [
+            "Model",
+            "Seconds to compile",
+            "File",
+            "Loaded",
+            "Cache of the longer run",
+            "Growth in it",
+        ],
+        [[x["model"], *(f"{x[key]:.0f}" for key in sizes)] for x in found[1::2]],
+    )
+    return Report(parts, [*targets, Target("speed-up", statistics.geometric_mean(gains), 2)])

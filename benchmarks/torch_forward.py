@@ -1,17 +1,13 @@
 """Times one pass of real-size PyTorch models: eager, by `torch.onnx.export`, and compiled.
 
-python benchmarks/torch_forward.py [-k WORD]
-
 The weights are random, so nothing is downloaded. Both graphs take any batch and length. PyTorch's
 exporter needs the `onnxscript` package.
 """
 
 from __future__ import annotations
 
-import argparse
 import functools
 import statistics
-import sys
 import time
 import warnings
 
@@ -21,6 +17,7 @@ import ch2o_runtime
 import numpy as np
 import torch
 import transformers
+from report import Report, Target, chosen, milliseconds, table
 from timing import least_seconds
 
 SMALL_LLAMA = {"hidden_size": 576, "intermediate_size": 1536, "num_hidden_layers": 8}
@@ -32,8 +29,6 @@ WORKLOADS = {
     "ViT, 4 layers": (transformers.ViTConfig(num_hidden_layers=4), (2, 3, 224, 224)),
     "Llama, 8 layers": (transformers.LlamaConfig(**SMALL_LLAMA), (2, 128)),
 }
-# The most that each may be, over the exporter's.
-TARGETS = {"time, geometric mean": 1.0, "time, worst": 1.05, "compiling, geometric mean": 0.2}
 
 
 class HiddenStates(torch.nn.Module):
@@ -45,7 +40,7 @@ class HiddenStates(torch.nn.Module):
         return self.body(x).last_hidden_state
 
 
-def measure(name: str, rounds: int) -> dict:
+def measure(name: str, rounds: int) -> dict[str, float]:
     torch.manual_seed(0)
     config, shape = WORKLOADS[name]
     model = HiddenStates(config).eval()
@@ -63,45 +58,24 @@ def measure(name: str, rounds: int) -> dict:
         ways[way] = functools.partial(ch2o_runtime.load(graph, threads=1), x.numpy())
         if not np.allclose(ways[way](), wanted, rtol=0, atol=1e-3 * abs(wanted).max()):
             raise SystemExit(f"the {way} graph of {name} does not match PyTorch")
-    return {"workload": name, **costs, **least_seconds(ways, rounds)}
+    return costs | least_seconds(ways, rounds)
 
 
-def rows(word: str = "", rounds: int = 5) -> list[dict]:
-    """Seconds for each `workload`: of `exporting` and `compiling`, and of a call of each way.
-
-    The ways are `eager`, `exported` and `compiled`.
-    """
+def report(word: str, rounds: int = 5) -> Report:
     torch.set_num_threads(1)
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
-        return [measure(name, rounds) for name in WORKLOADS if word in name]
-
-
-def ratios(found: list[dict]) -> dict[str, float]:
-    """The figures that `TARGETS` limits."""
-    calls = [row["compiled"] / row["exported"] for row in found]
-    costs = [row["compiling"] / row["exporting"] for row in found]
-    figures = statistics.geometric_mean(calls), max(calls), statistics.geometric_mean(costs)
-    return dict(zip(TARGETS, figures, strict=True))
-
-
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("-k", default="", help="only the workloads with this in their name")
-    parser.add_argument("--rounds", type=int, default=5)
-    options = parser.parse_args()
-    if options.rounds < 1:
-        parser.error("--rounds must be positive")
-    if not (found := rows(options.k, options.rounds)):
-        parser.error(f"no workload has {options.k!r} in its name: there are {'; '.join(WORKLOADS)}")
-    print(f"{'':16} ms: eager  exported  compiled   s: exporting  compiling")
-    for row in found:
-        calls = "".join(f"{row[way] * 1e3:10.1f}" for way in ("eager", "exported", "compiled"))
-        print(f"{row['workload']:16}{calls}{row['exporting']:15.1f}{row['compiling']:11.1f}")
-    figures = ratios(found)
-    for name, limit in TARGETS.items():
-        print(f"over the exporter's {name}: {figures[name]:.2f} (target {limit})")
-    return 0 if all(figures[name] <= limit for name, limit in TARGETS.items()) else 1
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+        found = {name: measure(name, rounds) for name in chosen(WORKLOADS, word)}
+    calls = [x["compiled"] / x["exported"] for x in found.values()]
+    costs = [x["compiling"] / x["exporting"] for x in found.values()]
+    rows = [
+        [name, *(milliseconds(x[way]) for way in ("eager", "exported", "compiled")), ratio]
+        + [f"{x['exporting']:.1f}", f"{x['compiling']:.1f}"]
+        for (name, x), ratio in zip(found.items(), calls)
+    ]
+    header = ["Milliseconds a call", "Eager", "Exported", "ch2o", "ch2o / exported"]
+    targets = [
+        Target("time / exported, geometric mean", statistics.geometric_mean(calls), most=1),
+        Target("time / exported, worst", max(calls), most=1.05),
+        Target("time to compile / to export", statistics.geometric_mean(costs), most=0.2),
+    ]
+    return Report({"forward": table([*header, "Seconds to export", "To compile"], rows)}, targets)

@@ -103,6 +103,13 @@ def test_logarithms_of_all_whole_powers_are_whole(dtype):
         np.testing.assert_array_equal(got, wanted)
 
 
+def test_a_subnormal_number_is_no_power_of_ten():
+    def function(x):
+        return np.log10(x), np.log10(x[0])
+
+    assert_matches(function, (np.float32([1e-45, 1e-44]),), (np.float32([1e-44, 1e-37]),))
+
+
 @pytest.mark.parametrize("size", [512, 521, 1031])
 def test_transforms_of_a_static_length(size):
     def function(x):

@@ -36,10 +36,12 @@ def _copysign(x: Tensor, sign: Tensor) -> Tensor:
 
 def _whole_power(base: int, exponents: Tensor, dtype: np.dtype) -> Tensor:
     """An array of them is looked up, since `Pow` takes three times as long as the logarithm."""
-    if not exponents.ndim:
-        return ops.cast(base**exponents, dtype)
     limits = np.finfo(dtype)
-    least, most = (int(math.log(n, base)) for n in (limits.smallest_subnormal, limits.max / 1.5))
+    # A subnormal number has too few digits to be near a power of ten.
+    smallest = limits.smallest_subnormal if base == 2 else limits.smallest_normal
+    least, most = (int(math.log(n, base)) for n in (smallest, limits.max / 1.5))
+    if not exponents.ndim:
+        return ops.cast(base ** ops.maximum(exponents, least), dtype)
     table = as_tensor(np.array([float(Fraction(base) ** k) for k in range(least, most + 1)], dtype))
     return table[ops.clip(ops.cast(exponents, np.int64), least, most) - least]
 

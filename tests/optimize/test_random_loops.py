@@ -99,6 +99,7 @@ CHOICES = {
         *["grown = np.concatenate([grown, x[x[:, 0] > {cell}]])", "seen = seen or {cell} > 1"],
         *["if {cell} < low: low, where = {cell}, i", "best += {cell} % 3"],
         *["count += int(min(low, {cell}) - best); low = best = {cell}", "run = low = {cell}"],
+        *["best = (best + {cell} / 4 + 3 * 2**22) - 3 * 2**22"],
         *["grid[i + 1][j + 1] = grid[i][j] + int({cell}) % 3", "grid[{near}][{other}] += 1"],
     ],
     "shift": ["", "", " + 1", " + 1", " + 1", " - 1", " + 2"],

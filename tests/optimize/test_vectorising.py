@@ -80,6 +80,37 @@ def test_no_loop_is_left(function):
     assert "Loop" not in op_types(assert_matches(function, *vectors()))
 
 
+def test_a_sum_with_several_terms_a_trip_rounds_as_the_loop_does():
+    def function(x):
+        whole, large, rows = np.float32(0.3), np.float32(2**24), []
+        for v in x:
+            whole = (whole + v + 3 * 2**22) - 3 * 2**22  # rounds to an integer
+            large += 1
+            if v > 0:
+                large = np.sqrt(v) + large - v / 4
+            elif len(x) > 3:
+                large -= 0.5
+            large += 1
+            rows.append(large - 2**24)
+        return whole, np.array(rows, np.float32)
+
+    calls = [(floats(n) * 3,) for n in (9, 1, 0, 3, 40)]
+    assert "Loop" not in op_types(assert_matches(function, *calls))
+
+
+def test_slices_of_slices_do_not_double_the_time_to_compile():
+    def function(x):
+        total = 0.0
+        for i in range(len(x)):
+            rest = x[i:]
+            for _ in range(30):
+                rest = rest[1:]
+            total += rest.sum()
+        return total
+
+    assert_matches(function, *[(floats(n),) for n in (35, 3, 0)])
+
+
 def test_records_pass_over_nan_and_keep_the_first_of_equals():
     assert "If" not in in_loops(proto := assert_matches(least_and_where, *vectors()))
     assert "CumSum" in op_types(proto)

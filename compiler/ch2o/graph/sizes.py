@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 Bounds: TypeAlias = tuple[float, float]
 _MOST_TERMS = 16
+_MOST_NESTED = 256  # compounds, written out; each `x[1:]` doubles them, as n - min(n, 1) does
 
 
 @dataclasses.dataclass(frozen=True, slots=True, eq=False)
@@ -39,11 +40,12 @@ class Symbol:
 class Compound:
     """A function of sizes that is no polynomial: floor division, min, max or broadcast."""
 
-    __slots__ = ("_hash", "bounds", "op", "operands")
+    __slots__ = ("_hash", "bounds", "nested", "op", "operands")
 
     def __init__(self, op: str, operands: tuple[Dim, ...] | frozenset[Dim], bounds: Bounds) -> None:
         self.op, self.operands, self.bounds = op, operands, bounds
         self._hash = hash((op, operands))
+        self.nested: int = 1 + sum(map(_compounds_in, operands))
 
     def __hash__(self) -> int:
         return self._hash
@@ -152,10 +154,15 @@ def _dim(terms: Terms) -> Dim:
     return Size(terms) if terms.keys() - {_ONE} else terms.get(_ONE, 0)
 
 
+def _compounds_in(dim: Dim) -> int:
+    return sum(x.nested for monomial in _terms(dim) for x, _ in monomial if isinstance(x, Compound))
+
+
 def is_tractable(dim: Dim) -> bool:
     """Whether a size is small enough to be worth tracking."""
     return isinstance(dim, int) or (
         len(dim.terms) <= _MOST_TERMS
+        and _compounds_in(dim) <= _MOST_NESTED
         and all(sum(power for _, power in monomial) <= 6 for monomial in dim.terms)
     )
 

@@ -11,6 +11,7 @@ can a loop variable that changes in one of these ways, where `v` and `c` are kno
 
 from __future__ import annotations
 
+import graphlib
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
@@ -25,6 +26,8 @@ from ch2o.optimize.sizes_in_scope import in_sight
 import numpy as np
 
 _MOST_TESTS = 32
+_MOST_TERMS = 32  # that a trip adds to a float, one after another
+Additions = dict[Node, Value]  # each with the sum that it adds to
 
 
 class Recurrence(NamedTuple):
@@ -33,6 +36,8 @@ class Recurrence(NamedTuple):
     truth: bool = True  # of the condition, where the variable changes
     candidate: Value | None = None  # for a record, which is a maximum if it `rises`
     rises: bool = True
+    # For a sum: the additions that come first in a trip, those that come second, and so on.
+    turns: Sequence[Additions] = ()
 
 
 class Independence:
@@ -99,32 +104,34 @@ class Independence:
             return None
         if self.knows(end):
             return Recurrence("replaced")
-        if top.dtype.kind in "iuf" and top.dtype != np.float16 and self.adds_to(end, top):
-            return Recurrence("summed")
+        if top.dtype.kind in "iuf" and top.dtype != np.float16 and (sums := self.sums(end, top)):
+            turns = _turns(sums) if top.dtype.kind == "f" else [{}]  # integers add in any order
+            return Recurrence("summed", turns=turns) if len(turns) <= _MOST_TERMS else None
         return None if top.shape else self.selection(end, top)
 
-    def adds_to(self, value: Value, top: Value) -> bool:
-        """Whether a value is the variable plus what is known."""
-        pending, seen = [value], {top}
+    def sums(self, value: Value, top: Value) -> dict[Value, Sequence[Value]] | None:
+        """If a value is the variable plus what is known: each partial sum, and those before it."""
+        pending = [value]
+        before: dict[Value, Sequence[Value]] = {top: []}
         while pending:
-            if (value := pending.pop()) in seen:
+            if (value := pending.pop()) in before:
                 continue
-            seen.add(value)
             node = value.node
             if node is None or self.knows(value) or value.shape != top.shape:
-                return False
+                return None
             if (choice := choice_of(value)) is not None and self.knows(choice[0]):
-                pending += choice[1:]
+                before[value] = choice[1:]
             elif node.op == "Checked" and node.attributes["error"] is IntOverflow:
                 self.checks_sum.add(top)
-                pending.append(node.inputs[0])
+                before[value] = node.inputs[:1]
             elif node.op in ("Add", "Sub") and self.knows(node.inputs[1]):
-                pending.append(node.inputs[0])
+                before[value] = node.inputs[:1]
             elif node.op == "Add" and self.knows(node.inputs[0]):
-                pending.append(node.inputs[1])
+                before[value] = node.inputs[1:]
             else:
-                return False
-        return True
+                return None
+            pending += before[value]
+        return before
 
     def selection(self, end: Value, top: Value) -> Recurrence | None:
         if (logic := end.made_by("And") or end.made_by("Or")) and top in logic.inputs:
@@ -143,3 +150,15 @@ class Independence:
         if test is None or not truth or set(test.inputs) != {top, new} or top.dtype.kind == "b":
             return None
         return Recurrence("record", None, True, new, (test.op == "Less") == (test.inputs[0] is top))
+
+
+def _turns(sums: dict[Value, Sequence[Value]]) -> list[Additions]:
+    """The additions, by how many may come before them. A trip makes at most one of each turn."""
+    turns: dict[int, Additions] = {0: {}}
+    terms: dict[Value, int] = {}
+    for value in graphlib.TopologicalSorter(sums).static_order():
+        terms[value] = max((terms[each] for each in sums[value]), default=0)
+        if addition := value.made_by("Add") or value.made_by("Sub"):
+            turns.setdefault(terms[value], {})[addition] = sums[value][0]
+            terms[value] += 1
+    return list(turns.values())

@@ -15,7 +15,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from ch2o.graph import sizes
 from ch2o.graph.builder import Scope, current
@@ -27,7 +27,7 @@ from ch2o.optimize.loops.all_trips import is_modest
 from ch2o.optimize.loops.blocks import in_blocks
 from ch2o.optimize.loops.editing import most_trips
 from ch2o.optimize.loops.forms import Batch, form_of, repeated
-from ch2o.optimize.loops.independence import Independence, Recurrence
+from ch2o.optimize.loops.independence import Additions, Independence, Recurrence
 from ch2o.optimize.loops.progressions import Span
 from ch2o.optimize.rules import cone, shared_type
 from ch2o.optimize.sizes_in_scope import computed_shape, in_sight
@@ -114,24 +114,42 @@ def _window(history: Tensor, first: int, count: Int) -> Tensor:
 def _history(trips: _Trips, carried: Carried, how: Recurrence) -> Tensor:
     """A variable's values before each trip, and after the last."""
     start = ops.unsqueeze(Tensor(carried.start), 0)
+    if how.kind == "replaced":
+        return ops.concat([start, trips.stack(carried.end)], 0)
+    if how.kind == "summed":
+        return _running_sum(trips, carried, start, how.turns)
     if how.candidate is not None:
         values = trips.stack(how.candidate)
         changes = _records(start, values, how.rises, trips.count)
-    elif how.kind == "replaced":
-        values = trips.stack(carried.end)
     else:
-        # Adding -0.0 changes no number, not even a zero.
-        nothing = ops.full([trips.count, *start.shape[1:]], -0.0, start.dtype)
-        given = trips.found | {carried.top: nothing}
-        values = _Trips(trips.known, trips.graph, trips.count, given).stack(carried.end)
-    if how.kind in ("replaced", "summed"):
-        history = ops.concat([start, values], 0)
-        return ops.cumsum(history, 0) if how.kind == "summed" else history
-    if how.condition is not None:
+        assert how.condition is not None
+        values = _from_nothing(trips, carried, {})
         changes = trips.stack(how.condition) if how.truth else ~trips.stack(how.condition)
     table = ops.concat([start, ops.take(values, _places(changes), 0)], 0)
     latest = ops.cumsum(ops.concat([np.zeros(1, INT64), ops.cast(changes, INT64)], 0), 0)
     return ops.take(table, latest, 0)
+
+
+def _from_nothing(trips: _Trips, carried: Carried, skipped: Additions) -> Tensor:
+    """What each trip makes of a variable that is -0.0, which changes no term, not even a zero."""
+    start = Tensor(carried.start)
+    given = trips.found | {carried.top: ops.full([trips.count, *start.shape], -0.0, start.dtype)}
+    return _Trips(trips.known, trips.graph, trips.count, given, Tensor, skipped).stack(carried.end)
+
+
+def _running_sum(
+    trips: _Trips, carried: Carried, start: Tensor, turns: Sequence[Additions]
+) -> Tensor:
+    """Each term is added by itself, since `(x + a) + b` does not round as `x + (a + b)` does."""
+    terms = [
+        _from_nothing(trips, carried, {n: x for t in turns if t is not turn for n, x in t.items()})
+        for turn in turns
+    ]
+    if len(terms) == 1:
+        return ops.cumsum(ops.concat([start, *terms], 0), 0)
+    in_order = ops.reshape(ops.stack(terms, 1), [trips.count * len(terms), *start.shape[1:]])
+    sums = ops.cumsum(ops.concat([start, in_order], 0), 0)
+    return ops.slice_axis(sums, 0, None, None, len(terms))
 
 
 def _records(start: Tensor, values: Tensor, rises: bool, count: Int) -> Tensor:
@@ -157,9 +175,10 @@ class _Trips:
         count: Int,
         found: dict[Value, Tensor],
         outer: Callable[[Value], Tensor] = Tensor,
+        skipped: Additions | None = None,
     ) -> None:
         self.known, self.graph, self.count = known, graph, count
-        self.found, self.outer = found, outer
+        self.found, self.outer, self.skipped = found, outer, skipped or {}
         self.order = {node: i for i, node in enumerate(graph.nodes)}
         self.pending, self.depth = dict(self.order), len(current().scopes) - 1
 
@@ -186,6 +205,8 @@ class _Trips:
                 self.found |= zip(node.outputs, self.emit(node), strict=True)
 
     def emit(self, node: Node) -> list[Tensor]:
+        if node in self.skipped:
+            return [self.get(self.skipped[node])]
         builder, varies = current(), self.known.differences(node)
         operands = [self.get(value) for value in node.operands]
         builder.location = node.location
@@ -225,7 +246,7 @@ class _Trips:
         return merged
 
     def whole_branch(self, branch: Graph, end: Value) -> list[Tensor]:
-        return [_Trips(self.known, branch, self.count, {}, self.get).stack(end)]
+        return [_Trips(self.known, branch, self.count, {}, self.get, self.skipped).stack(end)]
 
     def in_branch(
         self,
@@ -244,7 +265,8 @@ class _Trips:
             return ops.take(x, places, 0) if self.known.varies.get(value) else x
 
         def taken() -> list[Tensor]:
-            return work(_Trips(self.known, branches(node)[side], count, {}, of_these), places)
+            branch = branches(node)[side]
+            return work(_Trips(self.known, branch, count, {}, of_these, self.skipped), places)
 
         if not otherwise and not any(n.op == "Check" for n in branches(node)[side].walk()):
             return []

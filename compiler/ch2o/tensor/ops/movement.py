@@ -84,7 +84,8 @@ def _slice_length(size: Dim, start: Int | None, stop: Int | None, step: int) -> 
         return None
     span = last - first if step > 0 else first - last
     ordered = start is None or stop is None or is_size(span)
-    return ((span if ordered else sizes.maximum(span, 0)) + abs(step) - 1) // abs(step)
+    count = ((span if ordered else sizes.maximum(span, 0)) + abs(step) - 1) // abs(step)
+    return count if count == size or sizes.is_tractable(count) else None
 
 
 def slice_axis(x: Tensor, axis: Axis, start: Int | None, stop: Int | None, step: Int = 1) -> Tensor:

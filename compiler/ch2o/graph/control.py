@@ -17,6 +17,12 @@ def branches(node: Node) -> tuple[Graph, Graph]:
     return node.attributes["then_branch"], node.attributes["else_branch"]
 
 
+def nodes_in_loops(graph: Graph) -> set[Node]:
+    """Those that may run many times in a call."""
+    bodies = [node.subgraphs[0] for node in graph.walk() if node.op == "Loop"]
+    return {node for body in bodies for node in body.walk()}
+
+
 def choice_of(value: Value) -> tuple[Value, Value, Value] | None:
     """A condition, and what the value is where that is true and where it is false."""
     if node := value.made_by("Where"):

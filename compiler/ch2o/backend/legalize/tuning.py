@@ -14,6 +14,7 @@ from collections.abc import Callable, Sequence
 
 from ch2o.errors import ShapeMismatch
 from ch2o.graph import sizes
+from ch2o.graph.control import nodes_in_loops
 from ch2o.graph.ir import BOOL, FLOAT32, FLOAT64, INT64, Graph, Node, Type, Value
 from ch2o.graph.operators import is_fixed, is_unchecked
 from ch2o.graph.rewriting import remove_dead, rewrite
@@ -29,8 +30,7 @@ _BEYOND = 2**62  # any axis; the largest int64 would need a mend, as the step is
 
 
 def tune_kernels(graph: Graph) -> None:
-    bodies = [node.subgraphs[0] for node in graph.walk() if node.op == "Loop"]
-    repeated = {node for body in bodies for node in body.walk()}
+    repeated = nodes_in_loops(graph)
 
     def respell(node: Node) -> Sequence[Value] | None:
         for forms in [_FORMS] if node in repeated else [_FORMS, _FORMS_OUTSIDE_LOOPS]:

@@ -16,6 +16,7 @@ from ch2o.backend.quantize.rounding import LARGEST, round_factor
 from ch2o.backend.quantize.weights import Stored, Weights
 from ch2o.graph import sizes
 from ch2o.graph.builder import Table, current
+from ch2o.graph.control import nodes_in_loops
 from ch2o.graph.ir import FLOAT32, Graph, Node, Type, Value
 from ch2o.graph.operators import stretches
 from ch2o.tensor import Tensor, ops
@@ -40,8 +41,7 @@ class Products:
     """The rule for `MatMul` and `Gemm`."""
 
     def __init__(self, graph: Graph, weights: Weights) -> None:
-        bodies = [node.attributes["body"] for node in graph.walk() if node.op == "Loop"]
-        self._looped = {node for body in bodies for node in body.walk()}
+        self._looped = nodes_in_loops(graph)
         self._weights = weights
         self._columns: dict[tuple[Graph, str], Value] = {}
 

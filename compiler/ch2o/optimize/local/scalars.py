@@ -126,9 +126,8 @@ def _arithmetic(node: Node) -> Tensor | None:
     if isinstance(proven, int):
         return as_tensor(proven) if abs(proven) < 2**63 else None
     equals = [a, b]
-    if (inner := a.value.made_by("Add") or a.value.made_by("Sub")) and inner.inputs[
-        1
-    ].const is not None:
+    inner = a.value.made_by("Add") or a.value.made_by("Sub")
+    if inner and inner.inputs[1].const is not None:
         equals.append(Tensor(inner.inputs[0]))  # as for a list's length, after an assignment
     if (held := holder(proven)) and held.axis is None and all(map(is_unchecked, node.inputs)):
         equals.append(Tensor(held.value))

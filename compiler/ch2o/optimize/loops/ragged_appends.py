@@ -12,6 +12,7 @@ If the list is wanted for more than joining, the items' lengths are kept too, to
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 
@@ -77,18 +78,16 @@ def _block(loop: Loop, lists: list[_Ragged]) -> Sequence[Value]:
     return results
 
 
+@dataclasses.dataclass(eq=False)
 class _Ragged:
     """A list among the loop's variables, which becomes the list of blocks."""
 
-    def __init__(self, position: int, item: Type, axis: int, cuts: bool, grows: bool) -> None:
-        self.position, self.item, self.axis, self.cuts, self.grows = (
-            position,
-            item,
-            axis,
-            cuts,
-            grows,
-        )
-        self.lengths = 0  # the position of the variable that lists each block's lengths
+    position: int
+    item: Type
+    axis: int
+    cuts: bool  # it is wanted for more than joining, and so is cut up again
+    grows: bool  # on every trip, so that no block is empty
+    lengths: int = 0  # the position of the variable that lists each block's lengths
 
     @staticmethod
     def of(loop: Loop, carried: Carried, readers: Readers) -> _Ragged | None:

@@ -18,16 +18,13 @@ from ch2o.graph.control import Loop
 from ch2o.graph.ir import BOOL, INT64, Node, Value
 from ch2o.graph.rewriting import Walk
 from ch2o.graph.sizes import Dim
+from ch2o.optimize.local.slicing import LAST
 from ch2o.optimize.loops.places import scalars_of
 from ch2o.optimize.loops.write_log import Write
 from ch2o.optimize.sizes_in_scope import computed, in_sight
 from ch2o.tensor import Int, Tensor, ops
 from ch2o.tensor.assembly import broadcast_exactly
 from ch2o.tensor.core import as_tensor
-
-import numpy as np
-
-_END = np.iinfo(np.int64).max
 
 
 class Block(NamedTuple):
@@ -92,7 +89,7 @@ def _paste(value: Value) -> tuple[Value, int, Value, Value] | None:
         return None
     (before, heads), (other, tails) = ends[0], ends[1]
     (zero, start), (_, end) = heads[axis], tails[axis]
-    if other is not before or zero.const != 0 or end.const != _END or start.const is not None:
+    if other is not before or zero.const != 0 or end.const != LAST or start.const is not None:
         return None
     return (before, axis, start, update) if value.shape == before.shape else None
 

@@ -128,3 +128,12 @@ def write_through_columns(x):
 )
 def test_what_is_not_known_is_refused(model, said):
     assert said in refusal(model, MATRICES[0])
+
+
+def test_the_stride_of_a_new_axis_is_not_guessed():
+    def model(x, width):
+        column = x[:, None]
+        return np.lib.stride_tricks.as_strided(column, (len(x) // 2, width), column.strides)
+
+    assert_matches(lambda x: model(x, 1), [np.arange(4.0)], [np.arange(7.0)])
+    assert "one element" in refusal(lambda x: model(x, 2), [np.arange(4.0)])

@@ -18,7 +18,7 @@ from ch2o.interpreter.objects import lists, native_calls
 from ch2o.interpreter.registry import attribute, intrinsic, member, replacement
 from ch2o.interpreter.state import views
 from ch2o.interpreter.state.values import Array, Poison, Record, from_tensor
-from ch2o.libraries.numpy.arguments import integer, integers, on_axis, shape_of
+from ch2o.libraries.numpy.arguments import integer, on_axis, shape_of
 from ch2o.pyvalue import PyValue
 from ch2o.tensor import PYTHON, Int, Tensor, ops
 from ch2o.tensor.arrangement import flatten
@@ -31,6 +31,9 @@ if TYPE_CHECKING:
 
 _UNKNOWN = Poison(
     "how this array lies in memory is not known", "Call `np.ascontiguousarray` on it first."
+)
+_OF_ONE_ELEMENT = Poison(
+    "the stride of a view's axis with one element is not known", "Take the strides of a `.copy()`."
 )
 _FLAGS: type = type(np.zeros(0).flags)
 _LETTERS = {"A": "ALIGNED", "C": "C_CONTIGUOUS", "F": "F_CONTIGUOUS", "W": "WRITEABLE"}
@@ -80,7 +83,12 @@ def _strides(vm: Interpreter, array: Array) -> list[Int]:
 
 @intrinsic(attribute(np.ndarray, "strides"))
 def strides_of(vm: Interpreter, value: PyValue) -> PyValue:
-    return tuple(map(_plain, _strides(vm, _array(vm, value))))
+    array = _array(vm, value)
+    # A new axis has the stride 0 after `x[None]` and another after `expand_dims`.
+    return tuple(
+        _OF_ONE_ELEMENT if array.parent is not None and size == 1 else _plain(stride)
+        for size, stride in zip(vm.contents(array).dims, _strides(vm, array), strict=True)
+    )
 
 
 @intrinsic(attribute(np.ndarray, "flags"))
@@ -152,7 +160,9 @@ def as_strided(
         raise Unsupported(_UNKNOWN.cause, _UNKNOWN.way_out)
     sizes = vm.contents(array).shape if vm.decide(shape) is None else shape_of(_numbers(vm, shape))
     if vm.decide(strides) is not None:
-        steps = integers(_numbers(vm, strides))
+        given = _items(vm, strides)
+        is_unused = {axis for axis, size in enumerate(sizes) if isinstance(size, int) and size == 1}
+        steps = [0 if i in is_unused else integer(vm.decide(x)) for i, x in enumerate(given)]
     elif vm.decide(shape) is None:
         steps = _strides(vm, array)
     else:  # NumPy then looks at whether the array is contiguous
@@ -169,9 +179,12 @@ def as_strided(
     return view
 
 
+def _items(vm: Interpreter, sequence: PyValue) -> Sequence[PyValue]:
+    return lists.static_items(vm, vm.decide(vm.call(tuple, [sequence])))
+
+
 def _numbers(vm: Interpreter, sequence: PyValue) -> PyValue:
-    items = lists.static_items(vm, vm.decide(vm.call(tuple, [sequence])))
-    return [integer(vm.decide(item)) for item in items]
+    return [integer(vm.decide(item)) for item in _items(vm, sequence)]
 
 
 def _places(whole: Tensor, start: Int, sizes: Sequence[Int], strides: Sequence[Int]) -> Tensor:

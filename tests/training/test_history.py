@@ -162,6 +162,30 @@ def filling_after_a_prefix(net, x, n):
     return total
 
 
+def masking_by_a_view_made_in_each_trip(net, x, n):
+    for t in range(n):
+        live = np.broadcast_to((t <= np.arange(len(x)))[:, None], x.shape)
+        x = F.where(live, F.tanh(net.a(x)), x)
+    return x
+
+
+def carrying_a_part_of_each_trips_array(net, x, n):
+    scale, parts = np.ones(3, "f"), []
+    for t in range(n):
+        x = x * scale
+        scale = np.full((2, 3), t + 2, "f")[1]
+        parts.append(scale)
+        x = F.tanh(x * scale)
+    return x * parts[0]
+
+
+@pytest.mark.parametrize(
+    "body", [masking_by_a_view_made_in_each_trip, carrying_a_part_of_each_trips_array]
+)
+def test_backward_reads_a_part_of_an_array_that_a_loop_makes(body):
+    assert_gradients_match(Net(body), *calls())
+
+
 @pytest.mark.parametrize("body", [filling_rows, filling_columns, filling_after_a_prefix])
 def test_writes_beside_the_elements_that_backward_reads(body):
     assert_gradients_match(Net(body), *calls())
@@ -254,6 +278,26 @@ def unchain_an_item_of_a_list(net, x, n):
     rows = F.separate(net.a(x))
     rows[0].unchain()
     return F.stack(rows)
+
+
+@refused("backward pass")
+def part_that_the_last_trip_used(net, x, n):
+    scale = np.ones(3, "f")
+    for t in range(n):
+        scale += 1
+        scale = np.full((2, 3), t, "f")[1]
+        x = x * scale
+    return x
+
+
+@refused("backward pass")
+def part_that_a_branch_used(net, x, n):
+    scale = np.ones(3, "f")
+    if n > 1:
+        scale = np.full((2, 3), n, "f")[1]
+        x = x * scale
+    scale += 1
+    return x
 
 
 @refused("backward pass")

@@ -14,6 +14,7 @@ from ch2o.interpreter.state.frames import RETURNED, Frame
 from ch2o.interpreter.state.heap import STALE, Changes, Heap, Inherited, Place
 from ch2o.interpreter.state.signals import LimitExceeded, Raised
 from ch2o.interpreter.state.values import DEAD, Marker, narrow
+from ch2o.interpreter.state.views import RETAINED, Retained
 from ch2o.pyvalue import PyValue
 
 if TYPE_CHECKING:
@@ -130,7 +131,10 @@ class Aliasing:
         for cell, objects in origins.items():
             for origin in objects:
                 for identity, alias in heap.aliases(origin).items():
-                    if heap.age_of(identity) < since:
+                    if isinstance(alias, Retained):
+                        # One mark stands for all, as each round of a loop may make a new one.
+                        self.older[cell, id(RETAINED)] = RETAINED
+                    elif heap.age_of(identity) < since:
                         self.older[cell, identity] = alias
                     others = holders.get(identity, ())
                     self.siblings.update((cell, other) for other in others if other != cell)

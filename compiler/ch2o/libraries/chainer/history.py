@@ -115,7 +115,7 @@ class _RetainedInPart(views.Retained):
         heap.put(self.place, heap.peek(self.place) | ops.scatter_elements(none, taken, each, 0))
 
     def expect_unharmed(self, root: Array, new: Tensor) -> None:
-        # What a join has made of the root inherits the mark, but not the flags.
+        # An array that may be the root has the mark too, but not the flags.
         if root is not self.root or _is_all_new(new.value):
             super().expect_unharmed(root, new)
         if not self.vm.plan.tracks_kept_elements:

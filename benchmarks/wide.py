@@ -27,7 +27,7 @@ def request(count: int, rng: np.random.Generator) -> list[np.ndarray]:
 
 
 def measure(name: str, rounds: int) -> Iterator[dict[str, float]]:
-    """The seconds of each way, for each count of sentences."""
+    """For each count of sentences, the seconds of each way, and the error of int8's scores."""
     np.random.seed(0)
     make, argument = WORKLOADS[name]
     model, rng = make(), np.random.default_rng(0)
@@ -43,9 +43,10 @@ def measure(name: str, rounds: int) -> Iterator[dict[str, float]]:
             raise SystemExit(f"{name} does not match Chainer: {found[0]}")
         # Random weights make close choices, so of words only the number has to be the same.
         got = calls["int8"]()
-        if wanted.shape != got.shape or (got.dtype.kind == "f" and problems(wanted, got, 0.15)):
-            raise SystemExit(f"{name} in int8 is far from Chainer: {got}, not {wanted}")
-        yield least_seconds(calls, rounds)
+        if wanted.shape != got.shape:
+            raise SystemExit(f"{name} in int8 gives the shape {got.shape}, not {wanted.shape}")
+        error = float(abs(got - wanted).max() / abs(wanted).max())
+        yield least_seconds(calls, rounds) | ({"error": error} if got.dtype.kind == "f" else {})
 
 
 def report(word: str, rounds: int = 3) -> Report:
@@ -55,16 +56,19 @@ def report(word: str, rounds: int = 3) -> Report:
         chainer.no_backprop_mode(),
     ):
         times = {name: list(measure(name, rounds)) for name in chosen(WORKLOADS, word)}
+    errors = {
+        name: max(x["error"] for x in own) for name, own in times.items() if "error" in own[0]
+    }
     rows = [
         [name, " to ".join(milliseconds(own[i]["Chainer"]) for i in (0, -1))]
         + [", ".join(f"{x['Chainer'] / x[way]:.1f}" for x in own) for way in COMPILED]
+        + [errors.get(name, "")]
         for name, own in times.items()
     ]
     every = [x for own in times.values() for x in own]
     means = [statistics.geometric_mean(x["Chainer"] / x[way] for x in every) for way in COMPILED]
     counts = ", ".join(map(str, SENTENCES))
-    header = [f"For {counts} sentences", "Chainer, ms", "Speed-up", "In int8"]
-    return Report(
-        {"wide": table(header, [*rows, ["Geometric mean", "", *means]])},
-        [Target(f"speed-up in {way}", *pair) for way, *pair in zip(COMPILED, means, (2, 4))],
-    )
+    header = [f"For {counts} sentences", "Chainer, ms", "Speed-up", "In int8", "Its error"]
+    targets = [Target(f"speed-up in {way}", *pair) for way, *pair in zip(COMPILED, means, (2, 4))]
+    targets += [Target(f"error of {name} in int8", x, most=0.15) for name, x in errors.items()]
+    return Report({"wide": table(header, [*rows, ["Geometric mean", "", *means, ""]])}, targets)

@@ -280,3 +280,17 @@ def test_modules_are_converted_inside_the_call():
 
     proto = assert_matches(model, (torch.randn(2, 3),), (torch.randn(5, 3),))
     assert len(proto.graph.input) == 1
+
+
+@pytest.mark.parametrize(
+    "dtype", [torch.int64, torch.int32, torch.int16, torch.uint8, torch.float16, torch.float64]
+)
+def test_the_median_of_nothing(dtype):
+    values = torch.tensor([4, 1, 3, 2], dtype=dtype)
+    assert_matches(lambda x: (x.median(), x.nanmedian()), *[(values[:n],) for n in (4, 0, 1)])
+
+
+@pytest.mark.parametrize("order", [1, 2, torch.inf, "nuc"])
+def test_the_norm_of_a_matrix_without_elements(order):
+    shapes = (2, 3, 4), (2, 0, 3), (1, 3, 0), (1, 0, 0), (0, 2, 2)
+    assert_matches(lambda x: torch.linalg.matrix_norm(x, order), *calls(*shapes))

@@ -243,4 +243,6 @@ def spectral_norm(a: Tensor, order: float | str) -> Tensor:
     values = ops.where(count > 0, math.nan, values)
     if order == "nuc":
         return ops.reduce("Sum", values, -1)
+    if order == 2:  # the largest of no values is 0
+        values = ops.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, 1)])
     return ops.take(values, 0 if order == 2 else -1, -1)

@@ -264,7 +264,10 @@ def matrix_norm(
         return ops.unsqueeze(y, axes) if keepdim else y
     expect(order in (1, -1, math.inf, -math.inf), f"there is no matrix norm of order {order!r}")
     summed, compared = axes if abs(order) == 1 else axes[::-1]
-    y = p_norm(p_norm(x, 1, summed, True), math.copysign(math.inf, order), compared, True)
+    sums = p_norm(x, 1, summed, True)
+    if order > 0:  # the largest of no sums is 0
+        sums = ops.pad(sums, [(0, int(axis == compared)) for axis in range(x.ndim)])
+    y = p_norm(sums, math.copysign(math.inf, order), compared, True)
     return y if keepdim else ops.squeeze(y, axes)
 
 

@@ -73,15 +73,16 @@ def _define_median(name: str, skips_nan: bool) -> None:
     def median(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor | list[Tensor]:
         """The lower of the two in the middle."""
         rows, axis = (flatten(x), 0) if dim is None else (x, dim)
-        if dim is None and x.dtype.kind == "f":  # that of nothing is NaN
-            rows = ops.pad(rows, [(0, ops.where(x.size == 0, 1, 0))], math.nan)
+        if dim is None:  # that of nothing is NaN, or what this processor casts NaN to
+            with np.errstate(invalid="ignore"):
+                fill = np.float32(math.nan).astype(x.dtype)
+            rows = ops.pad(rows, [(0, ops.where(x.size == 0, 1, 0))], fill)
         count = _numbers(rows, axis)
         middle = ops.maximum(count - 1, 0) // 2
         if not skips_nan:  # the first NaN follows the numbers
             middle = ops.where(count < ops.length(*along(rows, axis)), count, middle)
         if dim is not None:
             return _at_rank(x, dim, middle, keepdim)
-        middle = statistics.unless_empty(middle, rows, 0, IndexError("the dimension is empty"))
         return statistics.values_near(rows, middle, 0)(middle)[0]
 
 

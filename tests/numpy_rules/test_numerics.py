@@ -201,3 +201,10 @@ def test_a_list_is_not_assigned_to_one_element():
         return flags
 
     assert "one element" in refusal(function, [np.ones(2)])
+
+
+@pytest.mark.filterwarnings("ignore:divide by zero", "ignore:invalid value")
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_a_floored_quotient_of_zero_has_its_sign(dtype):
+    values = np.array([-3, -1, -0.0, 0, 1, 3, np.inf, -np.inf], dtype)
+    assert_matches(lambda a, b: 1 / (a[:, None] // b), (values, values), (values[:6], values[1:]))

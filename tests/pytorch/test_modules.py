@@ -294,3 +294,13 @@ def test_the_median_of_nothing(dtype):
 def test_the_norm_of_a_matrix_without_elements(order):
     shapes = (2, 3, 4), (2, 0, 3), (1, 3, 0), (1, 0, 0), (0, 2, 2)
     assert_matches(lambda x: torch.linalg.matrix_norm(x, order), *calls(*shapes))
+
+
+@pytest.mark.parametrize("mode", ["reflect", "replicate"])
+def test_only_the_batch_of_a_padded_input_may_be_empty(mode):
+    shapes = (2, 3, 4), (0, 2, 3), (1, 0, 4), (1, 2, 0)
+    assert_matches(lambda x: F.pad(x, (1, 1), mode), *calls(*shapes))
+
+
+def test_a_negative_count_of_the_largest_fails_only_its_branch():
+    assert_matches(lambda x: x.topk(-1)[0] if len(x) > 2 else x, *calls((2,), (3,), (1,)))

@@ -253,6 +253,9 @@ def pad(x: Tensor, pad: list[Int], mode: str = "constant", value: Number | None 
     expect(x.ndim - len(pad) // 2 in (1, 2), f"padding mode {mode!r} does not fit the input's rank")
     if mode == "circular":
         x, widths = _cropped(x, widths)
+    else:
+        for axis in range(x.ndim - len(pad) // 2 - 1, x.ndim):
+            x = at_least(x, axis, 1, RuntimeError("only the batch of a padded input may be empty"))
     error = RuntimeError("the padding is too wide for the input")
     for axis, pair in enumerate(widths):
         if mode != "replicate" and any(ops.dim_of(width) != 0 for width in pair):

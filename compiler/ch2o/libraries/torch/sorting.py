@@ -30,6 +30,8 @@ import numpy as np
 @operator("topk")
 def topk(x: Tensor, k: Int, dim: int, largest: bool, sorted: bool = True) -> list[Tensor]:
     rows, axis = along(x, dim)
+    if isinstance(count := ops.dim_of(k), int):  # ONNX's checker rejects a negative constant
+        expect(count >= 0, "selected index k out of range")
     if not x.ndim:  # its one element comes back even if none is asked for
         expect((as_tensor(k) == 0) | (k == 1), "selected index k out of range")
         k = 1

@@ -140,7 +140,8 @@ def floor_divide(x: Operand, y: Operand) -> Tensor:
         # From the exact remainder, since 1 / 0.1 rounds to 10 and 1 // 0.1 is 9.
         rest = fmod(a, b)
         quotient = unary("Round", (a - rest) / b) - cast(_signs_differ(rest, b), a.dtype)
-        return where(b == 0, a / b, quotient)
+        # A zero has the sign of the true quotient.
+        return where((b == 0) | (quotient == 0), unary("Floor", a / b), quotient)
 
     def emit() -> Tensor:
         truncated = _binary("Div", a, b)

@@ -7,8 +7,8 @@ import functools
 import subprocess
 import sys
 
-from ch2o.graph.ir import Type
-from ch2o.tensor import TensorList, control, nn, ops
+from ch2o.graph.ir import Type, Value
+from ch2o.tensor import Tensor, TensorList, control, nn, ops
 from ch2o.tensor.core import as_tensor, node, nodes
 
 import numpy as np
@@ -145,6 +145,21 @@ def cast_there_and_back_is_read_in_a_branch():
 
     a = floats(2)
     return chosen, [a, np.array(True)], a + 1
+
+
+@fault
+def two_inlined_branches_around_a_loop():
+    def settled(then, otherwise):
+        weights = Value(Type(np.dtype(bool), ()))
+        weights.weights = np.array(True)
+        return control.cond(Tensor(weights), lambda: [then()], lambda: [otherwise])[0]
+
+    def outer(x):
+        y = x * 2
+        return settled(lambda: control.loop(2, [x], lambda _, each: [each * y])[0], x)
+
+    x = floats(3)
+    return lambda x: settled(lambda: outer(x), x), [x], 4 * x**3
 
 
 @fault

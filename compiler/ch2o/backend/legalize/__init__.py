@@ -14,6 +14,7 @@ from ch2o.backend.legalize.edges import mend_edge
 from ch2o.backend.legalize.editing import operands
 from ch2o.backend.legalize.fills import compute_fills
 from ch2o.backend.legalize.fusions import block_fusions
+from ch2o.backend.legalize.inlining import block_inlining
 from ch2o.backend.legalize.layers import spell_layers
 from ch2o.backend.legalize.nans import pass_nan
 from ch2o.backend.legalize.precision import keep_precision
@@ -44,6 +45,7 @@ def legalize(graph: Graph, opset: int = 18) -> None:
         Pass("widen", functools.partial(rewrite, replace=widening.widen)),
         Pass("exact_integers", functools.partial(rewrite, replace=integers.make_exact)),
         Pass("block_fusions", functools.partial(rewrite, replace=block_fusions)),
+        Pass("block_inlining", block_inlining),
         Pass("spell_layers", functools.partial(spell_layers, opset=opset)),
         Pass("compute_fills", compute_fills),
     )

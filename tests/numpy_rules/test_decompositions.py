@@ -91,3 +91,13 @@ def test_verify_allows_other_signs_and_bases_and_nothing_else():
     assert report, report
     assert not ch2o.verify(other_components, example, graph, generated=0)
     assert eigh is np.linalg.eigh and eigh.__name__ == "eigh"
+
+
+def test_a_vector_has_a_rank_but_no_inverse():
+    def model(x, inverts):
+        return np.linalg.inv(x) if inverts else x * np.linalg.matrix_rank(x, 5)
+
+    vectors = [[0, 2], [0, 0, 0], [], [np.nan, 1]]
+    calls = [(np.float32(each), False) for each in vectors]
+    assert_matches(model, *calls, (np.float32([1]), True))
+    assert_matches(lambda x: np.linalg.matrix_rank(x), *[call[:1] for call in calls])

@@ -137,3 +137,21 @@ def test_the_stride_of_a_new_axis_is_not_guessed():
 
     assert_matches(lambda x: model(x, 1), [np.arange(4.0)], [np.arange(7.0)])
     assert "one element" in refusal(lambda x: model(x, 2), [np.arange(4.0)])
+
+
+def test_the_imaginary_part_of_real_numbers_is_read_only_and_shares_nothing():
+    def model(x, n):
+        y = x = x.copy()
+        for _ in range(n):
+            y = y.imag
+        x[...] = 1
+        return y
+
+    def writing(x, n):
+        if n:
+            x.imag[0] = 1
+        return x
+
+    calls = [(np.full(size, 2.0), n) for size, n in [(3, 0), (1, 1), (2, 3)]]
+    assert_matches(model, *calls)
+    assert_matches(writing, *calls)

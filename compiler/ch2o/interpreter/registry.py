@@ -48,6 +48,7 @@ class Memory(enum.Enum):
     FRESH = enum.auto()  # it shares no memory, and is C-contiguous if the arguments are, or slices
     FRESH_CONTIGUOUS = enum.auto()  # it shares no memory, and is C-contiguous
     FRESH_ANY_LAYOUT = enum.auto()  # it shares no memory, and may lie in memory in any order
+    FRESH_READ_ONLY = enum.auto()  # it shares no memory, and writing to it raises
     VIEW = enum.auto()  # the rule only moves elements, and the result is a view where NumPy's is
     SURE_VIEW = enum.auto()  # a view even where NumPy's `reshape` would copy
     READ_ONLY_VIEW = enum.auto()  # a view, and writing to it raises

@@ -42,7 +42,8 @@ if TYPE_CHECKING:
 
 _BAD_SIGNATURE = re.compile(r"unexpected keyword argument|positional arguments? but")
 _REORDERING = ("Gather", "GatherND", "Transpose", "Einsum", "Compress")
-_FRESH = (Memory.FRESH, Memory.FRESH_CONTIGUOUS, Memory.FRESH_ANY_LAYOUT)
+_FRESH = (Memory.FRESH, Memory.FRESH_CONTIGUOUS, Memory.FRESH_ANY_LAYOUT, Memory.FRESH_READ_ONLY)
+_READ_ONLY = (Memory.READ_ONLY_VIEW, Memory.FRESH_READ_ONLY)
 _VIEWS = (Memory.VIEW, Memory.SURE_VIEW, Memory.READ_ONLY_VIEW, Memory.REPEATING_VIEW)
 _ANY_LAYOUT = (Memory.FRESH_ANY_LAYOUT, Memory.MAYBE_SHARED_ANY_LAYOUT, Memory.REPEATING_VIEW)
 _COMPLEX = (complex, np.complexfloating)
@@ -241,7 +242,7 @@ class Call:
         )
 
     def _writeable(self) -> bool | None:
-        if self.memory is Memory.READ_ONLY_VIEW:
+        if self.memory in _READ_ONLY:
             return False
         if self.memory is Memory.REPEATING_VIEW:
             return None
@@ -332,7 +333,7 @@ def call_natively(
             named = {key: copy if real is given[0][0] else real for key, real in named.items()}
             outcome = native_calls.run(function, *reals, **named)
             return call.finish(outcome if outcome is NotImplemented else as_tensor(copy), name)
-        if call.memory is Memory.READ_ONLY_VIEW:
+        if call.memory in _READ_ONLY:
             raise native_calls.NotStatic(args[0])
         if call.memory in _VIEWS and call.subject is not None:
             result = native_calls.run(function, *reals, **named)

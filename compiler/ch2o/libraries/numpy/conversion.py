@@ -110,7 +110,7 @@ def conjugate(val: ArrayLike) -> Tensor:
 
 
 @preserving_rule(
-    np.imag, attribute(np.ndarray, "imag"), memory=_unless_complex(Memory.READ_ONLY_VIEW, _PART)
+    np.imag, attribute(np.ndarray, "imag"), memory=_unless_complex(Memory.FRESH_READ_ONLY, _PART)
 )
 def imag(val: ArrayLike) -> Tensor:
     return complexes.imag(array(val))

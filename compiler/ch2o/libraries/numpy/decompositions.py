@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from ch2o.errors import ShapeMismatch
-from ch2o.graph.ir import FLOAT64
+from ch2o.graph.ir import FLOAT64, INT64
 from ch2o.interpreter.registry import Memory, has_arbitrary_signs
 from ch2o.interpreter.state.values import retuple
 from ch2o.libraries.numpy.arguments import VALUE_BASED, array, ensure, expect_option
 from ch2o.libraries.numpy.linalg import matrices
-from ch2o.libraries.numpy.rules import available, rule, with_kinds
-from ch2o.tensor import ArrayLike, Flag, Operand, Tensor, decompositions, linalg, ops
+from ch2o.libraries.numpy.rules import available, plain_rule, rule, with_kinds
+from ch2o.tensor import PYTHON, ArrayLike, Flag, Operand, Tensor, decompositions, linalg, ops
 from ch2o.tensor.core import as_tensor
 from ch2o.tensor.decompositions import EPSILON
 
@@ -99,17 +99,22 @@ def pinv(
     return ops.cast(decompositions.least_squares(x, None, cutoff)[0], x.dtype)
 
 
-@rule(np.linalg.matrix_rank)
+@plain_rule(np.linalg.matrix_rank)
 def matrix_rank(
     A: ArrayLike,
     tol: ArrayLike | None = None,
     hermitian: Flag = False,
 ) -> Tensor:
+    if (vector := array(A)).ndim < 2:  # NumPy gives an int, and ignores `tol`
+        is_any = ops.reduce("Sum", ops.cast(vector != 0, INT64)) > 0
+        return ops.cast(is_any, INT64).of_kind(PYTHON)
     x = _read(A, hermitian)
     values = decompositions.singular_values(x)
     if tol is None:
-        return decompositions.rank(decompositions.significant(values, usual_cutoff(x, x.dtype)))
-    return decompositions.rank(values > ops.unsqueeze(array(tol, FLOAT64), -1))
+        counted = decompositions.significant(values, usual_cutoff(x, x.dtype))
+    else:
+        counted = values > ops.unsqueeze(array(tol, FLOAT64), -1)
+    return with_kinds(decompositions.rank(counted))
 
 
 def fit(a: ArrayLike, b: ArrayLike, cutoff: Operand | None) -> tuple[Tensor, ...]:

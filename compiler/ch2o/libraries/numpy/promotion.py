@@ -53,7 +53,7 @@ def native(function: NativeFunction, *operands: object, **options: object) -> Py
         samples = list(map(sample, operands))
         try:
             return function(*samples, **options)
-        except (TypeError, OverflowError) as error:
+        except (TypeError, OverflowError, np.linalg.LinAlgError) as error:
             if any(isinstance(option, Tensor) for option in options.values()):
                 raise
             # These do not depend on sizes, so the rule raises them as its own.

@@ -58,3 +58,17 @@ def test_a_nested_layer_reads_its_weights_from_its_own_graph():
     body = body_of_loop(assert_matches(Recurrence().nested, [h, 3], [-h, 2], [h[:1], 0]))
     (product,) = [node for node in body if node.op_type == "Gemm"]
     assert [list(node.input) for node in body if product.input[1] in node.output] == [["/step/W"]]
+
+
+def test_a_narrow_recurrent_layer_reads_its_weights_from_its_own_graph():
+    cell = L.StatelessGRU(64, 64)
+
+    def encode(x, h):
+        for t in range(x.shape[1]):
+            h = cell(h, x[:, t])
+        return h
+
+    proto = assert_matches(encode, *[(floats(2, n, 64), floats(2, 64)) for n in (3, 0, 5)])
+    makers = {name: node.op_type for node in nodes(proto) for name in node.output}
+    (layer,) = [node for node in nodes(proto) if node.op_type == "GRU"]
+    assert [makers.get(name) for name in layer.input[1:3]] == ["Concat", "Concat"]

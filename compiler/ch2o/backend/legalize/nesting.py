@@ -16,7 +16,7 @@ from ch2o.graph.ir import FLOAT32, Graph, Node, Value
 from ch2o.graph.operators import RECURRENT, is_fixed, is_static
 
 _LAID_OUT = {"Gemm": [1], "MatMul": [1], "GRU": [1, 2], "LSTM": [1, 2]}  # the places of operands
-_LEAST_WEIGHTS = 2**16
+_LEAST_WEIGHTS, _LEAST_RECURRENT = 2**16, 2**12  # a recurrent layer gains at every step
 
 
 def bring_weights_near(graph: Graph) -> None:
@@ -27,9 +27,10 @@ def _visit(graph: Graph, depth: int, repeats: bool, depths: dict[Value, int]) ->
     nodes, graph.nodes = graph.nodes, []
     copies: dict[Value, Value] = {}
     for node in nodes:
+        least = _LEAST_RECURRENT if node.op in RECURRENT else _LEAST_WEIGHTS
         for position in _LAID_OUT.get(node.op, []) if repeats or node.op in RECURRENT else []:
             weights = node.inputs[position]
-            if depth - depths.get(weights, 0) > 1 and _is_large_weight(weights):
+            if depth - depths.get(weights, 0) > 1 and _is_weight(weights, least):
                 if weights not in copies:
                     graph.nodes.append(
                         copy := Node("Concat", [weights], {"axis": 0}, node.location)
@@ -42,7 +43,7 @@ def _visit(graph: Graph, depth: int, repeats: bool, depths: dict[Value, int]) ->
         depths.update(dict.fromkeys(node.outputs, depth))
 
 
-def _is_large_weight(value: Value) -> bool:
+def _is_weight(value: Value, least: int) -> bool:
     if value.dtype != FLOAT32 or not is_static(value):
         return False
-    return math.prod(value.shape) >= _LEAST_WEIGHTS and is_fixed(value)
+    return math.prod(value.shape) >= least and is_fixed(value)

@@ -9,18 +9,16 @@ fails. It folds no `Loop`, so the inner condition passes through one of a single
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from ch2o.graph import dependence
 from ch2o.graph.ir import Graph, Node, Value
 from ch2o.graph.rewriting import rewrite
 from ch2o.tensor import Tensor, control
 
 
 def block_inlining(graph: Graph) -> None:
-    inner = {
-        node for outer in _inlined(graph) for part in outer.subgraphs for node in _inlined(part)
-    }
+    inlined = _inlined(graph)
+    inner = inlined & {n for outer in inlined for part in outer.subgraphs for n in part.walk()}
 
     def hide_condition(node: Node) -> Sequence[Value] | None:
         if node in inner:
@@ -32,9 +30,13 @@ def block_inlining(graph: Graph) -> None:
         rewrite(graph, hide_condition)
 
 
-def _inlined(graph: Graph) -> Iterator[Node]:
+def _inlined(graph: Graph) -> set[Node]:
     """The `If` nodes that onnxruntime may inline, and whose branches have subgraphs."""
+    folded: set[Value] = set()
+    found = set()
     for node in graph.walk():
-        if node.op == "If" and any(n.subgraphs for part in node.subgraphs for n in part.nodes):
-            if not dependence.sources((node.inputs[0], "value")):
-                yield node
+        if node.op != "Loop" and all(x.stored is not None or x in folded for x in node.operands):
+            folded.update(node.outputs)
+            if any(each.subgraphs for part in node.subgraphs for each in part.nodes):
+                found.add(node)
+    return found

@@ -57,7 +57,9 @@ def report(word: str, rounds: int = 3) -> Report:
     ):
         times = {name: list(measure(name, rounds)) for name in chosen(WORKLOADS, word)}
     errors = {
-        name: max(x["error"] for x in own) for name, own in times.items() if "error" in own[0]
+        name: float(np.max([x["error"] for x in own]))  # unlike `max`, it keeps NaN
+        for name, own in times.items()
+        if "error" in own[0]
     }
     rows = [
         [name, " to ".join(milliseconds(own[i]["Chainer"]) for i in (0, -1))]

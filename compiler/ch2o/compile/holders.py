@@ -17,8 +17,9 @@ import types
 from collections.abc import Iterable
 
 from ch2o.framework import framework_of
-from ch2o.interpreter.joins.forms import Fixed, Form, Group, Instance, Leaf, Many, Union
-from ch2o.interpreter.state.heap import CONTENTS, slot_names
+from ch2o.interpreter.joins.forms import Fixed, Form, Group, Instance, Leaf, Union
+from ch2o.interpreter.state.heap import CONTENTS
+from ch2o.interpreter.state.real_objects import slot_names
 from ch2o.interpreter.state.values import NUMBERS, Entries, Items
 from ch2o.pyvalue import PyValue
 
@@ -68,7 +69,7 @@ def has_tensors(form: Form) -> bool:
     leaf = form.like if isinstance(form, Fixed) else form
     if isinstance(leaf, Leaf):
         return _is_opened(leaf.kind)
-    return any(map(has_tensors, [form.element] if isinstance(form, Many) else form.children))
+    return any(map(has_tensors, form.inside))
 
 
 def is_simple(form: Form) -> bool:

@@ -86,7 +86,7 @@ class _ResultPacker(Packer):
 def _leaves(form: Form) -> Iterator[Leaf]:
     if isinstance(leaf := form.like if isinstance(form, Fixed) else form, Leaf):
         yield leaf
-    for part in [form.element] if isinstance(form, Many) else form.children:
+    for part in form.inside:
         yield from _leaves(part)
 
 
@@ -100,7 +100,7 @@ def _is_data(form: Form) -> bool:
         return isinstance(form.value, str) or constant_spec(form.value)["kind"] == "constant"
     if isinstance(form, Group | Instance) and issubclass(form.cls, Record | Frame | Unique | set):
         return _is_text(form)
-    return all(map(_is_data, [form.element] if isinstance(form, Many) else form.children))
+    return all(map(_is_data, form.inside))
 
 
 def _value_of(form: Form) -> PyValue:
@@ -114,11 +114,7 @@ def _is_text(form: Form) -> bool:
         if _value_of(make) is not str.join or isinstance(operands, Union):
             return False
         separator, parts = operands.children
-        items = [
-            item
-            for run in forms.options_of(parts)
-            for item in ([run.element] if isinstance(run, Many) else run.children)
-        ]
+        items = [item for run in forms.options_of(parts) for item in run.inside]
         return isinstance(_value_of(separator), str) and all(map(_is_text, items))
     if isinstance(form, Union) or form is forms.NOTHING:
         return all(map(_is_text, form.children))

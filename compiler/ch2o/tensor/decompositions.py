@@ -21,7 +21,7 @@ from ch2o.tensor.arrangement import diagonal
 from ch2o.tensor.core import Int, Operand, Tensor, as_tensor
 from ch2o.tensor.elementary import sqrt
 from ch2o.tensor.linalg import order_of, take_rows, transposed
-from ch2o.tensor.windows import simplest
+from ch2o.tensor.windows import pad_axis, simplest
 
 import numpy as np
 
@@ -244,5 +244,5 @@ def spectral_norm(a: Tensor, order: float | str) -> Tensor:
     if order == "nuc":
         return ops.reduce("Sum", values, -1)
     if order == 2:  # the largest of no values is 0
-        values = ops.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, 1)])
+        values = pad_axis(values, values.ndim - 1, (0, 1))
     return ops.take(values, 0 if order == 2 else -1, -1)

@@ -21,6 +21,7 @@ from ch2o.graph.ir import FLOAT32, Graph, Node, Type, Value
 from ch2o.graph.operators import stretches
 from ch2o.tensor import Tensor, ops
 from ch2o.tensor.core import node as emit
+from ch2o.tensor.linalg import transposed
 
 import numpy as np
 
@@ -134,9 +135,7 @@ def _round(x: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _turned(x: Tensor, really: bool = True) -> Tensor:
-    if not really or x.ndim < 2:
-        return x
-    return ops.transpose(x, [*range(x.ndim - 2), x.ndim - 1, x.ndim - 2])
+    return transposed(x) if really and x.ndim > 1 else x
 
 
 def _plus(y: Tensor, term: Tensor) -> Tensor:

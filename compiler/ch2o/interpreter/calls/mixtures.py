@@ -76,7 +76,7 @@ class _Survey:
     def _visit_form(self, form: Form) -> None:
         if isinstance(form, Union) or issubclass(getattr(form, "cls", object), list | tuple):
             self.choices += (_FEW + 1) * isinstance(form, Union)
-            for part in [form.element] if isinstance(form, forms.Many) else form.children:
+            for part in form.inside:
                 self._visit_form(part)
         elif form is not forms.NOTHING:
             self._note(form if isinstance(form, Leaf) else None)

@@ -68,6 +68,11 @@ class Form:
     def children(self) -> Sequence[Form]:
         return ()
 
+    @property
+    def inside(self) -> Sequence[Form]:
+        """Its children, or the element of a series."""
+        return self.children
+
     @functools.cached_property
     def slots(self) -> list[Slot]:
         return [slot for child in self.children for slot in child.slots]
@@ -256,6 +261,10 @@ class Many(Form):
     @property
     def sort(self) -> Hashable:
         return Many, self.cls
+
+    @property
+    def inside(self) -> Sequence[Form]:
+        return [self.element]
 
     @functools.cached_property
     def slots(self) -> list[Slot]:
@@ -470,7 +479,7 @@ def objects_in(form: Form, start: int = 0) -> Iterator[Held]:
         yield Held(Array, form, start + 1, start + 2)
     elif isinstance(form, Instance):
         yield Held(form.cls, form, *[start + len(form.slots) - 1] * 2)
-    parts = [form.element] if isinstance(form, Many) else form.children
+    parts = form.inside
     in_a_row = itertools.accumulate((len(part.slots) for part in parts), initial=0)
     for part, offset in zip(parts, form.offsets if isinstance(form, Union) else in_a_row):
         if part.cells:

@@ -185,7 +185,7 @@ class Packer:
         """Whether a form refers to an object that does not outlive the path."""
         if isinstance(form, Fixed):
             return self.heap.age_of(id(form.value)) >= max(self.since, 0)
-        inner = [form.element] if isinstance(form, Many) else form.children
+        inner = form.inside
         return any(map(self._holds_young, inner))
 
     def _describe_mutable(self, value: PyValue, depth: int) -> Form:

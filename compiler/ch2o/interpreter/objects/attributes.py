@@ -22,7 +22,7 @@ from ch2o.errors import Unsupported
 from ch2o.framework import framework_of
 from ch2o.interpreter import registry
 from ch2o.interpreter.objects import namespaces
-from ch2o.interpreter.state.heap import SLOTS
+from ch2o.interpreter.state.real_objects import SLOTS
 from ch2o.interpreter.state.values import (
     ATOMS,
     UNSET,

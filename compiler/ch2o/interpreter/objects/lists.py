@@ -334,7 +334,7 @@ def _numbers(form: Form) -> tuple[tuple[type, np.dtype], ...] | None:
     """As for `TensorList.numbers`."""
     if isinstance(form, Leaf):
         return ((form.kind, form.dtype),)
-    parts = list(map(_numbers, [form.element] if isinstance(form, Many) else form.children))
+    parts = list(map(_numbers, form.inside))
     found = tuple(each for part in parts for each in part or ())
     is_python = any(kind is PYTHON for kind, _ in found)
     varies = len({dtype for _, dtype in found}) > 1 or (is_python and len(set(found)) > 1)

@@ -12,7 +12,8 @@ import types
 from typing import TYPE_CHECKING
 
 from ch2o.errors import Unsupported
-from ch2o.interpreter.state.heap import CONTENTS, MOVED, refuse, slot_names
+from ch2o.interpreter.state.heap import CONTENTS, MOVED, refuse
+from ch2o.interpreter.state.real_objects import slot_names
 from ch2o.interpreter.state.values import (
     UNSET,
     Choice,

@@ -28,7 +28,7 @@ import operator
 import threading
 import types
 import weakref
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from typing import TypeVar
 
 from ch2o.errors import Unsupported
@@ -36,6 +36,12 @@ from ch2o.framework import Framework, framework_of
 from ch2o.graph.builder import current
 from ch2o.graph.ir import Type, Value
 from ch2o.interpreter.state.identities import TRIP, Identities
+from ch2o.interpreter.state.real_objects import (
+    real_attribute,
+    real_items,
+    real_namespace,
+    slot_names,
+)
 from ch2o.interpreter.state.signals import Abandoned
 from ch2o.interpreter.state.values import (
     CONTAINERS,
@@ -60,7 +66,6 @@ import numpy as np
 _Owner = TypeVar("_Owner")
 Place = tuple[int, Hashable]  # an owner's id, and a name or a Key
 Changes = dict[Place, PyValue]
-SLOTS = (types.MemberDescriptorType, types.GetSetDescriptorType)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -77,7 +82,6 @@ MOVED = Key("moved", ())  # the attributes that went to the end of the order, or
 _NEXT_TRIP = Key("next trip", np.int64(TRIP))
 MAY_SHARE = "this may share memory"
 _ABSENT = Marker("absent")
-_NO_ATTRIBUTES: Mapping[str, PyValue] = types.MappingProxyType({})
 # The classes, other than the built-in ones, whose instances need their own `__new__`.
 _BASES = (collections.deque, types.SimpleNamespace, threading.local)
 _ARRAYS = (np.ndarray, np.memmap)
@@ -264,7 +268,7 @@ class Heap:
 
     def _expect_one_view(self, owner: PyValue, key: Hashable, changes: bool) -> None:
         """A real dict may also be the attributes of objects. Those places do not see each other."""
-        real = owner if key is CONTENTS else _real_namespace(owner)
+        real = owner if key is CONTENTS else real_namespace(owner)
         if not isinstance(real, dict):
             return
         views = self._views.setdefault(id(real), set())
@@ -310,13 +314,13 @@ class Heap:
         return names
 
     def _is_set(self, owner: PyValue, name: str) -> bool:
-        real = _real_namespace(owner).get(name, UNSET)
+        real = real_namespace(owner).get(name, UNSET)
         return self.entries.get((id(owner), name), real) is not UNSET
 
     def names_in_order(self, owner: PyValue) -> list[str]:
         """The names that may be set on an instance itself, in the order of its `__dict__`."""
         written = [key for key in self._keys.get(id(owner), ()) if isinstance(key, str)]
-        real = () if type(owner) is dict else _real_namespace(owner)
+        real = () if type(owner) is dict else real_namespace(owner)
         names = dict.fromkeys([*real, *slot_names(type(owner)), *written])
         moved = narrow(self.peek((id(owner), MOVED)))
         for name in moved if type(moved) is tuple else ():
@@ -327,10 +331,10 @@ class Heap:
         """What each place of an object holds. Real objects are left as they are."""
         real: dict[Hashable, PyValue] = {}
         if id(owner) not in self._births:
-            names = [*_real_namespace(owner), *slot_names(type(owner))]
-            real = {name: _real_attribute(owner, name) for name in names}
+            names = [*real_namespace(owner), *slot_names(type(owner))]
+            real = {name: real_attribute(owner, name) for name in names}
             if isinstance(owner, CONTAINERS):
-                real = {CONTENTS: _real_items(owner)} | ({} if type(owner) is dict else real)
+                real = {CONTENTS: real_items(owner)} | ({} if type(owner) is dict else real)
         for key in {**real, **self._keys.get(id(owner), {})}:
             held = self.entries.get((id(owner), key), real.get(key))
             yield key, held.value if type(held) is Inherited else held
@@ -452,10 +456,10 @@ class Heap:
             self._expect_one_view(owner, key, changes=False)
         if isinstance(key, str):
             real = owner.origin if isinstance(owner, Array) else owner
-            return UNSET if real is None else self.wrap(_real_attribute(real, key))
+            return UNSET if real is None else self.wrap(real_attribute(real, key))
         if isinstance(owner, Array):
             return owner.tensor
-        items = map(self.wrap, _real_items(owner))
+        items = map(self.wrap, real_items(owner))
         if isinstance(owner, dict):
             return Entries(items)
         return frozenset(items) if isinstance(owner, set) else Items(items)
@@ -494,40 +498,3 @@ class Heap:
 def _has_history(framework: Framework, tensor: PyValue) -> bool:
     """Whether a gradient may pass through a tensor that was computed before the call."""
     return current().differentiable and any(True for _ in framework.sources(tensor))
-
-
-def slot_names(cls: type) -> list[str]:
-    return [
-        name
-        for base in cls.__mro__
-        for name, found in vars(base).items()
-        if isinstance(found, SLOTS) and not name.startswith("__")
-    ]
-
-
-def _real_namespace(owner: PyValue) -> Mapping[str, PyValue]:
-    if type(owner) is dict:  # a module's globals
-        return owner
-    if isinstance(owner, type):
-        return vars(owner)
-    base: PyValue = threading.local if isinstance(owner, threading.local) else object
-    if base is object and not type(owner).__dictoffset__:
-        return _NO_ATTRIBUTES
-    namespace: Mapping[str, PyValue] = base.__getattribute__(owner, "__dict__")
-    return namespace
-
-
-def _real_attribute(owner: PyValue, name: str) -> PyValue:
-    slot = next((vars(cls)[name] for cls in type(owner).__mro__ if name in vars(cls)), None)
-    if not isinstance(slot, SLOTS) or isinstance(owner, type):
-        return _real_namespace(owner).get(name, UNSET)
-    try:
-        return slot.__get__(owner)
-    except (AttributeError, ValueError):  # an empty slot or closure cell
-        return UNSET
-
-
-def _real_items(container: PyValue) -> tuple[PyValue, ...]:
-    """A dict's are its pairs. The methods of a subclass are passed over."""
-    base = next(cls for cls in (collections.OrderedDict, *CONTAINERS) if isinstance(container, cls))
-    return tuple(getattr(base, "items" if issubclass(base, dict) else "__iter__")(container))

@@ -274,13 +274,20 @@ def item(self: Tensor, *args: Shape) -> Tensor:
     return _as_python((flatten(self) if len(index) == 1 else self)[tuple(index)])
 
 
-@plain_rule(method("tolist"))
-def tolist(self: Tensor) -> ArrayLike:
-    if not self.ndim:
-        return _as_python(self)
-    count = self.dims[0]
-    if not all(isinstance(dim, int) for dim in self.dims[:-1]):
+def nested_lists(
+    x: Tensor, as_number: Callable[[Tensor], PyValue], as_numbers: Callable[[Tensor], Tensor]
+) -> PyValue:
+    """Any library's `tolist`, given how it makes Python numbers of one element and of a vector."""
+    if not x.ndim:
+        return as_number(x)
+    count = x.dims[0]
+    if not all(isinstance(dim, int) for dim in x.dims[:-1]):
         raise Instead(prelude.row_by_row)
-    if self.ndim > 1 or (isinstance(count, int) and count <= MOST_STATIC_PARTS):
-        return [tolist(row) for row in self]
-    return dataclasses.replace(TensorList.unstack(_as_python(self)), kind=PYTHON)
+    if x.ndim > 1 or (isinstance(count, int) and count <= MOST_STATIC_PARTS):
+        return [nested_lists(row, as_number, as_numbers) for row in x]
+    return dataclasses.replace(TensorList.unstack(as_numbers(x)), kind=PYTHON)
+
+
+@plain_rule(method("tolist"))
+def tolist(self: Tensor) -> PyValue:
+    return nested_lists(self, _as_python, _as_python)

@@ -106,8 +106,7 @@ def matrix_rank(
     hermitian: Flag = False,
 ) -> Tensor:
     if (vector := array(A)).ndim < 2:  # NumPy gives an int, and ignores `tol`
-        is_any = ops.reduce("Sum", ops.cast(vector != 0, INT64)) > 0
-        return ops.cast(is_any, INT64).of_kind(PYTHON)
+        return ops.cast(ops.reduce("Max", vector != 0), INT64).of_kind(PYTHON)
     x = _read(A, hermitian)
     values = decompositions.singular_values(x)
     if tol is None:

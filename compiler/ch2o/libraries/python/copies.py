@@ -19,11 +19,12 @@ from typing import TYPE_CHECKING
 
 from ch2o.errors import Unsupported
 from ch2o.interpreter.calls import source_calls
-from ch2o.interpreter.joins.forms import Fixed, Form, Instance, Many
+from ch2o.interpreter.joins.forms import Fixed, Form, Instance
 from ch2o.interpreter.objects import attributes, namespaces, native_calls, sameness
 from ch2o.interpreter.registry import intrinsic, member, replacement
 from ch2o.interpreter.state import views
-from ch2o.interpreter.state.heap import CONTENTS, MOVED, Elements, slot_names
+from ch2o.interpreter.state.heap import CONTENTS, MOVED, Elements
+from ch2o.interpreter.state.real_objects import slot_names
 from ch2o.interpreter.state.values import (
     CONTAINERS,
     Array,
@@ -239,9 +240,7 @@ def _is_copied_by_value(form: Form) -> bool:
         return _is_unchanging(form.value)
     if isinstance(form, Instance) and not _is_plain(form.cls):
         return False
-    return all(
-        map(_is_copied_by_value, [form.element] if isinstance(form, Many) else form.children)
-    )
+    return all(map(_is_copied_by_value, form.inside))
 
 
 def _fill(

@@ -16,7 +16,8 @@ from ch2o.graph.ir import FLOAT64
 from ch2o.interpreter.objects import attributes, iteration, lists, namespaces, native_calls
 from ch2o.interpreter.objects.iteration import Indexed
 from ch2o.interpreter.registry import Member, intrinsic, member, replacement
-from ch2o.interpreter.state.heap import CONTENTS, slot_names
+from ch2o.interpreter.state.heap import CONTENTS
+from ch2o.interpreter.state.real_objects import slot_names
 from ch2o.interpreter.state.signals import Undecided
 from ch2o.interpreter.state.values import UNSET, Entries, Namespace, Record, Series, narrow, type_of
 from ch2o.libraries.python import pairs, tables
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
 
 _DICTS = (dict, collections.OrderedDict, collections.defaultdict)
 KEYS: type = type({}.keys())
+# The operators of a dict's view that take any iterable, where a set's take only sets.
+TAKING_ANY = [f"__{side}{name}__" for side in ("", "r") for name in ("and", "or", "sub", "xor")]
 
 
 def _methods(*names: str) -> list[Member]:
@@ -435,7 +438,7 @@ def view_contains(vm: Interpreter, view: PyValue, item: PyValue) -> PyValue:
 
 def _as_set(name: str, vm: Interpreter, items: _Items, other: PyValue) -> PyValue:
     other = vm.decide(other)
-    if isinstance(other, _Items) or name.strip("_").lstrip("r") in ("and", "or", "sub", "xor"):
+    if isinstance(other, _Items) or name in TAKING_ANY:
         other = vm.call(set, [other])
     return vm.special(name, vm.call(set, [items]), other)
 

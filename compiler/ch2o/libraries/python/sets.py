@@ -11,7 +11,7 @@ from ch2o.interpreter.objects import iteration, lists, native_calls
 from ch2o.interpreter.registry import intrinsic, member
 from ch2o.interpreter.state.heap import CONTENTS
 from ch2o.interpreter.state.values import Choice, Items, Label, Series, narrow, type_of
-from ch2o.libraries.python.mappings import KEYS
+from ch2o.libraries.python.mappings import KEYS, TAKING_ANY
 from ch2o.pyvalue import PyValue
 from ch2o.tensor import Tensor
 
@@ -145,7 +145,7 @@ def _apply(name: str, vm: Interpreter, own: PyValue, *args: PyValue) -> PyValue:
         if not name.startswith(("__", "is")):
             vm.heap.write(own, CONTENTS, vm.heap.read(items, CONTENTS))
         return result
-    takes_any = type_of(own) is KEYS and name.strip("_").lstrip("r") in ("and", "or", "sub", "xor")
+    takes_any = type_of(own) is KEYS and name in TAKING_ANY
     if name.startswith("__") and name not in _KEYED and not takes_any:
         if not all(type_of(vm.decide(arg)) in (set, frozenset, KEYS) for arg in args):
             return NotImplemented

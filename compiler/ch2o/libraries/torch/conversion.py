@@ -10,9 +10,10 @@ from collections.abc import Callable
 from ch2o.errors import Unsupported
 from ch2o.graph.ir import BOOL, FLOAT32, FLOAT64, INT64
 from ch2o.interpreter import registry
-from ch2o.interpreter.objects import native_calls, prelude
+from ch2o.interpreter.objects import native_calls
 from ch2o.interpreter.registry import Memory, attribute
-from ch2o.interpreter.state.signals import Instead, holds
+from ch2o.interpreter.state.signals import holds
+from ch2o.libraries.numpy.conversion import nested_lists
 from ch2o.libraries.torch.attributes import Size
 from ch2o.libraries.torch.binding import dtype_of, expect_cpu, number
 from ch2o.libraries.torch.private import available
@@ -33,7 +34,6 @@ from ch2o.libraries.torch.values import (
 )
 from ch2o.pyvalue import PyValue
 from ch2o.tensor import PYTHON, Tensor, TensorList, complexes, ops
-from ch2o.tensor.arrangement import MOST_STATIC_PARTS
 from ch2o.tensor.assembly import alike, broadcast_exactly, leaves
 from ch2o.tensor.core import as_tensor
 
@@ -348,14 +348,7 @@ def new(x: Tensor, *args: PyValue, device: PyValue = None) -> Tensor:
 
 @registry.rule(*methods("tolist"))
 def tolist(x: Tensor) -> PyValue:
-    if not x.ndim:
-        return item(x)
-    count = x.dims[0]
-    if not all(isinstance(dim, int) for dim in x.dims[:-1]):
-        raise Instead(prelude.row_by_row)
-    if x.ndim > 1 or (isinstance(count, int) and count <= MOST_STATIC_PARTS):
-        return [tolist(row) for row in x]
-    return dataclasses.replace(TensorList.unstack(as_python(x)), kind=PYTHON)
+    return nested_lists(x, item, as_python)
 
 
 # Python's numbers

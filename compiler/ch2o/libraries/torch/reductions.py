@@ -31,6 +31,7 @@ from ch2o.tensor.arrangement import at_least, diagonal, move_axis
 from ch2o.tensor.core import as_tensor
 from ch2o.tensor.decompositions import spectral_norm
 from ch2o.tensor.elementary import exp, log, sqrt, widened
+from ch2o.tensor.windows import pad_axis
 
 import numpy as np
 
@@ -266,7 +267,7 @@ def matrix_norm(
     summed, compared = axes if abs(order) == 1 else axes[::-1]
     sums = p_norm(x, 1, summed, True)
     if order > 0:  # the largest of no sums is 0
-        sums = ops.pad(sums, [(0, int(axis == compared)) for axis in range(x.ndim)])
+        sums = pad_axis(sums, compared, (0, 1))
     y = p_norm(sums, math.copysign(math.inf, order), compared, True)
     return y if keepdim else ops.squeeze(y, axes)
 

@@ -263,3 +263,19 @@ def test_items_that_are_not_visited_may_be_of_any_width():
 
 def test_elementwise_work_takes_items_of_any_width():
     assert_matches(lambda xs: [np.tanh(x) for x in xs], *ragged_calls())
+
+
+@pytest.mark.parametrize("step", [np.squeeze, lambda y: y.T.squeeze().T])
+@pytest.mark.parametrize("counted", [True, False])
+def test_a_loop_that_only_checks_its_variable_still_fails(step, counted):
+    def function(x, n):
+        if counted:
+            for _ in range(n):
+                x = step(x)
+        while not counted and n:
+            x, n = step(x), n - 1
+        return x
+
+    proto = assert_matches(function, (np.ones((4, 2)), 1), (np.ones((1, 5)), 0))
+    with pytest.raises(ch2o_runtime.Error, match="would drop an axis"):
+        ch2o_runtime.load(proto)(np.ones((1, 5)), 1)

@@ -41,8 +41,10 @@ def _bypass_loop(loop: Loop) -> list[Value] | None:
     tops: dict[Value, Value] = {}
     finals: dict[Value, Value] = {}
     first: dict[tuple[Value, Value], Carried] = {}
+    # The body's checks may have moved to the loop's start, and its results must wait for them.
+    is_checked = any(x is not None and x.made_by("Checked") for x in (loop.trips, loop.enter))
     for each in loop.carried:
-        if each.end is each.top or each.end is each.start:
+        if (each.end is each.top or each.end is each.start) and not is_checked:
             tops[each.top] = finals[each.final] = each.start
         elif (twin := first.setdefault((each.start, each.end), each)) is not each:
             tops[each.top], finals[each.final] = twin.top, twin.final
